@@ -1,0 +1,1 @@
+# The plugin, the bridge and the command.

@@ -1,0 +1,57 @@
+#include "base/cpu_count.h"
+
+#include <sched.h>
+
+#include <algorithm>
+#include <fstream>
+#include <thread>
+
+#include "base/arithmetic.h"
+
+namespace nybble {
+namespace {
+
+std::optional<int> quota_in(const std::string& folder) {
+  int64_t quota = 0;
+  int64_t period = 0;
+  // An unlimited group says "max" in v2 and -1 in v1.
+  if (!(std::ifstream(folder + "/cpu.max") >> quota >> period)) {
+    std::ifstream(folder + "/cpu.cfs_quota_us") >> quota;
+    std::ifstream(folder + "/cpu.cfs_period_us") >> period;
+  }
+  if (quota <= 0 || period <= 0) return std::nullopt;
+  return static_cast<int>(ceil_div(quota, period));
+}
+
+}  // namespace
+
+std::optional<int> cgroup_cpu_quota(const std::string& membership_file, const std::string& mount) {
+  std::optional<int> tightest;
+  std::ifstream membership(membership_file);
+  for (std::string id, controllers, path; std::getline(membership, id, ':') &&
+                                          std::getline(membership, controllers, ':') &&
+                                          std::getline(membership, path);) {
+    const bool is_v2 = controllers.empty();
+    if (!is_v2 && ("," + controllers + ",").find(",cpu,") == std::string::npos) continue;
+    const std::string root = is_v2 ? mount : mount + "/cpu";
+    while (true) {
+      const std::optional<int> quota = quota_in(root + path);
+      if (quota && (!tightest || *quota < *tightest)) tightest = quota;
+      const size_t slash = path.rfind('/');
+      if (slash == std::string::npos) break;
+      path.resize(slash);
+    }
+  }
+  return tightest;
+}
+
+int usable_cpus() {
+  cpu_set_t affinity;
+  const int cores = sched_getaffinity(0, sizeof affinity, &affinity) == 0
+                        ? CPU_COUNT(&affinity)
+                        : static_cast<int>(std::thread::hardware_concurrency());
+  const int quota = cgroup_cpu_quota("/proc/self/cgroup", "/sys/fs/cgroup").value_or(cores);
+  return std::max(1, std::min(cores, quota));
+}
+
+}  // namespace nybble

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+namespace nybble {
+
+// The cores that this process may use: its affinity mask, capped by its cgroup's quota.
+int usable_cpus();
+
+// The tightest CPU quota, rounded up, of the cgroups (v1 or v2) that `membership_file` lists and
+// of their ancestors under `mount`.
+std::optional<int> cgroup_cpu_quota(const std::string& membership_file, const std::string& mount);
+
+}  // namespace nybble

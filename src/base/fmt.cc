@@ -1,0 +1,12 @@
+// What <fmt/core.h> declares and leaves to a library, compiled once so that no other file pays
+// for it and the plugin needs no libfmt.so.
+#define FMT_HEADER_ONLY
+#include <fmt/format.h>
+
+namespace {
+
+[[gnu::used]] std::string (*const kFormat)(fmt::string_view, fmt::format_args) = fmt::vformat;
+[[gnu::used]] void (*const kPrint)(fmt::string_view, fmt::format_args) = fmt::vprint;
+[[gnu::used]] void (*const kPrintTo)(std::FILE*, fmt::string_view, fmt::format_args) = fmt::vprint;
+
+}  // namespace

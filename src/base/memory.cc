@@ -1,0 +1,84 @@
+#include "base/memory.h"
+
+#include <cstdlib>
+#include <cstring>
+
+#include "base/arithmetic.h"
+#include "base/error.h"
+#include "base/heap.h"
+
+namespace nybble {
+namespace {
+
+constexpr int64_t kAlignment = 64;
+// Below malloc's threshold for mapping fresh pages.
+constexpr int64_t kLargeSize = int64_t{32} << 10;
+
+std::atomic<int64_t> bytes_in_use;
+std::atomic<int64_t> peak_bytes_in_use;
+
+void account(int64_t change) {
+  const int64_t now = bytes_in_use.fetch_add(change, std::memory_order_relaxed) + change;
+  if (now > peak_bytes_in_use.load(std::memory_order_relaxed)) {
+    peak_bytes_in_use.store(now, std::memory_order_relaxed);
+  }
+}
+
+}  // namespace
+
+Memory Memory::allocate(int64_t size) {
+  // The block sits in front of its data, so that an array costs one allocation.
+  struct Owned : Block {
+    int64_t size;
+  };
+  static constexpr int64_t kOverhead = sizeof(Owned) + kAlignment;
+  const auto destroy = [](Block* block) {
+    const int64_t size = static_cast<Owned*>(block)->size;
+    account(-size);
+    size < kLargeSize ? std::free(block) : heap_free(block, size + kOverhead);
+  };
+
+  void* start = size < kLargeSize ? std::malloc(size + kOverhead) : heap_allocate(size + kOverhead);
+  if (start == nullptr) fail(ErrorCode::ResourceExhausted, "cannot allocate {} bytes", size);
+  account(size);
+  auto* block = new (start) Owned{{1, true, destroy}, size};
+  const int64_t data = round_up(reinterpret_cast<intptr_t>(block + 1), kAlignment);
+  return {block, reinterpret_cast<std::byte*>(data), size};
+}
+
+Memory Memory::copy_of(const void* data, int64_t size) {
+  Memory copy = allocate(size);
+  if (size > 0) std::memcpy(copy.data(), data, size);
+  return copy;
+}
+
+Memory Memory::borrow(void* data, int64_t size, bool writable, std::function<void()> on_release) {
+  struct Borrowed : Block {
+    std::function<void()> on_release;
+  };
+  const auto destroy = [](Block* block) {
+    auto* borrowed = static_cast<Borrowed*>(block);
+    if (borrowed->on_release) borrowed->on_release();
+    delete borrowed;
+  };
+  return {new Borrowed{{1, writable, destroy}, std::move(on_release)},
+          static_cast<std::byte*>(data), size};
+}
+
+Memory Memory::slice(int64_t offset, int64_t size) const {
+  Memory part = *this;
+  part.data_ += offset;
+  part.size_ = size;
+  return part;
+}
+
+void Memory::release() noexcept {
+  if (block_->owners.load(std::memory_order_acquire) == 1 ||
+      block_->owners.fetch_sub(1, std::memory_order_acq_rel) == 1) {
+    block_->destroy(block_);
+  }
+}
+
+MemoryUsage memory_usage() { return {bytes_in_use.load(), peak_bytes_in_use.load()}; }
+
+}  // namespace nybble

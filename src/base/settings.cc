@@ -1,0 +1,93 @@
+#include "base/settings.h"
+
+#include <array>
+#include <cctype>
+#include <charconv>
+#include <cstdlib>
+
+#include "base/cpu_count.h"
+#include "base/error.h"
+
+namespace nybble {
+namespace {
+
+template <auto Field, int Least, int Most>
+void parse_number(Settings& settings, std::string_view text) {
+  int value = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
+  require(error == std::errc() && end == text.end() && value >= Least && value <= Most,
+          "expected a whole number from {} to {}", Least, Most);
+  settings.*Field = value;
+}
+
+template <auto Field>
+void parse_text(Settings& settings, std::string_view text) {
+  settings.*Field = text;
+}
+
+template <auto Field>
+void parse_flag(Settings& settings, std::string_view text) {
+  require(text == "0" || text == "1" || text == "false" || text == "true", "expected 0 or 1");
+  settings.*Field = text == "1" || text == "true";
+}
+
+void parse_tier(Settings& settings, std::string_view text) {
+  require(text == "auto" || text == "interpreter" || text == "native",
+          "expected auto, interpreter or native");
+  settings.tier = text == "auto" ? Tier::Auto : text == "native" ? Tier::Native : Tier::Interpreter;
+}
+
+constexpr auto kSettings = std::to_array<SettingInfo>({
+    {"threads", "0", "Threads for one program. 0 follows the affinity mask and the cgroup quota.",
+     parse_number<&Settings::threads, 0, 4096>},
+    {"devices", "1", "Devices that the client offers.", parse_number<&Settings::devices, 1, 4096>},
+    {"dump", "", "A folder that receives each program's IR after each pass that changes it.",
+     parse_text<&Settings::dump>},
+    {"optimize", "1", "0 runs every op by itself, as a reference for the optimiser.",
+     parse_flag<&Settings::optimize>},
+    {"fold", "1", "0 turns constant folding off.", parse_flag<&Settings::fold>},
+    {"tier", "auto", "Runs kernels in the `interpreter`, as `native` code, or whichever pays.",
+     parse_tier},
+});
+
+void apply(const SettingInfo& setting, std::string_view label, std::string_view value,
+           Settings& settings) {
+  try {
+    setting.parse(settings, value);
+  } catch (const Error& error) {
+    invalid("{} is \"{}\": {}", label, value, error.what());
+  }
+}
+
+}  // namespace
+
+std::span<const SettingInfo> setting_table() { return kSettings; }
+
+std::string SettingInfo::variable() const {
+  std::string variable = "NYBBLE_";
+  for (const char letter : name) variable += static_cast<char>(std::toupper(letter));
+  return variable;
+}
+
+Settings Settings::from_environment() {
+  Settings settings;
+  for (const SettingInfo& setting : kSettings) {
+    const std::string variable = setting.variable();
+    const char* value = std::getenv(variable.c_str());
+    if (value != nullptr && *value != '\0') apply(setting, variable, value, settings);
+  }
+  return settings;
+}
+
+bool Settings::set(std::string_view name, std::string_view value) {
+  for (const SettingInfo& setting : kSettings) {
+    if (setting.name != name) continue;
+    apply(setting, name, value, *this);
+    return true;
+  }
+  return false;
+}
+
+int Settings::thread_count() const { return threads > 0 ? threads : usable_cpus(); }
+
+}  // namespace nybble

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace nybble {
+
+// Which back end runs generated kernels. Both give the same bits.
+enum class Tier { Auto, Interpreter, Native };
+
+struct Settings {
+  int threads = 0;  // 0 stands for every usable core.
+  int devices = 1;
+  std::string platform = "nybble";
+  std::string pjrt_api;
+  std::string bridge_target;
+  std::string bridge_trace;
+  std::string dump;
+  std::string profile;
+  bool explain = false;
+  bool eight_bit_activations = false;
+  bool optimize = true;
+  bool fold = true;
+  Tier tier = Tier::Auto;
+
+  // The defaults, changed by the NYBBLE_* variables that are set and not empty.
+  static Settings from_environment();
+
+  // False if no setting has that name. A bad value is an error that names the setting.
+  bool set(std::string_view name, std::string_view value);
+
+  int thread_count() const;
+};
+
+// One row serves the environment (NYBBLE_ and the name in capitals), client create options, and
+// the docs.
+struct SettingInfo {
+  std::string_view name;
+  std::string_view default_value;
+  std::string_view description;
+  void (*parse)(Settings& settings, std::string_view value);
+
+  std::string variable() const;
+};
+
+std::span<const SettingInfo> setting_table();
+
+}  // namespace nybble

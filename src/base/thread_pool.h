@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "base/function_ref.h"
+
+namespace nybble {
+
+// Runs parallel loops with no queue and no allocation. The caller works too. Each thread owns
+// the same share of every loop, which keeps its cache warm, and steals when that is done.
+class ThreadPool {
+ public:
+  // `threads` counts the caller. Workers start with the first loop that needs them.
+  explicit ThreadPool(int threads);
+  ~ThreadPool();
+
+  int threads() const { return threads_; }
+
+  // Calls task(0) to task(count - 1), and rethrows an exception from any. While the workers are
+  // busy with another loop, the caller runs all of this one, so nesting is safe.
+  void parallel_for(int64_t count, FunctionRef<void(int64_t)> task);
+
+  // Calls task(begin, end) on ranges that cover [0, count) and, but for the last, are multiples
+  // of `grain`: the least work worth handing to another thread, about 5 microseconds of it.
+  void parallel_ranges(int64_t count, int64_t grain, FunctionRef<void(int64_t, int64_t)> task);
+
+ private:
+  class Workers;
+  int threads_;
+  std::unique_ptr<Workers> workers_;
+};
+
+}  // namespace nybble

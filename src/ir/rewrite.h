@@ -1,0 +1,20 @@
+#pragma once
+
+#include <optional>
+
+#include "base/function_ref.h"
+#include "ir/builder.h"
+#include "ir/graph.h"
+
+namespace nybble::ir {
+
+// Gives the values that replace a node, or nothing to keep it. The node is a draft: its operands
+// are values of the new graph, and its regions are already rewritten.
+using Rule = FunctionRef<std::optional<Values>(Builder& builder, const Node& draft)>;
+
+// Rebuilds a graph in one sweep. What a rule builds is not visited again.
+Region rewrite(const Graph& graph, Rule rule);
+// The same, into a graph that is being built.
+Values rewrite_into(Builder& builder, const Graph& graph, const Values& arguments, Rule rule);
+
+}  // namespace nybble::ir

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/shape.h"
+#include "base/thread_pool.h"
+#include "ir/builder.h"
+
+namespace nybble::ir {
+
+struct RoutineCall {
+  std::span<const std::byte* const> inputs;
+  std::span<std::byte* const> outputs;  // Uninitialised, and apart from every input.
+  ThreadPool& pool;
+};
+
+// Precompiled code, bound to the shapes of one node. Whoever makes a routine checks those shapes.
+// It may run on several threads at once, and gives the same bits at any thread count.
+class Routine {
+ public:
+  virtual ~Routine() = default;
+
+  // Its name and every parameter: two routines with the same text are taken to be the same.
+  virtual std::string describe() const = 0;
+  virtual void run(const RoutineCall& call) const = 0;
+  virtual double flops() const = 0;
+};
+
+struct RoutineAttrs {
+  std::shared_ptr<const Routine> routine;
+
+  std::string describe() const { return routine->describe(); }
+  void verify(const Node& /*node*/) const {}
+};
+
+// A routine does not run when all of its results are empty.
+inline Values call_routine(Builder& builder, std::shared_ptr<const Routine> routine,
+                           const Values& operands, std::vector<Shape> results) {
+  return builder.add({Op::Routine, operands, std::move(results), RoutineAttrs{std::move(routine)}});
+}
+
+}  // namespace nybble::ir

@@ -1,0 +1,41 @@
+#include "passes/pipeline.h"
+
+namespace nybble::passes {
+namespace {
+
+// A pass that has nothing to do returns the graph it was given.
+struct Pass {
+  std::string_view name;
+  ir::Region (*run)(const ir::Region& graph, const Settings& settings);
+  bool only_optimizes;
+};
+
+// clang-format off
+const std::initializer_list<Pass> kPasses = {
+    // split_complex
+
+    // simplify
+
+    // lower_sorts
+
+    // lower_convolutions
+
+    // lower_dots
+
+    // simplify
+};
+// clang-format on
+
+}  // namespace
+
+ir::Region run_pipeline(ir::Region graph, const Settings& settings, PassObserver observe) {
+  for (const Pass& pass : kPasses) {
+    if (pass.only_optimizes && !settings.optimize) continue;
+    ir::Region result = pass.run(graph, settings);
+    if (result != graph) observe(pass.name, *result);
+    graph = std::move(result);
+  }
+  return graph;
+}
+
+}  // namespace nybble::passes

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string_view>
+
+#include "ir/program.h"
+
+namespace nybble::reader {
+
+// Reads the entry function of an MLIR module, bytecode or text, of any StableHLO version.
+// The program keeps no reference to `source`.
+ir::Program read_program(std::string_view source);
+
+}  // namespace nybble::reader
