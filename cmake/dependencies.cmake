@@ -23,9 +23,6 @@ nybble_require_header(protozero/pbf_reader.hpp libprotozero-dev)
 nybble_require_header(fmt/format.h libfmt-dev)
 add_library(nybble_fmt INTERFACE)
 
-nybble_require_header(hwy/highway.h libhwy-dev)
-add_library(nybble_highway INTERFACE)
-
 find_program(NYBBLE_LLVM_CONFIG llvm-config-22)
 nybble_require("${NYBBLE_LLVM_CONFIG}" llvm-22-dev)
 function(nybble_llvm_config variable)

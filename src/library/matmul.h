@@ -1,0 +1,81 @@
+// The matrix product: out[b, i, j] = the sum over k of lhs[b, i, k] * rhs[b, j, k].
+// Operands are read in place through strides, so a transpose or a broadcast costs nothing.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "base/function_ref.h"
+#include "base/shape.h"
+#include "base/thread_pool.h"
+
+namespace nybble::library {
+
+// Element [b, i, k] is at offset + sum(b[d] * batch_strides[d]) + i * stride + k * depth_stride.
+// All count elements, packed ones too, and may be zero or negative.
+struct MatrixLayout {
+  ElementType type = ElementType::F32;
+  int64_t stride = 0;
+  int64_t depth_stride = 0;
+  int64_t offset = 0;
+  Dims batch_strides;
+};
+
+// No two elements of the result may share a place.
+struct ResultLayout {
+  int64_t row_stride = 0;
+  int64_t column_stride = 1;
+  Dims batch_strides;
+};
+
+enum class ResultMode : uint8_t { Store, Add, Subtract };
+
+struct MatmulSpec {
+  // Of the arithmetic and the result: F32, F64, I32 or I64. Integers wrap. Each operand is of any
+  // real type, and is converted to this one; floats do not convert to integers.
+  ElementType type = ElementType::F32;
+  Dims batch;
+  int64_t rows = 0;
+  int64_t columns = 0;
+  int64_t depth = 0;
+  MatrixLayout lhs;  // `stride` steps from row to row.
+  MatrixLayout rhs;  // `stride` steps from column to column.
+  ResultLayout out;
+  ResultMode mode = ResultMode::Store;
+
+  std::string describe() const;
+  double flops() const { return 2.0 * product(batch) * rows * columns * depth; }
+};
+
+// A part of a left operand that exists only on demand, such as the patches of a convolution.
+struct RowBlock {
+  int64_t batch;  // Counted in row-major order.
+  int64_t first_row;
+  int64_t rows;
+  int64_t first_k;
+  int64_t depth;
+  // Wants element [first_row + i, first_k + k] at data[i * stride + k], in the product's type.
+  void* data;
+  int64_t stride;
+};
+// Is called from several threads at once.
+using RowSource = FunctionRef<void(const RowBlock&)>;
+
+// Planned once, which takes well under a microsecond, and then run any number of times, from any
+// threads. The result has the same bits at any thread count.
+class Matmul {
+ public:
+  explicit Matmul(const MatmulSpec& spec);
+
+  void run(const void* lhs, const void* rhs, void* out, ThreadPool& pool) const;
+  // Ignores the layout of the left operand.
+  void run(RowSource lhs, const void* rhs, void* out, ThreadPool& pool) const;
+
+ private:
+  struct Plan;
+  std::shared_ptr<const Plan> plan_;
+};
+
+}  // namespace nybble::library

@@ -1,0 +1,45 @@
+// Routines pick their SIMD code when they run. A file named *.simd.cc is compiled once for each
+// instruction set, into a namespace of that name (see simd/vector.h), and a header declares its
+// entry points with NYBBLE_PER_ISA:
+//
+//   NYBBLE_PER_ISA(void negate(float* values, int64_t count);)
+//   ...
+//   NYBBLE_FOR_THIS_CPU(negate)(values, count);
+#pragma once
+
+#include <string_view>
+
+namespace nybble::library {
+
+enum class Isa {
+  Baseline,  // 128 bits: SSE2 or NEON.
+  Avx2,      // With FMA, F16C and BMI2.
+  Avx512,    // F, BW, DQ, VL and VNNI.
+};
+
+// The best that the CPU and the operating system support.
+Isa supported_isa();
+// The same, unless a test has lowered it.
+Isa active_isa();
+// For tests. Call it while no routine exists: routines keep what they chose.
+void limit_isa(Isa most);
+
+std::string_view name_of(Isa isa);
+
+}  // namespace nybble::library
+
+// clang-format off
+#if defined(__x86_64__)
+#define NYBBLE_PER_ISA(...)            \
+  namespace baseline { __VA_ARGS__ }   \
+  namespace avx2 { __VA_ARGS__ }       \
+  namespace avx512 { __VA_ARGS__ }
+#define NYBBLE_FOR_THIS_CPU(...)                              \
+  (active_isa() == Isa::Avx512 ? avx512::__VA_ARGS__          \
+   : active_isa() == Isa::Avx2 ? avx2::__VA_ARGS__            \
+                               : baseline::__VA_ARGS__)
+#else
+#define NYBBLE_PER_ISA(...) namespace baseline { __VA_ARGS__ }
+#define NYBBLE_FOR_THIS_CPU(...) (baseline::__VA_ARGS__)
+#endif
+// clang-format on
