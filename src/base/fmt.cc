@@ -6,6 +6,7 @@
 namespace {
 
 [[gnu::used]] std::string (*const kFormat)(fmt::string_view, fmt::format_args) = fmt::vformat;
+[[gnu::used]] const auto kAssert = fmt::detail::assert_fail;
 [[gnu::used]] void (*const kPrint)(fmt::string_view, fmt::format_args) = fmt::vprint;
 [[gnu::used]] void (*const kPrintTo)(std::FILE*, fmt::string_view, fmt::format_args) = fmt::vprint;
 
