@@ -37,6 +37,9 @@ endfunction()
 nybble_layer(base nybble_fmt Threads::Threads)
 nybble_layer(ir nybble_base)
 nybble_layer(kernel nybble_ir nybble_llvm)
+# The interpreter views one frame as many types, and its square roots must vectorise.
+set_source_files_properties(src/kernel/lane_ops.cc src/kernel/interpreter.cc
+                            PROPERTIES COMPILE_OPTIONS "-fno-strict-aliasing;-fno-math-errno")
 nybble_layer(library nybble_base)
 include(cmake/simd.cmake)
 nybble_layer(passes nybble_kernel nybble_library)

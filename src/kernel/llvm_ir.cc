@@ -1,0 +1,309 @@
+#include "kernel/llvm_ir.h"
+
+#include <llvm/IR/Dominators.h>
+#include <llvm/IR/IRBuilder.h>
+#include <llvm/IR/Module.h>
+#include <llvm/Transforms/Utils/PromoteMemToReg.h>
+
+#include <numeric>
+
+namespace nybble::kernel {
+namespace {
+
+using llvm::Value;
+namespace intrinsic = llvm::Intrinsic;
+
+// Up to this step, one wide load and a shuffle beat a load for each lane.
+constexpr int64_t kMaxShuffledStep = 4;
+
+// Out of line, so that a rare case adds one call to a kernel however many lanes it has.
+void call_lanes(LaneFunction function, double* a, const double* b, int64_t lanes) {
+  for (int64_t i = 0; i < lanes; ++i) a[i] = function(a[i], b[i]);
+}
+
+class Emitter {
+ public:
+  Emitter(const Code& code, llvm::Function& function)
+      : code_(code), function_(function), ir_(function.getContext()), values_(code.size()) {}
+
+  void run() {
+    ir_.SetInsertPoint(new_block());
+    for (size_t id = 0; id < code_.size(); ++id) values_[id] = emit(code_[id]);
+    ir_.CreateRetVoid();
+    if (variables_.empty()) return;
+    llvm::DominatorTree dominators(function_);
+    llvm::PromoteMemToReg(variables_, dominators);
+  }
+
+ private:
+  struct OpenBlock {
+    Prim prim;
+    llvm::BasicBlock* head;
+    llvm::BasicBlock* after;
+    llvm::PHINode* counter = nullptr;
+    Value* end = nullptr;
+  };
+
+  llvm::BasicBlock* new_block() {
+    return llvm::BasicBlock::Create(ir_.getContext(), "", &function_);
+  }
+
+  static llvm::Type* widen(llvm::Type* type, int64_t lanes) {
+    return lanes == 1 ? type : llvm::FixedVectorType::get(type, lanes);
+  }
+
+  llvm::Type* lane_type(Type type) {
+    if (!is_float(type)) return ir_.getIntNTy(bit_width(type));
+    return type == Type::F32 ? ir_.getFloatTy() : ir_.getDoubleTy();
+  }
+
+  llvm::Type* type_of(const Instruction& in) { return widen(lane_type(in.type), in.lanes); }
+
+  llvm::Type* memory_type(const Instruction& in) {
+    return in.width < 32 ? ir_.getIntNTy(in.width) : lane_type(in.type);
+  }
+
+  llvm::AllocaInst* stack_slot(llvm::Type* type) {
+    llvm::BasicBlock& entry = function_.getEntryBlock();
+    return llvm::IRBuilder<>(&entry, entry.begin()).CreateAlloca(type);
+  }
+
+  Value* pick_lanes(Value* vector, int64_t first, int lanes, int64_t step) {
+    if (lanes == 1) return ir_.CreateExtractElement(vector, first);
+    llvm::SmallVector<int, kMaxLanes> mask;
+    for (int i = 0; i < lanes; ++i) mask.push_back(static_cast<int>(first + i * step));
+    return ir_.CreateShuffleVector(vector, mask);
+  }
+
+  Value* insert(const Instruction& in, Value* whole, Value* part) {
+    const int part_lanes = code_[in.operands[1]].lanes;
+    if (part_lanes == 1) return ir_.CreateInsertElement(whole, part, in.immediate);
+    llvm::SmallVector<int, kMaxLanes> mask(in.lanes, -1);
+    std::iota(mask.begin(), mask.begin() + part_lanes, 0);
+    Value* widened = ir_.CreateShuffleVector(part, mask);
+    std::iota(mask.begin(), mask.end(), 0);
+    std::iota(mask.begin() + in.immediate, mask.begin() + in.immediate + part_lanes, in.lanes);
+    return ir_.CreateShuffleVector(whole, widened, mask);
+  }
+
+  Value* constant(const Instruction& in) {
+    llvm::Type* bits = widen(ir_.getIntNTy(bit_width(in.type)), in.lanes);
+    return ir_.CreateBitCast(llvm::ConstantInt::get(bits, in.immediate), type_of(in));
+  }
+
+  Value* lane_numbers(const Instruction& in) {
+    llvm::SmallVector<llvm::Constant*, kMaxLanes> numbers;
+    for (int i = 0; i < in.lanes; ++i)
+      numbers.push_back(llvm::ConstantInt::get(lane_type(in.type), i));
+    return llvm::ConstantVector::get(numbers);
+  }
+
+  Value* convert(const Instruction& in, Value* x) {
+    const Type from = code_[in.operands[0]].type;
+    const bool is_signed = in.prim == Prim::Convert && from != Type::Mask;
+    const auto cast = llvm::CastInst::getCastOpcode(x, is_signed, type_of(in), is_signed);
+    Value* result = ir_.CreateCast(cast, x, type_of(in));
+    return is_float(from) && !is_float(in.type) ? ir_.CreateFreeze(result) : result;
+  }
+
+  Value* call(const Instruction& in, Value* a, Value* b) {
+    llvm::AllocaInst* first = stack_slot(type_of(in));
+    llvm::AllocaInst* second = stack_slot(type_of(in));
+    ir_.CreateStore(a, first);
+    ir_.CreateStore(b, second);
+    llvm::Type* pointer = ir_.getPtrTy();
+    auto* type = llvm::FunctionType::get(
+        ir_.getVoidTy(), {ir_.getInt64Ty(), pointer, pointer, ir_.getInt64Ty()}, false);
+    Value* callee =
+        ir_.CreateIntToPtr(ir_.getInt64(reinterpret_cast<uint64_t>(call_lanes)), pointer);
+    ir_.CreateCall(type, callee,
+                   {ir_.getInt64(in.immediate), first, second, ir_.getInt64(in.lanes)});
+    return ir_.CreateLoad(type_of(in), first);
+  }
+
+  Value* element_pointer(const Instruction& in, Value* address, int64_t index) {
+    Value* pointer = ir_.CreateIntToPtr(address, ir_.getPtrTy());
+    return index == 0 ? pointer : ir_.CreateGEP(memory_type(in), pointer, ir_.getInt64(index));
+  }
+
+  Value* load(const Instruction& in, Value* address, Value* mask) {
+    llvm::Type* element = memory_type(in);
+    llvm::Type* type = widen(element, in.lanes);
+    const llvm::Align unaligned(1);
+    if (mask != nullptr) {
+      return ir_.CreateMaskedLoad(type, element_pointer(in, address, 0), unaligned, mask,
+                                  llvm::Constant::getNullValue(type));
+    }
+    if (std::abs(in.step) <= kMaxShuffledStep) {
+      const int64_t span = (in.lanes - 1) * std::abs(in.step) + 1;
+      const int64_t first = in.step < 0 ? span - 1 : 0;
+      Value* all = ir_.CreateAlignedLoad(widen(element, span), element_pointer(in, address, -first),
+                                         unaligned);
+      return in.step == 1 ? all : pick_lanes(all, first, in.lanes, in.step);
+    }
+    Value* result = llvm::PoisonValue::get(type);
+    for (int i = 0; i < in.lanes; ++i) {
+      Value* lane =
+          ir_.CreateAlignedLoad(element, element_pointer(in, address, i * in.step), unaligned);
+      result = ir_.CreateInsertElement(result, lane, i);
+    }
+    return result;
+  }
+
+  Value* gather(const Instruction& in, Value* address, Value* indices) {
+    Value* pointers = ir_.CreateGEP(memory_type(in), element_pointer(in, address, 0), indices);
+    llvm::Type* type = widen(memory_type(in), in.lanes);
+    if (in.lanes == 1) return ir_.CreateAlignedLoad(type, pointers, llvm::Align(1));
+    return ir_.CreateMaskedGather(type, pointers, llvm::Align(1));
+  }
+
+  Value* store(const Instruction& in, Value* address, Value* value) {
+    if (in.width < 32) value = ir_.CreateTrunc(value, widen(memory_type(in), in.lanes));
+    if (in.step == 1)
+      return ir_.CreateAlignedStore(value, element_pointer(in, address, 0), llvm::Align(1));
+    for (int i = 0; i < in.lanes; ++i) {
+      ir_.CreateAlignedStore(ir_.CreateExtractElement(value, i),
+                             element_pointer(in, address, i * in.step), llvm::Align(1));
+    }
+    return nullptr;
+  }
+
+  Value* open(Prim prim, Value* a, Value* b) {
+    llvm::BasicBlock* before = ir_.GetInsertBlock();
+    OpenBlock& block = open_.emplace_back(OpenBlock{prim, new_block(), new_block()});
+    if (prim == Prim::Repeat) {
+      ir_.CreateBr(block.head);
+    } else {
+      Value* enters = prim == Prim::If ? a : ir_.CreateICmpSLT(a, b);
+      enters == ir_.getTrue() ? ir_.CreateBr(block.head)
+                              : ir_.CreateCondBr(enters, block.head, block.after);
+    }
+    ir_.SetInsertPoint(block.head);
+    if (prim != Prim::Loop) return nullptr;
+    block.counter = ir_.CreatePHI(ir_.getInt64Ty(), 2);
+    block.counter->addIncoming(a, before);
+    block.end = b;
+    return block.counter;
+  }
+
+  Value* exit_unless(Value* condition) {
+    llvm::BasicBlock* next = new_block();
+    ir_.CreateCondBr(condition, next, open_.back().after);
+    next->moveAfter(ir_.GetInsertBlock());
+    ir_.SetInsertPoint(next);
+    return nullptr;
+  }
+
+  Value* close() {
+    const OpenBlock block = open_.pop_back_val();
+    if (block.prim == Prim::Loop) {
+      Value* next = ir_.CreateNSWAdd(block.counter, ir_.getInt64(1));
+      block.counter->addIncoming(next, ir_.GetInsertBlock());
+      ir_.CreateCondBr(ir_.CreateICmpSLT(next, block.end), block.head, block.after);
+    } else {
+      ir_.CreateBr(block.prim == Prim::Repeat ? block.head : block.after);
+    }
+    block.after->moveAfter(ir_.GetInsertBlock());
+    ir_.SetInsertPoint(block.after);
+    return nullptr;
+  }
+
+  Value* emit(const Instruction& in) {
+    const auto operand = [&](int i) {
+      return in.operands[i] == kNone ? nullptr : values_[in.operands[i]];
+    };
+    Value* a = operand(0);
+    Value* b = operand(1);
+    Value* c = operand(2);
+    const bool real = a != nullptr && is_float(code_[in.operands[0]].type);
+    const auto less = [&](Value* x, Value* y) {
+      return real ? ir_.CreateFCmpOLT(x, y) : ir_.CreateICmpSLT(x, y);
+    };
+    const auto halves = [&] { return widen(ir_.getHalfTy(), in.lanes); };
+    const auto shorts = [&] { return widen(ir_.getInt16Ty(), in.lanes); };
+    // clang-format off
+    switch (in.prim) {
+      case Prim::Constant: return constant(in);
+      case Prim::Argument:
+        return ir_.CreateLoad(ir_.getInt64Ty(), ir_.CreateConstGEP1_64(ir_.getInt64Ty(), function_.getArg(0), in.immediate));
+      case Prim::Begin: return function_.getArg(1);
+      case Prim::End: return function_.getArg(2);
+      case Prim::Lanes: return lane_numbers(in);
+      case Prim::Splat: return ir_.CreateVectorSplat(in.lanes, a);
+      case Prim::Extract: return pick_lanes(a, in.immediate, in.lanes, in.step);
+      case Prim::Insert: return insert(in, a, b);
+      case Prim::Add: return real ? ir_.CreateFAdd(a, b) : ir_.CreateAdd(a, b);
+      case Prim::Sub: return real ? ir_.CreateFSub(a, b) : ir_.CreateSub(a, b);
+      case Prim::Mul: return real ? ir_.CreateFMul(a, b) : ir_.CreateMul(a, b);
+      case Prim::Div: return real ? ir_.CreateFDiv(a, b) : ir_.CreateSDiv(a, b);
+      case Prim::Rem: return ir_.CreateSRem(a, b);
+      case Prim::DivUnsigned: return ir_.CreateUDiv(a, b);
+      case Prim::RemUnsigned: return ir_.CreateURem(a, b);
+      case Prim::Min: return ir_.CreateSelect(less(a, b), a, b);
+      case Prim::Max: return ir_.CreateSelect(less(b, a), a, b);
+      case Prim::Fma: return ir_.CreateIntrinsic(intrinsic::fma, {a->getType()}, {a, b, c});
+      case Prim::Sqrt: return ir_.CreateUnaryIntrinsic(intrinsic::sqrt, a);
+      case Prim::Floor: return ir_.CreateUnaryIntrinsic(intrinsic::floor, a);
+      case Prim::Ceil: return ir_.CreateUnaryIntrinsic(intrinsic::ceil, a);
+      case Prim::Trunc: return ir_.CreateUnaryIntrinsic(intrinsic::trunc, a);
+      case Prim::RoundEven: return ir_.CreateUnaryIntrinsic(intrinsic::rint, a);
+      case Prim::And: return ir_.CreateAnd(a, b);
+      case Prim::Or: return ir_.CreateOr(a, b);
+      case Prim::Xor: return ir_.CreateXor(a, b);
+      case Prim::Shl: return ir_.CreateShl(a, b);
+      case Prim::ShrSigned: return ir_.CreateAShr(a, b);
+      case Prim::ShrUnsigned: return ir_.CreateLShr(a, b);
+      case Prim::Popcount: return ir_.CreateUnaryIntrinsic(intrinsic::ctpop, a);
+      case Prim::CountLeadingZeros: return ir_.CreateBinaryIntrinsic(intrinsic::ctlz, a, ir_.getFalse());
+      case Prim::Equal: return real ? ir_.CreateFCmpOEQ(a, b) : ir_.CreateICmpEQ(a, b);
+      case Prim::NotEqual: return real ? ir_.CreateFCmpUNE(a, b) : ir_.CreateICmpNE(a, b);
+      case Prim::Less: return less(a, b);
+      case Prim::LessEqual: return real ? ir_.CreateFCmpOLE(a, b) : ir_.CreateICmpSLE(a, b);
+      case Prim::LessUnsigned: return ir_.CreateICmpULT(a, b);
+      case Prim::Select: return ir_.CreateSelect(a, b, c);
+      case Prim::Any: return ir_.CreateIsNotNull(ir_.CreateBitCast(a, ir_.getIntNTy(code_[in.operands[0]].lanes)));
+      case Prim::Convert:
+      case Prim::ConvertUnsigned: return convert(in, a);
+      case Prim::Bitcast: return ir_.CreateBitCast(a, type_of(in));
+      case Prim::HalfToFloat: return ir_.CreateFPExt(ir_.CreateBitCast(ir_.CreateTrunc(a, shorts()), halves()), type_of(in));
+      case Prim::FloatToHalf: return ir_.CreateZExt(ir_.CreateBitCast(ir_.CreateFPTrunc(a, halves()), shorts()), type_of(in));
+      case Prim::Call: return call(in, a, b);
+      case Prim::Load: return ir_.CreateZExt(load(in, a, b), type_of(in));
+      case Prim::Gather: return ir_.CreateZExt(gather(in, a, b), type_of(in));
+      case Prim::Store: return store(in, a, b);
+      case Prim::Variable:
+        ir_.CreateStore(a, variables_.emplace_back(stack_slot(type_of(in))));
+        return variables_.back();
+      case Prim::Get: return ir_.CreateLoad(type_of(in), a);
+      case Prim::Set: return ir_.CreateStore(b, a);
+      case Prim::Loop:
+      case Prim::Repeat:
+      case Prim::If: return open(in.prim, a, b);
+      case Prim::ExitUnless: return exit_unless(a);
+      case Prim::Close: return close();
+    }
+    // clang-format on
+    return nullptr;
+  }
+
+  const Code& code_;
+  llvm::Function& function_;
+  llvm::IRBuilder<> ir_;
+  std::vector<Value*> values_;
+  llvm::SmallVector<llvm::AllocaInst*> variables_;
+  llvm::SmallVector<OpenBlock> open_;
+};
+
+}  // namespace
+
+llvm::Function* emit_llvm_ir(const Code& code, llvm::Module& module, const char* name) {
+  llvm::IRBuilder<> types(module.getContext());
+  auto* signature = llvm::FunctionType::get(
+      types.getVoidTy(), {types.getPtrTy(), types.getInt64Ty(), types.getInt64Ty()}, false);
+  auto* function = llvm::Function::Create(signature, llvm::Function::ExternalLinkage, name, module);
+  function->setDoesNotThrow();
+  Emitter(code, *function).run();
+  return function;
+}
+
+}  // namespace nybble::kernel

@@ -1,0 +1,125 @@
+#include "kernel/llvm_target.h"
+
+#include <llvm/IR/LLVMContext.h>
+#include <llvm/IR/LegacyPassManager.h>
+#include <llvm/IR/Module.h>
+#include <llvm/MC/TargetRegistry.h>
+#include <llvm/Support/CommandLine.h>
+#include <llvm/Support/TargetSelect.h>
+#include <llvm/Target/TargetMachine.h>
+#include <llvm/TargetParser/Host.h>
+
+#include <mutex>
+
+#include "base/error.h"
+#include "kernel/llvm_ir.h"
+
+namespace nybble::kernel {
+namespace {
+
+// The kernel builder has already hoisted, merged and strength-reduced, so these passes only cost
+// time. This copy of LLVM is private to the plugin, and its options reach nobody else.
+constexpr const char* kOptions[] = {
+    "nybble",
+    "-disable-lsr",
+    "-disable-machine-licm",
+    "-disable-postra-machine-licm",
+    "-disable-machine-cse",
+    "-disable-machine-sink",
+    "-disable-postra-machine-sink",
+    "-disable-early-taildup",
+    "-disable-tail-duplicate",
+    "-disable-mergeicmps",
+    "-disable-constant-hoisting",
+    "-disable-partial-libcall-inlining",
+    "-disable-post-ra",
+    "-enable-post-misched=false",
+    "-enable-misched=false",
+};
+
+void initialize_llvm() {
+  // LLVM would abort the host.
+  llvm::install_fatal_error_handler(
+      [](void*, const char* reason, bool) { internal_error("LLVM failed: {}", reason); });
+  llvm::install_bad_alloc_error_handler([](void*, const char*, bool) { throw std::bad_alloc(); });
+  llvm::InitializeNativeTarget();
+  llvm::InitializeNativeTargetAsmPrinter();
+  llvm::cl::ParseCommandLineOptions(std::size(kOptions), kOptions, "", &llvm::nulls());
+}
+
+// Setting up a target and its passes costs as much as compiling a small kernel, so they are kept.
+class Compiler {
+ public:
+  Compiler() {
+    const llvm::Triple triple(llvm::sys::getProcessTriple());
+    std::string error;
+    const llvm::Target* target = llvm::TargetRegistry::lookupTarget(triple, error);
+    if (target == nullptr) internal_error("LLVM has no target for this machine: {}", error);
+    std::string features;
+    for (const auto& feature : llvm::sys::getHostCPUFeatures()) {
+      features += fmt::format("{}{},", feature.second ? '+' : '-', feature.first().str());
+    }
+    llvm::TargetOptions options;
+    options.AllowFPOpFusion = llvm::FPOpFusion::Strict;
+    machine_.reset(target->createTargetMachine(triple, llvm::sys::getHostCPUName(), features,
+                                               options, llvm::Reloc::PIC_, llvm::CodeModel::Small,
+                                               llvm::CodeGenOptLevel::Less));
+    if (machine_->addPassesToEmitFile(passes_, stream_, nullptr,
+                                      llvm::CodeGenFileType::ObjectFile)) {
+      internal_error("LLVM cannot write object files for this machine");
+    }
+  }
+
+  std::string compile(const Code& code) {
+    llvm::LLVMContext context;
+    context.setDiscardValueNames(true);
+    llvm::Module module("", context);
+    module.setTargetTriple(machine_->getTargetTriple());
+    module.setDataLayout(machine_->createDataLayout());
+    emit_llvm_ir(code, module, kEntryName);
+    object_.clear();
+    passes_.run(module);
+    return {object_.begin(), object_.end()};
+  }
+
+ private:
+  std::unique_ptr<llvm::TargetMachine> machine_;
+  llvm::SmallVector<char, 0> object_;
+  llvm::raw_svector_ostream stream_{object_};
+  llvm::legacy::PassManager passes_;
+};
+
+class IdleCompilers {
+ public:
+  IdleCompilers() { initialize_llvm(); }
+
+  Compiler* take() {
+    {
+      const std::scoped_lock lock(mutex_);
+      if (!idle_.empty()) return idle_.pop_back_val();
+    }
+    return new Compiler;
+  }
+
+  void give_back(Compiler* compiler) {
+    const std::scoped_lock lock(mutex_);
+    idle_.push_back(compiler);
+  }
+
+ private:
+  std::mutex mutex_;
+  llvm::SmallVector<Compiler*> idle_;
+};
+
+}  // namespace
+
+std::string compile_to_object(const Code& code) {
+  static auto* const compilers = new IdleCompilers;
+  // A compiler that throws is abandoned: LLVM cannot be unwound cleanly.
+  Compiler* compiler = compilers->take();
+  std::string object = compiler->compile(code);
+  compilers->give_back(compiler);
+  return object;
+}
+
+}  // namespace nybble::kernel

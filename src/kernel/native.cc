@@ -1,0 +1,93 @@
+#include "kernel/native.h"
+
+#include <dlfcn.h>
+#include <llvm/ExecutionEngine/RuntimeDyld.h>
+#include <llvm/Object/ObjectFile.h>
+#include <sys/mman.h>
+
+#include <bit>
+
+#include "base/arithmetic.h"
+#include "kernel/lane_ops.h"
+#include "kernel/llvm_target.h"
+
+namespace nybble::kernel {
+namespace {
+
+// What LLVM calls on a CPU that lacks an instruction: libm, and these two conversions.
+class SupportFunctions final : public llvm::LegacyJITSymbolResolver {
+ public:
+  llvm::JITSymbol findSymbol(const std::string& name) override {
+    void* address = name == "__extendhfsf2"  ? reinterpret_cast<void*>(extend)
+                    : name == "__truncsfhf2" ? reinterpret_cast<void*>(truncate)
+                                             : dlsym(RTLD_DEFAULT, name.c_str());
+    return {reinterpret_cast<uint64_t>(address), llvm::JITSymbolFlags::Exported};
+  }
+  llvm::JITSymbol findSymbolInLogicalDylib(const std::string& /*name*/) override { return nullptr; }
+
+ private:
+  // A half travels in the low bits of a float register.
+  static float extend(float half) { return half_to_float(std::bit_cast<uint32_t>(half)); }
+  static float truncate(float value) { return std::bit_cast<float>(float_to_half(value)); }
+};
+
+}  // namespace
+
+// One mapping for the code and its constants, so that thousands of kernels need few mappings.
+class NativeCode::Pages final : public llvm::RuntimeDyld::MemoryManager {
+ public:
+  // No section is larger than the file that holds it, but for the stubs that loading adds.
+  explicit Pages(size_t object_size) : size_(round_up(2 * object_size, kPageSize)) {
+    void* start = mmap(nullptr, size_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (start == MAP_FAILED) fail(ErrorCode::ResourceExhausted, "cannot map memory for a kernel");
+    start_ = static_cast<uint8_t*>(start);
+  }
+  ~Pages() override { munmap(start_, size_); }
+
+  uint8_t* allocateCodeSection(uintptr_t size, unsigned alignment, unsigned /*id*/,
+                               llvm::StringRef /*name*/) override {
+    const size_t offset = round_up(used_, std::max(alignment, 1U));
+    used_ = offset + size;
+    return used_ <= size_ ? start_ + offset : nullptr;
+  }
+  uint8_t* allocateDataSection(uintptr_t size, unsigned alignment, unsigned id,
+                               llvm::StringRef name, bool /*read_only*/) override {
+    return allocateCodeSection(size, alignment, id, name);
+  }
+  void registerEHFrames(uint8_t* /*data*/, uint64_t /*address*/, size_t /*size*/) override {}
+  void deregisterEHFrames() override {}
+
+  bool finalizeMemory(std::string* /*error*/) override {
+    __builtin___clear_cache(reinterpret_cast<char*>(start_),
+                            reinterpret_cast<char*>(start_ + used_));
+    return mprotect(start_, size_, PROT_READ | PROT_EXEC) != 0;
+  }
+
+ private:
+  static constexpr int64_t kPageSize = 4096;
+
+  size_t size_;
+  size_t used_ = 0;
+  uint8_t* start_;
+};
+
+NativeCode::NativeCode(const Code& code) {
+  const std::string bytes = compile_to_object(code);
+  auto object = llvm::object::ObjectFile::createELFObjectFile({bytes, ""});
+  if (!object) internal_error("cannot read a kernel: {}", llvm::toString(object.takeError()));
+  pages_ = std::make_unique<Pages>(bytes.size());
+  SupportFunctions support;
+  llvm::RuntimeDyld linker(*pages_, support);
+  linker.loadObject(**object);
+  linker.resolveRelocations();
+  if (linker.hasError()) internal_error("cannot link a kernel: {}", linker.getErrorString().str());
+  if (pages_->finalizeMemory(nullptr)) {
+    fail(ErrorCode::PermissionDenied,
+         "this process may not make memory executable; NYBBLE_TIER=interpreter needs none");
+  }
+  entry_ = reinterpret_cast<Entry>(linker.getSymbol(kEntryName).getAddress());
+}
+
+NativeCode::~NativeCode() = default;
+
+}  // namespace nybble::kernel
