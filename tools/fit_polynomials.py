@@ -134,6 +134,77 @@ KERNEL_FITS = [
 ]
 
 
+def scaled_erfc(t: Real) -> Real:
+    x = 3 * (1 + t) / (1 - t)
+    return mp.erfc(x) * mp.exp(x * x) * (x + 0.5)
+
+
+def erf_inv_slope(w: Real) -> Real:
+    x = mp.sqrt(-mp.expm1(-w))
+    return mp.erfinv(x) / x
+
+
+def bessel_i1e(x: Real) -> Real:
+    return mp.besseli(1, x) * mp.exp(-x)
+
+
+def relative_fit(
+    name: str,
+    comment: str,
+    target: Callable[[Real], Real],
+    single: tuple[float, float, int],
+    double: tuple[float, float, int],
+) -> Fit:
+    """For a polynomial that is a factor of its function."""
+    return Fit(name, comment, target, lambda x: 1 / target(x), single, double)
+
+
+SPECIAL_FITS = [
+    relative_fit(
+        "kErfc",
+        "erfc(x) = exp(-x^2) P((x - 3) / (x + 3)) / (x + 1/2) for x >= 1/2",
+        scaled_erfc,
+        (-0.715, 0.556, 9),
+        (-0.715, 0.804, 22),
+    ),
+    relative_fit(
+        "kErfInvCenter",
+        "erf_inv(x) = x P(w - 5/2) for w = -log(1 - x^2) <= 5",
+        lambda t: erf_inv_slope(t + 2.5),
+        (-2.5, 2.5, 10),
+        (-2.5, 2.5, 22),
+    ),
+    relative_fit(
+        "kErfInvTail",
+        "erf_inv(x) = x P(8 / sqrt(w) - 5/2) for w >= 5",
+        lambda t: erf_inv_slope((8 / (t + 2.5)) ** 2),
+        (-0.5, 1.08, 10),
+        (-1.17, 1.08, 30),
+    ),
+    relative_fit(
+        "kBesselNear",
+        "bessel_i1e(x) = x P(x - 4) / (x^2 + x + 2) for x <= 8",
+        lambda t: bessel_i1e(t + 4) * ((t + 4) ** 2 + t + 6) / (t + 4),
+        (-4, 4, 18),
+        (-4, 4, 30),
+    ),
+    relative_fit(
+        "kBesselFar",
+        "bessel_i1e(x) = P(8 / x) / sqrt(x) for x >= 8",
+        lambda t: bessel_i1e(8 / t) * mp.sqrt(8 / t),
+        (0, 1, 5),
+        (0, 1, 22),
+    ),
+    relative_fit(
+        "kLgamma",
+        "lgamma(2 + x) = x P(x) for |x| <= 1/2",
+        lambda x: mp.loggamma(2 + x) / x,
+        (-0.5, 0.5, 8),
+        (-0.5, 0.5, 18),
+    ),
+]
+
+
 def declaration(fit: Fit) -> str:
     single, single_error = remez(fit, *fit.single)
     double, double_error = remez(fit, *fit.double)
@@ -152,6 +223,7 @@ def write_header(path: str, namespace: str, fits: list[Fit]) -> None:
         "#pragma once\n",
         '#include "kernel/math/polynomial.h"\n',
         f"namespace {namespace} {{\n",
+        "using kernel::math::Polynomial;\n" if "kernel" not in namespace else "",
         *map(declaration, fits),
         f"}}  // namespace {namespace}\n",
     ]
@@ -160,3 +232,4 @@ def write_header(path: str, namespace: str, fits: list[Fit]) -> None:
 
 if __name__ == "__main__":
     write_header("src/kernel/math/coefficients.h", "nybble::kernel::math", KERNEL_FITS)
+    write_header("src/passes/math/coefficients.h", "nybble::passes::math", SPECIAL_FITS)

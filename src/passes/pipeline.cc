@@ -1,5 +1,7 @@
 #include "passes/pipeline.h"
 
+#include "passes/split_complex.h"
+
 namespace nybble::passes {
 namespace {
 
@@ -12,7 +14,7 @@ struct Pass {
 
 // clang-format off
 const std::initializer_list<Pass> kPasses = {
-    // split_complex
+    {"split_complex", split_complex, false},
 
     // simplify
 
