@@ -11,7 +11,7 @@ using std::numbers::log2e;
 
 Reg remainder_of(Reg x, Reg n) { return fma(n, -ln2_low(x), fma(n, -ln2, x)); }
 
-Reg exp_near_zero(Reg r) { return fma(fma(evaluate(kExp, r), r, 1), r, 1); }
+Reg expm1_near_zero(Reg r) { return fma(estrin(kExp.coefficients(is_f64(r)), r), r * r, r); }
 
 // The power of two whose exponent field is the low bits of n.
 Reg scale_of(const Rounded& n) { return as_float(n.bits << mantissa_bits(n.value)); }
@@ -29,9 +29,9 @@ Reg exp_extended(Extended x) {
 
   // 2^n in two halves, since it may be subnormal or just past the largest number.
   const int shift = mantissa_bits(r);
-  const Reg first = (n.bits << (shift - 1)) & bits_like(r, kInfinity);
-  const Reg second = (n.bits << shift) - first;
-  return exp_near_zero(x.low ? r + x.low : r) * as_float(first) * as_float(second);
+  const Reg first = as_float((n.bits << (shift - 1)) & bits_like(r, kInfinity));
+  const Reg second = as_float((n.bits << shift) - as_integer(first));
+  return fma(expm1_near_zero(x.low ? r + x.low : r), first, first) * second;
 }
 
 Reg exp(Reg x) { return exp_extended({x, {}}); }
@@ -39,8 +39,7 @@ Reg exp(Reg x) { return exp_extended({x, {}}); }
 Reg expm1(Reg x) {
   const Reg clamped = clamp(x, -40, overflow_limit(x));
   const Rounded n = round_product(clamped, log2e, exponent_bias(x) - 1);
-  const Reg r = remainder_of(clamped, n.value);
-  const Reg near_zero = fma(evaluate(kExp, r), r * r, r);
+  const Reg near_zero = expm1_near_zero(remainder_of(clamped, n.value));
   // Half the result, since 2^n alone may overflow.
   const Reg scale = scale_of(n);
   const Reg half = fma(scale, near_zero, scale - 0.5);
@@ -53,7 +52,8 @@ Reg logistic(Reg x) {
   const Reg clamped = clamp(-x, -40, by_precision(x, 110, 750));
   const Rounded n = round_product(clamped, log2e, exponent_bias(x) - kHeadroom);
   const double c = two_to(-kHeadroom);
-  return c / fma(exp_near_zero(remainder_of(clamped, n.value)), scale_of(n), c);
+  const Reg scale = scale_of(n);
+  return c / fma(expm1_near_zero(remainder_of(clamped, n.value)), scale, scale + c);
 }
 
 // The addition formula for x = n ln 2 / 2 + r, where tanh(n ln 2 / 2) = (2^n - 1) / (2^n + 1).

@@ -14,11 +14,20 @@ struct Extended {
   Reg low;
 };
 
+// Estrin's scheme. These functions are bound by the length of their chains of dependent
+// instructions, and Horner's rule ran up to a third slower.
+inline Reg estrin(std::span<const double> coefficients, Reg x) {
+  if (coefficients.size() == 1) return constant_like(x, coefficients[0]);
+  const size_t half = std::bit_ceil(coefficients.size()) / 2;
+  Reg power = x;
+  for (size_t degree = 1; degree < half; degree *= 2) power = power * power;
+  return fma(estrin(coefficients.subspan(half), x), power, estrin(coefficients.first(half), x));
+}
+
+// The constant term joins last, so that only one rounding is as large as the result.
 inline Reg evaluate(const Polynomial& polynomial, Reg x) {
   const std::span<const double> coefficients = polynomial.coefficients(is_f64(x));
-  Reg sum = constant_like(x, coefficients.back());
-  for (size_t i = coefficients.size() - 1; i-- > 0;) sum = fma(sum, x, coefficients[i]);
-  return sum;
+  return fma(estrin(coefficients.subspan(1), x), x, coefficients[0]);
 }
 
 // What rounding ln 2 to the type of x leaves out.
