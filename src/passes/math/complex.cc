@@ -105,9 +105,12 @@ Expr log_abs(Complex z) {
 }
 
 Complex sign(Complex z) {
-  const Complex w = Rescaling(z).apply(z);
-  const Expr size = plain_abs(w);
-  return select(is_zero(z), z, {w.re / size, w.im / size});
+  const Rescaling rescaling(z);
+  const Expr size = plain_abs(rescaling.apply(z));
+  // Growing first and shrinking last keeps a much smaller part from underflowing.
+  const Expr factor = rescaling.undone(-1);
+  const auto part = [&](Expr x) { return x * max(factor, 1) / size * min(factor, 1); };
+  return select(is_zero(z), z, {part(z.re), part(z.im)});
 }
 
 Complex sqrt(Complex z) {

@@ -5,6 +5,7 @@
 
 #include <cmath>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "base/arithmetic.h"
@@ -50,6 +51,7 @@ inline Code elementwise_kernel(const ElementwiseCase& test) {
     };
     const Type stored = storage_type(test.type);
     std::vector<Reg> operands;
+    operands.reserve(test.operands.size() + 1);
     for (size_t k = 0; k < test.operands.size(); ++k) {
       operands.push_back(builder.load(stored, test.lanes, access(k, stored)));
     }
@@ -82,7 +84,8 @@ inline Bits run_elementwise(ElementwiseCase test) {
   arguments.push_back(reinterpret_cast<std::byte*>(result.data()));
   Interpreter(code).run(arguments.data(), 0, steps);
   if (test.also_native) {
-    const Bits interpreted = result;
+    const Bits interpreted = std::exchange(result, Bits(result.size()));
+    arguments.back() = reinterpret_cast<std::byte*>(result.data());
     NativeCode(code).entry()(arguments.data(), 0, steps);
     for (size_t i = 0; i < count; ++i) {
       if (is_same_element(result[i], interpreted[i], test.result())) continue;
