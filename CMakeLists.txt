@@ -1,4 +1,11 @@
 cmake_minimum_required(VERSION 3.22)
+
+# Clang compiles the vector routines better and faster than GCC, which also works.
+find_program(NYBBLE_CLANG clang++-22)
+if(NYBBLE_CLANG AND NOT CMAKE_CXX_COMPILER AND NOT DEFINED ENV{CXX})
+  set(CMAKE_CXX_COMPILER ${NYBBLE_CLANG})
+endif()
+
 project(nybble VERSION 0.1.0 LANGUAGES C CXX)
 
 option(NYBBLE_TESTS "Build the C++ tests" OFF)

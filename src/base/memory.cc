@@ -6,6 +6,7 @@
 #include "base/arithmetic.h"
 #include "base/error.h"
 #include "base/heap.h"
+#include "base/memory_peak.h"
 
 namespace nybble {
 namespace {
@@ -80,5 +81,7 @@ void Memory::release() noexcept {
 }
 
 MemoryUsage memory_usage() { return {bytes_in_use.load(), peak_bytes_in_use.load()}; }
+
+void reset_peak_memory_usage() { peak_bytes_in_use = bytes_in_use.load(); }
 
 }  // namespace nybble

@@ -1,0 +1,73 @@
+# Every target sets up a fresh Debian or Ubuntu machine by itself, and redoes only what is stale.
+
+PYTHON ?= python3
+VENV ?= .venv
+BUILD ?= build
+JOBS ?= $(shell nproc)
+
+BUILD_PACKAGES = llvm-22-dev clang-22 lld-22 libprotozero-dev libfmt-dev libcli11-dev \
+  nlohmann-json3-dev libgtest-dev zlib1g-dev libzstd-dev cmake ninja-build python3-venv
+LINT_PACKAGES = clang-format-22 clang-tidy-22
+
+BIN = $(VENV)/bin
+PIP = $(BIN)/python -m pip --disable-pip-version-check
+PRODUCT_FILES := CMakeLists.txt pyproject.toml \
+  $(shell find cmake src python -type f -not -name '*.pyc')
+C_FILES := $(shell find src tests examples bench -name '*.cc' -o -name '*.h' -o -name '*.c' 2>/dev/null)
+
+.PHONY: venv deps test lint demo bench hosts clean
+
+venv: $(VENV)/nybble.stamp
+
+deps:
+	@tools/install_packages.sh $(BUILD_PACKAGES)
+
+$(VENV)/created.stamp: | deps
+	$(PYTHON) -m venv $(VENV)
+	$(PIP) install -q 'scikit-build-core>=0.10'
+	@touch $@
+
+# The wheel is built in the folder that the C++ tests and clang-tidy use, so nothing compiles twice.
+$(VENV)/nybble.stamp: $(VENV)/created.stamp $(PRODUCT_FILES) | deps
+	@echo "Building Nybble. The first time takes some minutes."
+	rm -rf $(BUILD)/wheel
+	CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) $(BIN)/python -c 'import sys, scikit_build_core.build as b; \
+	  b.build_wheel(sys.argv[1] + "/wheel", \
+	                {"build-dir": sys.argv[1], "cmake.define.NYBBLE_TESTS": "ON"})' $(BUILD)
+	$(PIP) install -q --force-reinstall --no-deps $(BUILD)/wheel/*.whl
+	$(PIP) install -q $(BUILD)/wheel/*.whl
+	@touch $@
+
+# One of the extras in pyproject.toml.
+.PRECIOUS: $(VENV)/extra-%.stamp
+$(VENV)/extra-%.stamp: pyproject.toml | venv
+	$(PIP) install -q "$$(echo $(BUILD)/wheel/*.whl)[$*]"
+	@touch $@
+
+test: venv $(VENV)/extra-tests.stamp
+	cmake --build $(BUILD) --parallel $(JOBS)
+	ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure
+	NYBBLE_BUILD=$(abspath $(BUILD)) $(BIN)/python -m pytest -q
+
+lint: venv $(VENV)/extra-lint.stamp
+	@tools/install_packages.sh $(LINT_PACKAGES)
+	@echo clang-format; clang-format-22 --dry-run --Werror $(C_FILES)
+	$(BIN)/ruff format --check .
+	$(BIN)/ruff check .
+	$(BIN)/mypy
+	$(BIN)/python tools/tidy.py --jobs $(JOBS) $(BUILD)
+
+demo: venv $(VENV)/extra-demo.stamp
+	$(BIN)/python examples/llm/demo.py $(ARGS)
+
+bench: venv $(VENV)/extra-bench.stamp
+	cmake --build $(BUILD) --parallel $(JOBS)
+	@status=0; for script in bench/bench_*.py; do echo "== $$script"; \
+	  NYBBLE_BUILD=$(abspath $(BUILD)) $(BIN)/python $$script || status=1; done; exit $$status
+
+# Real hosts, each in an environment of its own. HOSTS names some; the default is all.
+hosts: venv
+	$(BIN)/python tools/hosts.py --wheel $(BUILD)/wheel/*.whl --folder $(BUILD)/hosts $(HOSTS)
+
+clean:
+	rm -rf $(BUILD) $(VENV)

@@ -1,0 +1,34 @@
+"""The `jax_plugins` entry point."""
+
+import os
+
+import jax
+
+from nybble import _jax_private, hosts
+from nybble.paths import library_path
+
+# Below the built-in CPU's, so that installing Nybble does not change the default backend.
+_PRIORITY = -1
+
+
+def keep_builtin_cpu(platform: str) -> None:
+    """JAX runs Python callbacks on its own CPU device, so that must load beside the platform."""
+    chosen = (getattr(jax.config, "jax_platforms", None) or "").split(",")
+    if platform in chosen and "cpu" not in chosen:
+        jax.config.update("jax_platforms", ",".join([*chosen, "cpu"]))
+
+
+def initialize() -> None:
+    """Registers the plugin. JAX calls this when it first needs a backend."""
+    platform = os.environ.get("NYBBLE_PLATFORM") or "nybble"
+    replaces_cpu = platform == "cpu"
+    if _jax_private.is_registered(platform) and not replaces_cpu:
+        return
+
+    jaxlib = _jax_private.jaxlib_version()
+    demanded = hosts.pjrt_version(jaxlib) if hosts.demands_own_version(jaxlib) else None
+    with hosts.environment(NYBBLE_PJRT_API=os.environ.get("NYBBLE_PJRT_API") or demanded):
+        _jax_private.register_plugin(platform, library_path(), 0 if replaces_cpu else _PRIORITY)
+    if not replaces_cpu:
+        _jax_private.enable_features(platform)
+        keep_builtin_cpu(platform)

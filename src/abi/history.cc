@@ -1,0 +1,86 @@
+#include "abi/history.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/error.h"
+
+namespace nybble::abi {
+
+Revision Revision::newest() { return {static_cast<int>(history().revisions.size()) - 1}; }
+
+std::optional<Revision> Revision::last_of(int minor) {
+  for (Revision revision = newest(); revision.position >= 0; --revision.position) {
+    if (revision.minor() == minor) return revision;
+  }
+  return std::nullopt;
+}
+
+Revision Revision::of_table(int minor, size_t struct_size) {
+  if (minor > PJRT_API_MINOR) return newest();
+  const std::optional<Revision> last = last_of(minor);
+  if (!last) {
+    unimplemented("PJRT 0.{} is older than {}, the oldest known version", minor, Revision().name());
+  }
+  for (Revision revision = *last; revision.position >= 0; --revision.position) {
+    if (revision.minor() == minor && table_at(revision).struct_size == struct_size) return revision;
+  }
+  return *last;
+}
+
+Revision Revision::parse(std::string_view text) {
+  for (Revision revision = newest(); revision.position >= 0; --revision.position) {
+    const auto [minor, state] = history().revisions[revision.position];
+    if (text == fmt::format("0.{}", minor) || text == fmt::format("0.{}/{}", minor, state)) {
+      return revision;
+    }
+  }
+  invalid("expected a PJRT version from {} to {}", Revision().name(), newest().name());
+}
+
+int Revision::minor() const { return history().revisions[position].minor; }
+
+std::string Revision::name() const {
+  if (last_of(minor()) == *this) return fmt::format("0.{}", minor());
+  return fmt::format("0.{}/{}", minor(), history().revisions[position].state);
+}
+
+const Layout* ChangedStruct::at(Revision revision) const {
+  for (const Layout& layout : layouts) {
+    if (layout.revisions.contains(revision)) return &layout;
+  }
+  return nullptr;
+}
+
+std::vector<Struct> Table::functions() const {
+  std::vector<Struct> functions;
+  for (const Range& run : slots) {
+    for (int slot = run.first; slot <= run.last; ++slot) functions.push_back(Struct(slot));
+  }
+  return functions;
+}
+
+const Table& table_at(Revision revision) {
+  return *std::find_if(history().tables.begin(), history().tables.end(),
+                       [&](const Table& table) { return table.revisions.contains(revision); });
+}
+
+const ChangedStruct* changes_of(Struct which) {
+  static const auto kByStruct = [] {
+    std::array<const ChangedStruct*, std::size(kStructs)> by_struct{};
+    for (const ChangedStruct& changed : history().changed_structs) {
+      by_struct[index(changed.which)] = &changed;
+    }
+    return by_struct;
+  }();
+  return kByStruct[index(which)];
+}
+
+const Extension* find_extension(int type) {
+  for (const Extension& extension : history().extensions) {
+    if (extension.type == type) return &extension;
+  }
+  return nullptr;
+}
+
+}  // namespace nybble::abi

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "pjrt/client.h"
+#include "runtime/buffer.h"
+
+struct PJRT_Buffer : nybble::runtime::Buffer {
+  PJRT_Buffer(nybble::pjrt::MemorySpace* space, nybble::Shape shape,
+              nybble::runtime::Contents contents, bool exposed = false)
+      : Buffer(std::move(shape), std::move(contents), exposed), space(space) {}
+
+  const std::shared_ptr<nybble::ThreadPool>& pool() const { return space->device->client->pool; }
+
+  nybble::pjrt::MemorySpace* const space;
+};

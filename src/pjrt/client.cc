@@ -1,0 +1,98 @@
+#include "pjrt/client.h"
+
+#include <numeric>
+
+#include "pjrt/arguments.h"
+#include "pjrt/functions.h"
+
+PJRT_Client::PJRT_Client(const nybble::Settings& settings)
+    : topology(settings), pool(std::make_shared<nybble::ThreadPool>(settings.thread_count())) {
+  for (PJRT_DeviceDescription* description : topology.device_handles) {
+    PJRT_Device* device = &owned_devices_.emplace_back(PJRT_Device{this, description});
+    devices.push_back(device);
+    for (int kind = 0; kind < std::ssize(nybble::pjrt::kMemoryKinds); ++kind) {
+      memories.push_back(&owned_memories_.emplace_back(device, kind));
+      device->memories.push_back(memories.back());
+    }
+  }
+}
+
+PJRT_Device* PJRT_Client::device(int64_t id) const {
+  nybble::require(id >= 0 && id < std::ssize(devices),
+                  "there is no device {}: the client has {} (NYBBLE_DEVICES sets the number)", id,
+                  devices.size());
+  return devices[id];
+}
+
+namespace nybble::pjrt {
+namespace {
+
+void default_assignment(PJRT_Client_DefaultDeviceAssignment_Args& args) {
+  require(args.num_replicas > 0 && args.num_partitions > 0,
+          "cannot assign devices to {} replicas of {} partitions", args.num_replicas,
+          args.num_partitions);
+  const int64_t count = int64_t{args.num_replicas} * args.num_partitions;
+  need(args.client, "client").device(count - 1);
+  const auto ids =
+      abi::list_of(args.default_assignment, args.default_assignment_size, "default_assignment");
+  require(std::ssize(ids) >= count, "the assignment has room for {} devices, but needs {}",
+          ids.size(), count);
+  std::iota(ids.begin(), ids.begin() + count, 0);
+}
+
+}  // namespace
+
+MemorySpace::MemorySpace(PJRT_Device* device, int kind)
+    : device(device),
+      kind(kind),
+      text(fmt::format("NybbleMemory(device={}, kind={})", device->id(), kMemoryKinds[kind])) {}
+
+MemorySpace* destination(PJRT_Client* client, PJRT_Memory* memory, PJRT_Device* device) {
+  require(memory != nullptr || device != nullptr, "neither a memory nor a device was given");
+  MemorySpace* space = memory != nullptr ? space_of(memory) : device->memory();
+  require(space->device->client == client, "{} belongs to another client", space->text);
+  return space;
+}
+
+void add_client_functions(abi::Handlers& handlers) {
+  handlers.add([](PJRT_Client_Create_Args& args) {
+    args.client = new PJRT_Client(read_settings(args.create_options, args.num_options));
+  });
+  handlers.add([](PJRT_Client_Destroy_Args& args) { delete args.client; });
+  handlers.add([](PJRT_Client_PlatformName_Args& args) {
+    lend(need(args.client, "client").settings().platform, args.platform_name,
+         args.platform_name_size);
+  });
+  handlers.add([](PJRT_Client_PlatformVersion_Args& args) {
+    lend(kPlatformVersion, args.platform_version, args.platform_version_size);
+  });
+  handlers.add([](PJRT_Client_ProcessIndex_Args& args) { args.process_index = 0; });
+  handlers.add([](PJRT_Client_TopologyDescription_Args& args) {
+    args.topology = &need(args.client, "client").topology;
+  });
+  handlers.add([](PJRT_Client_Devices_Args& args) {
+    lend(need(args.client, "client").devices, args.devices, args.num_devices);
+  });
+  handlers.add([](PJRT_Client_AddressableDevices_Args& args) {
+    lend(need(args.client, "client").devices, args.addressable_devices,
+         args.num_addressable_devices);
+  });
+  handlers.add([](PJRT_Client_AddressableMemories_Args& args) {
+    lend(need(args.client, "client").memories, args.addressable_memories,
+         args.num_addressable_memories);
+  });
+  handlers.add([](PJRT_Client_LookupDevice_Args& args) {
+    args.device = need(args.client, "client").device(args.id);
+  });
+  handlers.add([](PJRT_Client_LookupAddressableDevice_Args& args) {
+    args.addressable_device = need(args.client, "client").device(args.local_hardware_id);
+  });
+  handlers.add<default_assignment>();
+
+  // Devices already reach all of the host's memory, and there is no other process to hear of.
+  handlers.add([](PJRT_Client_DmaMap_Args&) {});
+  handlers.add([](PJRT_Client_DmaUnmap_Args&) {});
+  handlers.add([](PJRT_Client_UpdateGlobalProcessInfo_Args&) {});
+}
+
+}  // namespace nybble::pjrt

@@ -1,0 +1,131 @@
+// From a host's program to an executable on devices.
+#include <algorithm>
+
+#include "pjrt/executable.h"
+#include "pjrt/functions.h"
+#include "pjrt/stored_executable.h"
+#include "reader/reader.h"
+
+namespace nybble::pjrt {
+namespace {
+
+int memory_kind_named(std::string_view name) {
+  if (name.empty()) return 0;
+  const auto* found = std::find(std::begin(kMemoryKinds), std::end(kMemoryKinds), name);
+  require(found != std::end(kMemoryKinds), "there is no memory of the kind \"{}\"", name);
+  return static_cast<int>(found - std::begin(kMemoryKinds));
+}
+
+std::string fingerprint_of(std::string_view source, std::string_view options) {
+  const std::hash<std::string_view> hash;
+  return fmt::format("{:016x}{:016x}", hash(source), hash(options) ^ hash(kPlatformVersion));
+}
+
+// Under the names that XLA gives them.
+std::vector<PJRT_NamedValue> costs_of(const runtime::Footprint& footprint) {
+  return {abi::named_float("flops", static_cast<float>(footprint.flops)),
+          abi::named_float("transcendentals", static_cast<float>(footprint.transcendentals)),
+          abi::named_float("bytes accessed", static_cast<float>(footprint.bytes_accessed))};
+}
+
+std::shared_ptr<const Compiled> compile(std::string_view source, std::string_view option_bytes,
+                                        const Settings& defaults) {
+  CompileOptions options = CompileOptions::parse(option_bytes);
+  const Settings settings = options.apply_to(defaults);
+  return std::make_shared<Compiled>(reader::read_program(source), source, std::move(options),
+                                    settings);
+}
+
+std::string_view source_of(const PJRT_Program* given) {
+  const PJRT_Program& program = need(given, "program");
+  const std::string_view format = abi::text_of(program.format, program.format_size, "format");
+  if (format != "mlir") {
+    unimplemented("Nybble compiles StableHLO, in the format \"mlir\", but the program's is \"{}\"",
+                  format);
+  }
+  return abi::text_of(program.code, program.code_size, "the program's code");
+}
+
+template <class Args>
+std::string_view options_of(const Args& args) {
+  return abi::text_of(args.compile_options, args.compile_options_size, "compile_options");
+}
+
+void compile_and_load(PJRT_Client_Compile_Args& args) {
+  const Settings& settings = need(args.client, "client").settings();
+  args.executable = new PJRT_LoadedExecutable(
+      args.client, compile(source_of(args.program), options_of(args), settings));
+}
+
+void compile_for_topology(PJRT_Compile_Args& args) {
+  const Settings& settings = need(args.topology, "topology").settings;
+  args.executable =
+      new PJRT_Executable{compile(source_of(args.program), options_of(args), settings)};
+}
+
+void load(PJRT_Client_Load_Args& args) {
+  const Settings& settings = need(args.client, "client").settings();
+  std::shared_ptr<const Compiled> compiled = need(args.executable, "executable").compiled;
+  const std::string_view options = options_of(args);
+  if (!options.empty() && options != compiled->options.bytes) {
+    compiled = compile(compiled->source, options, settings);
+  }
+  args.loaded_executable = new PJRT_LoadedExecutable(args.client, std::move(compiled));
+}
+
+void deserialize_and_load(PJRT_Executable_DeserializeAndLoad_Args& args) {
+  const Settings& settings = need(args.client, "client").settings();
+  StoredExecutable stored = StoredExecutable::parse(abi::text_of(
+      args.serialized_executable, args.serialized_executable_size, "serialized_executable"));
+  if (args.overridden_serialized_compile_options != nullptr &&
+      args.overridden_serialized_compile_options_size > 0) {
+    stored.compile_options = {args.overridden_serialized_compile_options,
+                              args.overridden_serialized_compile_options_size};
+  }
+  args.loaded_executable = new PJRT_LoadedExecutable(
+      args.client, compile(stored.source, stored.compile_options, settings));
+}
+
+}  // namespace
+
+Ports::Ports(std::vector<Shape> port_shapes, const std::vector<ir::Port>& ports)
+    : shapes(std::move(port_shapes)) {
+  for (size_t i = 0; i < shapes.size(); ++i) {
+    memory_kinds.push_back(memory_kind_named(ports[i].memory_kind));
+    if (ports[i].donated) donated.push_back(static_cast<int64_t>(i));
+
+    const auto dims = reported_dims(shapes[i]);
+    types.push_back(reported_type(shapes[i]));
+    all_dims.insert(all_dims.end(), dims.begin(), dims.end());
+    ranks.push_back(dims.size());
+    kind_names.push_back(kMemoryKinds[memory_kinds[i]].data());
+    kind_name_sizes.push_back(kMemoryKinds[memory_kinds[i]].size());
+    layouts.push_back(&owned_layouts_.emplace_back(shapes[i]));
+  }
+}
+
+Compiled::Compiled(const ir::Program& program, std::string_view program_source,
+                   CompileOptions compile_options, const Settings& settings)
+    : name(program.name.empty() ? "main" : program.name),
+      source(program_source),
+      options(std::move(compile_options)),
+      executable(program.main, settings, name),
+      parameters(executable.parameter_shapes(), program.parameters),
+      results(executable.result_shapes(), program.results),
+      fingerprint(fingerprint_of(source, options.bytes)),
+      costs(costs_of(executable.footprint())) {
+  if (options.device_count() > 1) unimplemented("programs for several devices are not supported");
+}
+
+std::string Compiled::optimized_program() const {
+  unimplemented("an optimised program is not StableHLO; NYBBLE_DUMP shows it");
+}
+
+void add_compile_functions(abi::Handlers& handlers) {
+  handlers.add<compile_and_load>();
+  handlers.add<compile_for_topology>();
+  handlers.add<load>();
+  handlers.add<deserialize_and_load>();
+}
+
+}  // namespace nybble::pjrt

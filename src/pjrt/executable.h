@@ -1,0 +1,92 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "ir/program.h"
+#include "pjrt/arguments.h"
+#include "pjrt/client.h"
+#include "pjrt/compile_options.h"
+#include "pjrt/layouts.h"
+#include "runtime/executable.h"
+
+namespace nybble::pjrt {
+
+// A program's parameters, or its results, as one device sees them.
+struct Ports {
+  Ports(std::vector<Shape> shapes, const std::vector<ir::Port>& ports);
+  Ports(const Ports&) = delete;
+
+  size_t size() const { return shapes.size(); }
+
+  std::vector<Shape> shapes;
+  std::vector<int> memory_kinds;  // These index kMemoryKinds.
+  std::vector<int64_t> donated;   // Positions, in order.
+
+  // The same, in the arrays that PJRT lends to a host.
+  std::vector<PJRT_Buffer_Type> types;
+  Dims all_dims;
+  std::vector<size_t> ranks;
+  std::vector<const char*> kind_names;
+  std::vector<size_t> kind_name_sizes;
+  std::vector<PJRT_Layouts_MemoryLayout*> layouts;
+
+ private:
+  std::deque<PJRT_Layouts_MemoryLayout> owned_layouts_;
+};
+
+// A compiled program, which belongs to no client.
+struct Compiled {
+  Compiled(const ir::Program& program, std::string_view source, CompileOptions options,
+           const Settings& settings);
+
+  // What Executable_OptimizedProgram answers: an MLIR module.
+  std::string optimized_program() const;
+
+  const std::string name;
+  const std::string source;
+  const CompileOptions options;
+  const runtime::Executable executable;
+  const Ports parameters;
+  const Ports results;
+  const std::string fingerprint;
+  const std::vector<PJRT_NamedValue> costs;
+};
+
+}  // namespace nybble::pjrt
+
+struct PJRT_Executable {
+  std::shared_ptr<const nybble::pjrt::Compiled> compiled;
+};
+
+// A compiled program on a client's devices.
+struct PJRT_LoadedExecutable {
+  PJRT_LoadedExecutable(PJRT_Client* client,
+                        std::shared_ptr<const nybble::pjrt::Compiled> compiled);
+
+  // Fails once the executable is deleted.
+  std::shared_ptr<const nybble::pjrt::Compiled> compiled() const;
+  bool is_deleted() const;
+  void drop();
+
+  PJRT_Client* const client;
+  // Both are empty for a portable executable.
+  std::vector<PJRT_Device*> devices;
+  std::vector<PJRT_LogicalDeviceIds> logical_ids;
+
+ private:
+  mutable std::mutex mutex_;
+  std::shared_ptr<const nybble::pjrt::Compiled> compiled_;
+};
+
+namespace nybble::pjrt {
+
+template <class Args>
+const Compiled& compiled_of(const Args& args) {
+  return *need(args.executable, "executable").compiled;
+}
+
+}  // namespace nybble::pjrt
