@@ -1,0 +1,204 @@
+#include "kernel/nest/emit_nest.h"
+
+#include "kernel/nest/accumulator.h"
+#include "kernel/nest/elements.h"
+#include "kernel/nest/index_maps.h"
+#include "kernel/reg_ops.h"
+
+namespace nybble::kernel {
+namespace {
+
+using ir::Op;
+
+class NestEmitter {
+ public:
+  NestEmitter(Builder& builder, const Fusion& fusion, const Nest& nest, const LoopPlan& plan,
+              std::span<const Place> inputs, std::span<Place> outputs)
+      : builder_(builder),
+        nest_(nest),
+        plan_(plan),
+        outputs_(outputs),
+        coordinates_(plan.axes.size()) {
+    for (size_t i = 0; i < inputs.size(); ++i) inputs_[fusion.inputs[i].id()] = inputs[i];
+    if (nest.folds.empty() || nest.has(Op::Scatter)) return;
+    fold_level_ = 0;
+    while (fold_level_ < levels() && !plan.axes[plan.order[fold_level_]].serial) ++fold_level_;
+  }
+
+  // The shared loops but the last are counted as one, and the last gets what remains of the range.
+  void emit(Units units) {
+    if (plan_.shared_levels == 0) return descend(0);
+    const int last = plan_.shared_levels - 1;
+    if (last == 0) return walk(0, units.begin, units.end, [&] { descend(1); });
+    const int64_t trips = plan_.trips(plan_.order[last]);
+    builder_.loop(quotient(units.begin, trips), quotient(units.end + (trips - 1), trips),
+                  [&](Reg outer) {
+                    const Units inner{max(units.begin - outer * trips, 0),
+                                      min(units.end - outer * trips, trips)};
+                    enter_shared(0, outer, inner);
+                  });
+  }
+
+ private:
+  static Reg quotient(Reg x, int64_t divisor) {
+    return divisor == 1 ? x : arithmetic(Prim::DivUnsigned, x, divisor);
+  }
+
+  int levels() const { return static_cast<int>(plan_.order.size()); }
+
+  void enter_shared(int level, Reg outer, Units inner) {
+    const int last = plan_.shared_levels - 1;
+    if (level == last) return walk(level, inner.begin, inner.end, [&] { descend(level + 1); });
+    int64_t unit = 1;
+    for (int i = level + 1; i < last; ++i) unit *= plan_.trips(plan_.order[i]);
+    const int axis = plan_.order[level];
+    Reg trip = quotient(outer, unit);
+    if (level > 0) trip = arithmetic(Prim::RemUnsigned, trip, plan_.trips(axis));
+    const auto next = [&] { enter_shared(level + 1, outer, inner); };
+    if (axis == plan_.vector_axis) return walk(level, trip, trip + 1, next);
+    coordinates_[axis] = space_.counter(axis, plan_.axes[axis].extent, trip);
+    next();
+  }
+
+  void descend(int level) {
+    if (level == fold_level_) return fold();
+    continue_at(level);
+  }
+
+  void continue_at(int level) {
+    if (level == levels()) return body();
+    walk(level, builder_.index(0), builder_.index(plan_.trips(plan_.order[level])),
+         [&] { descend(level + 1); });
+  }
+
+  // Runs `inside` for trips `begin` to `end` of one loop.
+  void walk(int level, Reg begin, Reg end, FunctionRef<void()> inside) {
+    const int axis = plan_.order[level];
+    const int64_t extent = plan_.axes[axis].extent;
+    const int lanes = axis == plan_.vector_axis ? plan_.lanes : 1;
+    const int outer_lanes = lanes_;
+    const auto visit = [&](const Index& start, int count) {
+      if (axis == plan_.vector_axis) lanes_ = count;
+      coordinates_[axis] = start + space_.counter(kLaneAxis, count);
+      if (plan_.axes[axis].serial && runs_backwards())
+        coordinates_[axis] = coordinates_[axis] * -1 + (extent - 1);
+      inside();
+      lanes_ = outer_lanes;
+    };
+
+    const int64_t whole = extent / lanes;
+    const int tail = static_cast<int>(extent % lanes);
+    if (level >= levels() - plan_.unrolled_levels || (whole == 1 && tail == 0)) {
+      for (int64_t trip = 0; trip < whole; ++trip) visit({trip * lanes}, lanes);
+    } else if (tail > 0 && plan_.overlaps_tail) {
+      return builder_.loop(begin, end, [&](Reg trip) {
+        visit(space_.data(extent - lanes, 0, min(trip * lanes, extent - lanes)), lanes);
+      });
+    } else {
+      builder_.loop(begin, tail > 0 ? min(end, whole) : end,
+                    [&](Reg trip) { visit(space_.counter(axis, whole, trip) * lanes, lanes); });
+    }
+    if (tail > 0) builder_.when(end > whole, [&] { visit({whole * lanes}, tail); });
+  }
+
+  bool runs_backwards() const {
+    return nest_.has(Op::Cumulate) && nest_.folds[0].node->attrs<ir::CumulateAttrs>().reverse;
+  }
+
+  void fold() {
+    const bool across_lanes = plan_.vector_axis != kNone && plan_.axes[plan_.vector_axis].serial;
+    Elements elements(builder_, space_, lanes_, inputs_);
+    accumulators_.clear();
+    for (const Nest::Fold& fold : nest_.folds) {
+      accumulators_.emplace_back(builder_, *fold.node, elements,
+                                 across_lanes ? plan_.lanes : lanes_, across_lanes);
+    }
+    continue_at(fold_level_);
+    if (nest_.has(Op::Cumulate)) return;
+    const Index position = flatten(plan_.axes, coordinates_, false);
+    for (size_t i = 0; i < accumulators_.size(); ++i) {
+      store_results(elements, nest_.folds[i], position, accumulators_[i].totals());
+    }
+  }
+
+  void store_results(Elements& elements, const Nest::Fold& fold, const Index& position,
+                     const std::vector<Reg>& results) {
+    for (size_t i = 0; i < results.size(); ++i) {
+      elements.addressing().store(outputs_[fold.first_output + i], fold.node->shapes[i].type,
+                                  position, results[i]);
+    }
+  }
+
+  // Every load comes before the first store, so that an output may replace an input.
+  void body() {
+    Elements elements(builder_, space_, lanes_, inputs_);
+    const Index flat = flatten(plan_.axes, coordinates_, true);
+    if (nest_.has(Op::Scatter)) return scatter(elements, flat);
+
+    std::vector<Reg> written;
+    written.reserve(nest_.writes.size());
+    for (const Nest::Write& write : nest_.writes) {
+      written.push_back(elements.at(write.source, write.source.count() == 1 ? Index() : flat));
+    }
+    for (size_t i = 0; i < accumulators_.size(); ++i) {
+      std::vector<Reg> sources;
+      for (const ir::Value source : nest_.folds[i].sources())
+        sources.push_back(elements.at(source, flat));
+      const std::vector<Reg> totals = accumulators_[i].add(sources, lanes_);
+      if (nest_.has(Op::Cumulate)) store_results(elements, nest_.folds[i], flat, totals);
+    }
+    for (size_t i = 0; i < written.size(); ++i) {
+      const auto& [source, output, placement] = nest_.writes[i];
+      const Index position =
+          placement
+              ? strided_position(space_, flat, nest_.dims, placement->strides) + placement->offset
+              : flat;
+      elements.addressing().store(outputs_[output], source.type(), position, written[i]);
+    }
+  }
+
+  void scatter(Elements& elements, const Index& flat) {
+    const ir::Node& node = *nest_.folds[0].node;
+    const auto& attrs = node.attrs<ir::ScatterAttrs>();
+    const size_t count = node.shapes.size();
+    Reg valid = builder_.constant_bits(Type::Mask, 1);
+    const Index position = elements.indexed(node, flat, nest_.dims, attrs.strides, attrs.ranges, {},
+                                            attrs.clamps ? nullptr : &valid);
+    std::vector<Reg> values;
+    values.reserve(2 * count);
+    for (size_t i = 0; i < count; ++i)
+      values.push_back(elements.at(node.operands[count + i], flat));
+    builder_.when(valid, [&] {
+      if (!node.regions.empty()) {
+        builder_.fence();
+        for (size_t i = 0; i < count; ++i) {
+          values.insert(values.begin() + i,
+                        elements.addressing().load(outputs_[i], node.shapes[i], position));
+        }
+        values = apply_region(builder_, *node.regions[0], values);
+      }
+      store_results(elements, nest_.folds[0], position, values);
+    });
+  }
+
+  Builder& builder_;
+  const Nest& nest_;
+  const LoopPlan& plan_;
+  std::unordered_map<int, Place> inputs_;
+  std::span<Place> outputs_;
+  int fold_level_ = kNone;  // The loop around which accumulators live.
+
+  IndexSpace space_;
+  std::vector<Index> coordinates_;
+  int lanes_ = 1;
+  std::vector<Accumulator> accumulators_;
+};
+
+}  // namespace
+
+void emit_nest(Builder& builder, const Fusion& fusion, const Nest& nest, const LoopPlan& plan,
+               std::span<const Place> inputs, std::span<Place> outputs, Units units) {
+  NestEmitter(builder, fusion, nest, plan, inputs, outputs).emit(units);
+}
+
+}  // namespace nybble::kernel

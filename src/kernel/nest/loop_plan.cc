@@ -1,0 +1,220 @@
+#include "kernel/nest/loop_plan.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "base/arithmetic.h"
+#include "ir/match.h"
+
+namespace nybble::kernel {
+namespace {
+
+using ir::Op;
+
+constexpr int kRegisterLanes = 8;
+// Below this, a nest is not worth sharing between threads.
+constexpr double kLeastSharedNs = 8000;
+constexpr int64_t kWantedUnits = 64;
+constexpr int kUnrollBudget = 160;
+// Shorter reductions with a combiner of the user's own keep their order.
+constexpr int64_t kLeastReorderedExtent = 16;
+
+bool is_reduction(const Nest& nest) { return nest.has(Op::Reduce) || nest.has(Op::SumProducts); }
+
+class Planner {
+ public:
+  Planner(const Nest& nest, const Survey& survey)
+      : nest_(nest), survey_(survey), axes_(survey.axes), count_(product(nest.dims)) {
+    for (const LoopAxis& axis : axes_)
+      folded_count_ *= axis.serial && is_reduction(nest) ? axis.extent : 1;
+    body_size_ = survey.cost + static_cast<int>(survey.visits.size());
+  }
+
+  LoopPlan plan() const {
+    LoopPlan plan{axes_};
+    double best = cost_per_element(kNone);
+    for (int axis = static_cast<int>(axes_.size()) - 1; axis >= 0; --axis) {
+      if (!may_vectorize(axis)) continue;
+      const double cost = cost_per_element(axis);
+      if (cost < 0.95 * best) std::tie(best, plan.vector_axis) = std::pair(cost, axis);
+    }
+    choose_lanes(plan);
+    choose_order(plan);
+    estimate(plan, best);
+    choose_sharing(plan);
+    choose_unrolling(plan);
+    return plan;
+  }
+
+ private:
+  std::optional<int64_t> stride(const Survey::Visit& visit, int axis) const {
+    return survey_.space.stride(visit.index, axis);
+  }
+
+  bool stores_packed() const {
+    return std::ranges::any_of(survey_.visits,
+                               [](const auto& visit) { return visit.stores && visit.bits < 8; });
+  }
+
+  // Whether vectors along the axis cover whole bytes of every packed output.
+  bool keeps_bytes_whole(int axis) const {
+    for (const Survey::Visit& visit : survey_.visits) {
+      if (!visit.stores || visit.bits >= 8) continue;
+      if (axis == kNone || stride(visit, axis) != 1 || visit.index.constant * visit.bits % 8 != 0)
+        return false;
+      for (const auto& [atom, factor] : visit.index.terms) {
+        const bool is_vector = survey_.space.atom(atom).axes == AxisSet{1} << axis;
+        if (!is_vector && factor * visit.bits % 8 != 0) return false;
+      }
+    }
+    return true;
+  }
+
+  bool may_reorder(const Nest::Fold& fold, int axis) const {
+    const ir::Node& node = *fold.node;
+    return !node.attrs<ir::ReduceAttrs>().ordered &&
+           (node.op == Op::SumProducts || ir::monoid_of(*node.regions[0]) ||
+            (node.shapes.size() > 1 && axes_[axis].extent >= kLeastReorderedExtent));
+  }
+
+  bool may_vectorize(int axis) const {
+    if (!keeps_bytes_whole(axis)) return false;
+    if (nest_.has(Op::Scatter)) {
+      return stride(survey_.visits.back(), axis).value_or(0) != 0 &&
+             (!axes_[axis].serial || axis + 1 == axes_.size());
+    }
+    if (!axes_[axis].serial) return true;
+    return is_reduction(nest_) && std::ranges::all_of(nest_.folds, [&](const auto& fold) {
+             return may_reorder(fold, axis);
+           });
+  }
+
+  // In instructions.
+  double cost_per_element(int axis) const {
+    // A scalar accumulator waits for each step.
+    if (axis == kNone) return body_size_ + (nest_.folds.empty() ? 1 : 8);
+    const int64_t extent = axes_[axis].extent;
+    const double lanes = static_cast<double>(extent) / ceil_div(extent, kRegisterLanes);
+    double cost = survey_.cost + 1;
+    for (const Survey::Visit& visit : survey_.visits) {
+      const std::optional<int64_t> step = stride(visit, axis);
+      const bool once = visit.stores && visit.index != survey_.flat && is_reduction(nest_);
+      const double each = !step                      ? 3 * lanes
+                          : *step == 0 || *step == 1 ? 1
+                          : visit.stores             ? 2.5 * lanes
+                          : std::abs(*step) <= 4     ? 1 + 1.5 * std::abs(*step)
+                                                     : 2 * lanes;
+      cost += once ? each / folded_count_ : each;
+    }
+    const double across_lanes = axes_[axis].serial ? 12.0 * nest_.folds.size() / folded_count_ : 0;
+    return cost / lanes + across_lanes;
+  }
+
+  bool is_contiguous(int axis) const {
+    return std::ranges::all_of(survey_.visits, [&](const auto& visit) {
+      const std::optional<int64_t> step = stride(visit, axis);
+      return step && (*step == 0 || (*step == 1 && visit.bits >= 8));
+    });
+  }
+
+  // Several registers a step hide the latency of a short body. A long one has no need of that,
+  // and would take that much longer to compile.
+  void choose_lanes(LoopPlan& plan) const {
+    if (plan.vector_axis == kNone) return;
+    const int64_t extent = axes_[plan.vector_axis].extent;
+    int registers = body_size_ <= 16 ? 4 : body_size_ <= 160 ? 2 : 1;
+    if (!is_contiguous(plan.vector_axis)) registers = body_size_ <= 16 ? 2 : 1;
+    int lanes = registers * kRegisterLanes / (survey_.has_wide_lanes ? 2 : 1);
+    if (stores_packed()) lanes = std::max(lanes, kRegisterLanes);
+    while (lanes > kRegisterLanes && extent % lanes != 0 && extent % kRegisterLanes == 0)
+      lanes /= 2;
+    plan.lanes = static_cast<int>(std::min<int64_t>(lanes, extent));
+    plan.overlaps_tail =
+        extent % plan.lanes != 0 && nest_.folds.empty() && !stores_packed() && body_size_ > 16;
+  }
+
+  // The axis along which loads that jump between lanes are contiguous: the other side of a
+  // transpose.
+  int transposed_axis(int vector_axis) const {
+    for (const Survey::Visit& visit : survey_.visits) {
+      if (std::abs(stride(visit, vector_axis).value_or(0)) * visit.bits < 512) continue;
+      for (int axis = 0; axis < vector_axis; ++axis) {
+        if (stride(visit, axis) == 1) return axis;
+      }
+    }
+    return kNone;
+  }
+
+  void choose_order(LoopPlan& plan) const {
+    const int across = nest_.folds.empty() && plan.vector_axis != kNone
+                           ? transposed_axis(plan.vector_axis)
+                           : kNone;
+    const auto rank = [&](int axis) {
+      if (nest_.has(Op::Scatter)) return 0;
+      if (axes_[axis].serial) return axis == plan.vector_axis ? 3 : 2;
+      return axis == across ? 1 : 0;
+    };
+    for (int axis = 0; axis < axes_.size(); ++axis) plan.order.push_back(axis);
+    std::ranges::sort(plan.order, {}, [&](int axis) { return std::pair(rank(axis), axis); });
+  }
+
+  void estimate(LoopPlan& plan, double instructions) const {
+    constexpr double kInstructionNs = 0.16;
+    constexpr double kByteNs = 0.02;
+    double bytes = 0;
+    for (const Survey::Visit& visit : survey_.visits) {
+      const auto [least, most] = survey_.space.range(visit.index);
+      bytes += static_cast<double>(std::min(most - least + 1, count_)) * visit.bits / 8;
+    }
+    plan.native_ns =
+        count_ * instructions * (survey_.has_wide_lanes ? 2 : 1) * kInstructionNs + bytes * kByteNs;
+    const double steps = survey_.cost + 4.0 * survey_.visits.size();
+    plan.interpreted_ns = plan.native_ns + count_ * steps * (2.0 / plan.lanes + 0.08);
+  }
+
+  void choose_sharing(LoopPlan& plan) const {
+    if (plan.native_ns < kLeastSharedNs || !keeps_bytes_whole(plan.vector_axis)) return;
+    for (const int axis : plan.order) {
+      if (axes_[axis].serial || plan.units >= kWantedUnits) return;
+      plan.units *= plan.trips(axis);
+      ++plan.shared_levels;
+    }
+  }
+
+  // Short loops cost more to count than to write out, and written out, their masks fold away.
+  void choose_unrolling(LoopPlan& plan) const {
+    int64_t size = body_size_ * ceil_div(plan.lanes, kRegisterLanes);
+    for (int level = static_cast<int>(plan.order.size()) - 1; level >= plan.shared_levels;
+         --level) {
+      const int64_t trips = plan.trips(plan.order[level]);
+      size *= trips;
+      if (trips > 1 && (trips > 4 || size > kUnrollBudget)) return;
+      ++plan.unrolled_levels;
+    }
+  }
+
+  const Nest& nest_;
+  const Survey& survey_;
+  const std::vector<LoopAxis>& axes_;
+  int64_t count_;
+  int64_t folded_count_ = 1;
+  int body_size_;
+};
+
+}  // namespace
+
+int64_t LoopPlan::trips(int axis) const {
+  return ceil_div(axes[axis].extent, axis == vector_axis ? lanes : 1);
+}
+
+LoopPlan plan_loops(const Fusion& fusion, const Nest& nest) {
+  const Survey survey = survey_nest(fusion, nest);
+  LoopPlan plan = Planner(nest, survey).plan();
+  plan.read_in_step.assign(fusion.inputs.size(), !plan.overlaps_tail);
+  for (const Survey::Visit& visit : survey.visits) {
+    if (!visit.stores && visit.index != survey.flat) plan.read_in_step[visit.array] = false;
+  }
+  return plan;
+}
+
+}  // namespace nybble::kernel

@@ -1,0 +1,38 @@
+// Decides how a nest's loops run: their order, the axis that fills vectors, and how threads share
+// them. No choice depends on the thread count or the tier, so neither changes a result.
+#pragma once
+
+#include <vector>
+
+#include "kernel/nest/fusion.h"
+#include "kernel/nest/survey.h"
+
+namespace nybble::kernel {
+
+struct LoopPlan {
+  std::vector<LoopAxis> axes;
+  std::vector<int> order;  // Outermost first.
+  int vector_axis = kNone;
+  int lanes = 1;
+  // The last vector is moved back to end with the axis, which saves a second copy of the body.
+  // Some elements are then computed twice, so nothing may be updated in place.
+  bool overlaps_tail = false;
+  int unrolled_levels = 0;  // The innermost loops, written out.
+
+  // The outermost loops, whose iterations together are the units that a call's range counts.
+  int shared_levels = 0;
+  int64_t units = 1;
+
+  double native_ns = 0;  // Estimates for one thread.
+  double interpreted_ns = 0;
+
+  // The inputs that are read only at the element that is being written.
+  std::vector<bool> read_in_step;
+
+  // The iterations of a loop, a partial vector included.
+  int64_t trips(int axis) const;
+};
+
+LoopPlan plan_loops(const Fusion& fusion, const Nest& nest);
+
+}  // namespace nybble::kernel

@@ -1,0 +1,75 @@
+#include "kernel/nest/planned_fusion.h"
+
+#include "kernel/nest/emit_nest.h"
+
+namespace nybble::kernel {
+namespace {
+
+// Short nests share a kernel, up to a size that LLVM still compiles in linear time.
+constexpr int kMaxSharedInstructions = 2000;
+
+std::vector<Place> argument_places(Builder& builder, size_t first, size_t count) {
+  std::vector<Place> places(count);
+  for (size_t i = 0; i < count; ++i)
+    places[i].address = builder.argument(static_cast<int>(first + i));
+  return places;
+}
+
+}  // namespace
+
+PlannedFusion::PlannedFusion(Fusion fusion)
+    : fusion_(std::move(fusion)), nests_(nests_of(fusion_)) {
+  for (const Nest& nest : nests_) plans_.push_back(plan_loops(fusion_, nest));
+}
+
+bool PlannedFusion::may_replace(int input, int output) const {
+  const Shape& from = fusion_.inputs[input].shape();
+  const Shape& to = fusion_.outputs[output].shape();
+  return nests_.size() == 1 && !is_scatter() && plans_[0].read_in_step[input] &&
+         !is_packed(to.type) && bit_width(from.type) == bit_width(to.type) &&
+         from.count() == to.count() && to.count() == product(nests_[0].dims);
+}
+
+double PlannedFusion::native_ns() const {
+  double total = 0;
+  for (const LoopPlan& plan : plans_) total += plan.native_ns;
+  return total;
+}
+
+double PlannedFusion::interpreted_ns() const {
+  double total = 0;
+  for (const LoopPlan& plan : plans_) total += plan.interpreted_ns;
+  return total;
+}
+
+std::vector<FusedCode> PlannedFusion::generate() const {
+  std::vector<FusedCode> kernels;
+  for (size_t next = 0; next < nests_.size();) {
+    Builder builder;
+    const std::vector<Place> inputs = argument_places(builder, 0, fusion_.inputs.size());
+    std::vector<Place> outputs = argument_places(builder, inputs.size(), fusion_.outputs.size());
+    const bool is_shared = plans_[next].shared_levels > 0;
+    FusedCode& kernel = kernels.emplace_back(FusedCode{{}, plans_[next].units});
+    do {
+      emit_nest(builder, fusion_, nests_[next], plans_[next], inputs, outputs,
+                {builder.begin(), builder.end()});
+      kernel.native_ns += plans_[next].native_ns;
+      kernel.interpreted_ns += plans_[next].interpreted_ns;
+      ++next;
+    } while (!is_shared && next < nests_.size() && plans_[next].shared_levels == 0 &&
+             builder.size() < kMaxSharedInstructions);
+    kernel.code = builder.finish();
+  }
+  return kernels;
+}
+
+void PlannedFusion::emit(Builder& builder, std::span<const Place> inputs,
+                         std::span<Place> outputs) const {
+  for (size_t i = 0; i < nests_.size(); ++i) {
+    LoopPlan plan = plans_[i];
+    plan.shared_levels = 0;
+    emit_nest(builder, fusion_, nests_[i], plan, inputs, outputs, {});
+  }
+}
+
+}  // namespace nybble::kernel

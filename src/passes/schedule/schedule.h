@@ -1,0 +1,37 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "kernel/nest/planned_fusion.h"
+#include "passes/schedule/task.h"
+
+namespace nybble::passes {
+
+struct Schedule;
+
+struct ScheduledTask : Task {
+  std::optional<kernel::PlannedFusion> fusion;
+  // A Case's branches. For a While: its condition, and then a step that runs the body and gives
+  // the next value of the condition as one more result.
+  std::vector<Schedule> regions;
+  // For each input, whether this is the task's only use of it and nothing reads it later.
+  std::vector<bool> consumes;
+  ir::Values released;  // The arrays that are dead after it.
+};
+
+// A graph as a sequence of tasks, with the lifetime of every array: the memory plan.
+struct Schedule {
+  ir::Region graph;
+  std::vector<ScheduledTask> tasks;
+  ir::Values results;  // Without their reshapes.
+};
+
+Schedule make_schedule(const ir::Region& graph, bool optimize);
+
+// One line, such as "kernel reduce".
+std::string name_of(const Task& task);
+std::string to_string(const Schedule& schedule);
+
+}  // namespace nybble::passes

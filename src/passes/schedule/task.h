@@ -1,0 +1,29 @@
+#pragma once
+
+#include <vector>
+
+#include "ir/graph.h"
+
+namespace nybble::passes {
+
+// One step of a scheduled graph. It reads and writes arrays in memory, each named by a value that
+// is not a Reshape.
+struct Task {
+  enum Kind : uint8_t {
+    Fusion,  // Generated code. The inputs are the kernel's, then any targets of a Scatter.
+    Window,  // A contiguous part of inputs[0], shared and not copied. Scalar indices follow.
+    Node,    // One op, whose operands are the inputs.
+  };
+
+  Kind kind;
+  ir::Values inputs;
+  ir::Values outputs;
+  const ir::Node* node;  // The op that the task is named after.
+
+  // The inputs that it updates in place if nothing reads them later.
+  ir::Values updated() const;
+};
+
+using Tasks = std::vector<Task>;
+
+}  // namespace nybble::passes

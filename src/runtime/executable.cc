@@ -1,0 +1,113 @@
+#include "runtime/executable.h"
+
+#include <atomic>
+#include <bit>
+
+#include "base/float_mode.h"
+#include "ir/printer.h"
+#include "passes/pipeline.h"
+#include "runtime/plan/dump.h"
+#include "runtime/plan/footprint.h"
+#include "runtime/plan/plan.h"
+#include "runtime/plan/profile.h"
+
+namespace nybble::runtime {
+namespace {
+
+// Most programs run once or very many times. One that has run again is taken to be of the second
+// kind, and is expected to run this many times more for each run so far.
+constexpr double kRunsPerRepeat = 4000;
+
+std::string kernels_text(const passes::Schedule& schedule) {
+  std::string text;
+  for (const passes::ScheduledTask& task : schedule.tasks) {
+    for (const passes::Schedule& region : task.regions) text += kernels_text(region);
+    if (!task.fusion) continue;
+    for (const kernel::FusedCode& part : task.fusion->generate()) {
+      text += fmt::format("%{} = {}, {} units\n{}\n", task.outputs[0].id(), passes::name_of(task),
+                          part.units, kernel::to_string(part.code));
+    }
+  }
+  return text;
+}
+
+passes::Schedule compile(const ir::Region& graph, const Settings& settings,
+                         const std::string& name) {
+  Dump dump(settings.dump, name);
+  const auto observe = [&](std::string_view pass, const ir::Graph& result) {
+    dump.write(pass, [&] { return ir::to_string(result); });
+  };
+  observe("imported", *graph);
+  passes::Schedule schedule =
+      passes::make_schedule(passes::run_pipeline(graph, settings, observe), settings.optimize);
+  dump.write("schedule", [&] { return passes::to_string(schedule); });
+  dump.write("kernels", [&] { return kernels_text(schedule); });
+  return schedule;
+}
+
+}  // namespace
+
+struct Executable::Compiled {
+  Compiled(const ir::Region& graph, const Settings& settings, const std::string& name)
+      : parameter_shapes(ir::shapes_of(graph->parameters)),
+        result_shapes(ir::shapes_of(graph->results)),
+        schedule(compile(graph, settings, name)),
+        footprint(measure_footprint(schedule)),
+        plan(schedule, settings),
+        is_profiled(!settings.profile.empty()) {}
+
+  std::vector<Shape> parameter_shapes;
+  std::vector<Shape> result_shapes;
+  passes::Schedule schedule;
+  Footprint footprint;
+  Plan plan;
+  bool is_profiled;
+  std::atomic<uint64_t> runs = 0;
+};
+
+Executable::Executable(const ir::Region& graph, const Settings& settings, const std::string& name) {
+  const IeeeFloatMode mode;
+  if (!settings.profile.empty()) start_profile(settings.profile);
+  compiled_ = std::make_unique<Compiled>(graph, settings, name);
+}
+
+Executable::~Executable() = default;
+
+const std::vector<Shape>& Executable::parameter_shapes() const {
+  return compiled_->parameter_shapes;
+}
+
+const std::vector<Shape>& Executable::result_shapes() const { return compiled_->result_shapes; }
+
+const Footprint& Executable::footprint() const { return compiled_->footprint; }
+
+std::string Executable::to_text() const {
+  return ir::to_string(*compiled_->schedule.graph) + "\nschedule " +
+         passes::to_string(compiled_->schedule);
+}
+
+std::vector<Memory> Executable::run(std::vector<Memory> arguments, ThreadPool& pool,
+                                    Launch* launch) const {
+  const std::vector<Shape>& shapes = compiled_->parameter_shapes;
+  require(arguments.size() == shapes.size(), "the program takes {} arguments, but got {}",
+          shapes.size(), arguments.size());
+  const IeeeFloatMode mode;
+  const Plan& plan = compiled_->plan;
+  const uint64_t repeats = compiled_->runs.fetch_add(1, std::memory_order_relaxed);
+  if (repeats == 0 || std::has_single_bit(repeats)) {
+    std::optional<ProfiledSpan> span;
+    if (compiled_->is_profiled) span.emplace("generate native code");
+    Forecast forecast;
+    plan.forecast(forecast, 1 + kRunsPerRepeat * static_cast<double>(repeats));
+    forecast.compile(pool);
+  }
+
+  Frame frame = plan.new_frame();
+  std::ranges::move(arguments, frame.begin());
+  plan.run(frame, {pool, launch});
+  arguments.resize(compiled_->result_shapes.size());
+  for (size_t i = 0; i < arguments.size(); ++i) arguments[i] = plan.take_result(frame, i);
+  return arguments;
+}
+
+}  // namespace nybble::runtime

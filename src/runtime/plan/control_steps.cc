@@ -1,0 +1,171 @@
+#include <bit>
+#include <cstring>
+
+#include "passes/schedule/loop_kernel.h"
+#include "passes/trip_count.h"
+#include "runtime/plan/plan.h"
+
+namespace nybble::runtime {
+namespace {
+
+bool is_true(const Memory& condition) { return *condition.data() != std::byte{0}; }
+
+class CaseStep final : public Step {
+ public:
+  CaseStep(const passes::ScheduledTask& task, Slots slots, const Settings& settings)
+      : Step(std::move(slots)) {
+    for (const passes::Schedule& branch : task.regions) branches_.emplace_back(branch, settings);
+  }
+
+  void run(Frame& frame, const Context& context) const override {
+    uint32_t index = 0;
+    std::memcpy(&index, frame[slots_.inputs[0].slot].data(), sizeof index);
+    const Plan& branch = branches_[std::min<size_t>(index, branches_.size() - 1)];
+    Frame inner = branch.new_frame();
+    for (size_t i = 1; i < slots_.inputs.size(); ++i) inner[i - 1] = slots_.take(frame, i);
+    branch.run(inner, context);
+    for (size_t i = 0; i < slots_.outputs.size(); ++i)
+      frame[slots_.outputs[i]] = branch.take_result(inner, i);
+  }
+
+  void forecast(Forecast& forecast, double runs) const override {
+    for (const Plan& branch : branches_)
+      branch.forecast(forecast, runs / static_cast<double>(branches_.size()));
+  }
+
+ private:
+  std::vector<Plan> branches_;
+};
+
+class WhileStep : public Step {
+ public:
+  WhileStep(const passes::ScheduledTask& task, Slots slots, const Settings& settings)
+      : Step(std::move(slots)), trips_(passes::trip_count(*task.node)) {
+    if (!trips_ || task.regions[0].graph->has_effects)
+      condition_.emplace(task.regions[0], settings);
+  }
+
+  void run(Frame& frame, const Context& context) const final {
+    if (starts(frame, context)) return iterate(frame, context);
+    for (size_t i = 0; i < slots_.outputs.size(); ++i)
+      frame[slots_.outputs[i]] = slots_.take(frame, i);
+  }
+
+  void forecast(Forecast& forecast, double runs) const final {
+    if (condition_) condition_->forecast(forecast, runs);
+    forecast_iterations(forecast, runs * static_cast<double>(trips_.value_or(1)));
+  }
+
+ protected:
+  virtual void iterate(Frame& frame, const Context& context) const = 0;
+  virtual void forecast_iterations(Forecast& forecast, double iterations) const = 0;
+
+  // A loop of unknown length is expected to go on several times as long as it has so far.
+  void reconsider(int64_t iterations, ThreadPool& pool) const {
+    if (trips_) return;
+    Forecast forecast;
+    forecast_iterations(forecast, 4 * static_cast<double>(iterations));
+    forecast.compile(pool);
+  }
+
+ private:
+  bool starts(const Frame& frame, const Context& context) const {
+    if (!condition_) return *trips_ > 0;
+    Frame inner = condition_->new_frame();
+    for (size_t i = 0; i < slots_.inputs.size(); ++i) inner[i] = frame[slots_.inputs[i].slot];
+    condition_->run(inner, context);
+    return is_true(condition_->take_result(inner, 0));
+  }
+
+  std::optional<int64_t> trips_;
+  std::optional<Plan> condition_;
+};
+
+// Runs the body task by task. Carried arrays are handed on, never copied.
+class PlannedWhileStep final : public WhileStep {
+ public:
+  PlannedWhileStep(const passes::ScheduledTask& task, Slots slots, const Settings& settings)
+      : WhileStep(task, std::move(slots), settings),
+        body_(task.regions[1], settings, task.outputs.size()) {}
+
+ private:
+  void iterate(Frame& frame, const Context& context) const override {
+    const size_t count = slots_.outputs.size();
+    Frame inner = body_.new_frame();
+    for (size_t i = 0; i < slots_.inputs.size(); ++i) inner[i] = slots_.take(frame, i);
+    std::vector<Memory> carried(count);
+    for (uint64_t iteration = 1;; ++iteration) {
+      body_.run(inner, context);
+      for (size_t i = 0; i < count; ++i) carried[i] = body_.take_result(inner, i);
+      if (!is_true(body_.take_result(inner, count))) break;
+      std::ranges::move(carried, inner.begin());
+      if (std::has_single_bit(iteration)) reconsider(static_cast<int64_t>(iteration), context.pool);
+    }
+    for (size_t i = 0; i < count; ++i) frame[slots_.outputs[i]] = std::move(carried[i]);
+  }
+
+  void forecast_iterations(Forecast& forecast, double iterations) const override {
+    body_.forecast(forecast, iterations);
+  }
+
+  Plan body_;
+};
+
+// Runs the loop as one kernel: in stretches while it is interpreted, so that it can change tier.
+class FusedWhileStep final : public WhileStep {
+ public:
+  FusedWhileStep(const passes::ScheduledTask& task, Slots slots, const Settings& settings,
+                 passes::LoopKernel loop)
+      : WhileStep(task, std::move(slots), settings),
+        constants_(std::move(loop.constants)),
+        scratch_bytes_(loop.scratch_bytes),
+        call_{kernel::Kernel::share(std::move(loop.code)), settings.tier, loop.native_ns,
+              loop.interpreted_ns} {}
+
+ private:
+  void iterate(Frame& frame, const Context& context) const override {
+    const size_t operands = slots_.inputs.size();
+    const Memory scratch = Memory::allocate(scratch_bytes_);
+    Addresses addresses(operands + 1 + constants_.size());
+    for (size_t i = 0; i < operands; ++i) {
+      if (i < slots_.outputs.size())
+        frame[slots_.outputs[i]] = make_overwritable(slots_.take(frame, i), context.pool);
+      addresses[i] =
+          frame[i < slots_.outputs.size() ? slots_.outputs[i] : slots_.inputs[i].slot].data();
+    }
+    addresses[operands] = scratch.data();
+    for (size_t i = 0; i < constants_.size(); ++i)
+      addresses[operands + 1 + i] = constants_[i].data();
+    for (int64_t stretch = 8;; stretch *= 2) {
+      call_.run(addresses.data(), 0, call_.native() != nullptr ? INT64_MAX : stretch);
+      if (!is_true(scratch)) return;
+      reconsider(2 * stretch, context.pool);
+    }
+  }
+
+  void forecast_iterations(Forecast& forecast, double iterations) const override {
+    forecast.expect(call_, iterations);
+  }
+
+  std::vector<Memory> constants_;
+  int64_t scratch_bytes_;
+  KernelCall call_;
+};
+
+}  // namespace
+
+std::unique_ptr<Step> make_case_step(const passes::ScheduledTask& task, Slots slots,
+                                     const Settings& settings) {
+  return std::make_unique<CaseStep>(task, std::move(slots), settings);
+}
+
+std::unique_ptr<Step> make_while_step(const passes::ScheduledTask& task, Slots slots,
+                                      const Settings& settings) {
+  if (std::optional<passes::LoopKernel> loop =
+          settings.optimize ? passes::make_loop_kernel(task) : std::nullopt) {
+    return std::make_unique<FusedWhileStep>(task, std::move(slots), settings, *std::move(loop));
+  }
+  return std::make_unique<PlannedWhileStep>(task, std::move(slots), settings);
+}
+
+}  // namespace nybble::runtime

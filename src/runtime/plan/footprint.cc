@@ -1,0 +1,95 @@
+#include "runtime/plan/footprint.h"
+
+#include <algorithm>
+
+#include "ir/routine.h"
+
+namespace nybble::runtime {
+namespace {
+
+using ir::Op;
+
+constexpr int kLeastTranscendentalCost = 14;
+
+int64_t total_bytes(const ir::Values& values) {
+  int64_t bytes = 0;
+  for (const ir::Value value : values) bytes += value.shape().bytes();
+  return bytes;
+}
+
+void count_arithmetic(const ir::Graph& graph, double times, Footprint& footprint) {
+  for (const auto& node : graph.nodes) {
+    double region_times = times;
+    if (node->kind() == ir::OpKind::Elementwise) {
+      const int cost = info(node->op).cost;
+      (cost >= kLeastTranscendentalCost ? footprint.transcendentals : footprint.flops) +=
+          cost == 0 ? 0 : times * static_cast<double>(node->shape().count());
+    } else if (node->kind() == ir::OpKind::Nest) {
+      region_times *= static_cast<double>(
+          node->operands[node->op == Op::Scatter ? node->shapes.size() : 0].count());
+      if (node->op == Op::SumProducts) footprint.flops += 2 * region_times;
+    } else if (node->op == Op::Routine) {
+      footprint.flops += times * node->attrs<ir::RoutineAttrs>().routine->flops();
+    }
+    for (const ir::Region& region : node->regions)
+      count_arithmetic(*region, region_times, footprint);
+  }
+}
+
+// The input whose memory an output takes, if the plan owns it.
+bool reuses_input(const passes::ScheduledTask& task, size_t output, std::vector<int64_t>& owned) {
+  const ir::Values updated = task.updated();
+  for (size_t i = 0; i < task.inputs.size(); ++i) {
+    const ir::Value input = task.inputs[i];
+    const bool fits = updated.empty()
+                          ? task.node->kind() == ir::OpKind::Alias ||
+                                (task.fusion && task.fusion->may_replace(static_cast<int>(i),
+                                                                         static_cast<int>(output)))
+                          : input == updated[output];
+    if (!fits || !task.consumes[i] || owned[input.id()] == 0) continue;
+    std::swap(owned[input.id()], owned[task.outputs[output].id()]);
+    return true;
+  }
+  return false;
+}
+
+// Returns the most memory that the schedule holds beyond what it was given.
+int64_t replay(const passes::Schedule& schedule, size_t owned_parameters, Footprint& footprint) {
+  std::vector<int64_t> owned(schedule.graph->value_count);
+  for (size_t i = 0; i < owned_parameters; ++i) {
+    owned[schedule.graph->parameters[i].id()] = schedule.graph->parameters[i].shape().bytes();
+  }
+  int64_t live = 0;
+  int64_t peak = 0;
+  for (const passes::ScheduledTask& task : schedule.tasks) {
+    const bool shares = task.kind == passes::Task::Window || task.node->kind() == ir::OpKind::Alias;
+    const int64_t before = live;
+    for (size_t i = 0; i < task.outputs.size(); ++i) {
+      if (!reuses_input(task, i, owned) && !shares)
+        live += owned[task.outputs[i].id()] = task.outputs[i].shape().bytes();
+    }
+    peak = std::max(peak, live);
+    const bool loops = task.node->op == Op::While;
+    for (const passes::Schedule& region : task.regions) {
+      peak = std::max(peak, (loops ? live : before) +
+                                replay(region, loops ? task.outputs.size() : 0, footprint));
+    }
+    if (!shares && task.regions.empty())
+      footprint.bytes_accessed +=
+          static_cast<double>(total_bytes(task.inputs) + total_bytes(task.outputs));
+    for (const ir::Value value : task.released) live -= owned[value.id()];
+  }
+  return peak;
+}
+
+}  // namespace
+
+Footprint measure_footprint(const passes::Schedule& schedule) {
+  Footprint footprint{total_bytes(schedule.graph->parameters), total_bytes(schedule.results)};
+  footprint.temporary_bytes =
+      std::max<int64_t>(replay(schedule, 0, footprint) - footprint.result_bytes, 0);
+  count_arithmetic(*schedule.graph, 1, footprint);
+  return footprint;
+}
+
+}  // namespace nybble::runtime

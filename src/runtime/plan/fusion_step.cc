@@ -1,0 +1,87 @@
+#include <cmath>
+
+#include "runtime/plan/step.h"
+
+namespace nybble::runtime {
+namespace {
+
+constexpr double kGrainNs = 4000;
+
+class FusionStep final : public Step {
+ public:
+  FusionStep(const passes::ScheduledTask& task, Slots slots, const Settings& settings)
+      : Step(std::move(slots)),
+        input_count_(task.fusion->fusion().inputs.size()),
+        updates_(task.fusion->is_scatter()) {
+    for (kernel::FusedCode& part : task.fusion->generate()) {
+      parts_.push_back({{kernel::Kernel::share(std::move(part.code)), settings.tier, part.native_ns,
+                         part.interpreted_ns},
+                        part.units});
+    }
+    for (int output = 0; output < task.outputs.size(); ++output) {
+      Output& planned = outputs_.emplace_back(Output{task.outputs[output].shape().bytes()});
+      for (int input = 0; input < input_count_; ++input) {
+        if (slots_.inputs[input].consumed && task.fusion->may_replace(input, output)) {
+          planned.replaceable.push_back(slots_.inputs[input].slot);
+        }
+      }
+    }
+  }
+
+  void run(Frame& frame, const Context& context) const override {
+    Addresses addresses(input_count_ + outputs_.size());
+    for (size_t i = 0; i < input_count_; ++i) addresses[i] = frame[slots_.inputs[i].slot].data();
+    for (size_t i = 0; i < outputs_.size(); ++i) {
+      Memory& output = frame[slots_.outputs[i]];
+      output = updates_ ? make_overwritable(slots_.take(frame, input_count_ + i), context.pool)
+                        : obtain(outputs_[i], frame);
+      addresses[input_count_ + i] = output.data();
+    }
+    for (const Part& part : parts_) run_part(part, addresses.data(), context.pool);
+  }
+
+  void forecast(Forecast& forecast, double runs) const override {
+    for (const Part& part : parts_) forecast.expect(part.call, runs);
+  }
+
+ private:
+  struct Part {
+    KernelCall call;
+    int64_t units;
+  };
+  struct Output {
+    int64_t bytes;
+    std::vector<int> replaceable;  // Slots.
+  };
+
+  static Memory obtain(const Output& output, Frame& frame) {
+    for (const int slot : output.replaceable) {
+      if (frame[slot] && frame[slot].can_overwrite()) return std::move(frame[slot]);
+    }
+    return allocate_array(output.bytes);
+  }
+
+  static void run_part(const Part& part, std::byte* const* arguments, ThreadPool& pool) {
+    if (part.units == 1) return part.call.run(arguments, 0, 1);
+    const double total_ns =
+        part.call.native() != nullptr ? part.call.native_ns : part.call.interpreted_ns;
+    const auto grain =
+        static_cast<int64_t>(std::ceil(kGrainNs * static_cast<double>(part.units) / total_ns));
+    pool.parallel_ranges(part.units, grain,
+                         [&](int64_t begin, int64_t end) { part.call.run(arguments, begin, end); });
+  }
+
+  size_t input_count_;
+  bool updates_;
+  std::vector<Part> parts_;
+  std::vector<Output> outputs_;
+};
+
+}  // namespace
+
+std::unique_ptr<Step> make_fusion_step(const passes::ScheduledTask& task, Slots slots,
+                                       const Settings& settings) {
+  return std::make_unique<FusionStep>(task, std::move(slots), settings);
+}
+
+}  // namespace nybble::runtime

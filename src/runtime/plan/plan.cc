@@ -1,0 +1,95 @@
+#include "runtime/plan/plan.h"
+
+#include "ir/match.h"
+#include "runtime/plan/profile.h"
+
+namespace nybble::runtime {
+namespace {
+
+constexpr int kNoSlot = -1;
+
+std::unique_ptr<Step> make_step(const passes::ScheduledTask& task, Slots slots,
+                                const Settings& settings) {
+  try {
+    if (task.fusion) return make_fusion_step(task, std::move(slots), settings);
+    if (task.node->op == ir::Op::While) return make_while_step(task, std::move(slots), settings);
+    if (task.node->op == ir::Op::Case) return make_case_step(task, std::move(slots), settings);
+    return make_array_step(task, std::move(slots));
+  } catch (const Error& error) {
+    if (!task.node->location || !task.regions.empty()) throw;
+    fail(error.code(), "{} (at {})", error.what(), *task.node->location);
+  }
+}
+
+}  // namespace
+
+Plan::Plan(const passes::Schedule& schedule, const Settings& settings, size_t first_invariant)
+    : is_profiled_(!settings.profile.empty()) {
+  const ir::Graph& graph = *schedule.graph;
+  std::vector<int> slots(graph.value_count, kNoSlot);
+  std::vector<bool> is_used(graph.value_count);
+  const auto slot_of = [&](ir::Value value) {
+    int& slot = slots[value.id()];
+    if (slot != kNoSlot) return slot;
+    if (const Tensor* constant = ir::constant_of(value))
+      constants_.emplace_back(slot_count_, constant->memory);
+    return slot = slot_count_++;
+  };
+  const auto is_kept = [&](ir::Value value) {
+    return value.op() == ir::Op::Constant ||
+           (value.op() == ir::Op::Parameter && slot_of(value) >= first_invariant);
+  };
+  for (const ir::Value parameter : graph.parameters) slot_of(parameter);
+
+  results_.inputs.resize(schedule.results.size());
+  for (size_t i = schedule.results.size(); i-- > 0;) {
+    const ir::Value result = schedule.results[i];
+    results_.inputs[i] = {slot_of(result), !is_used[result.id()] && !is_kept(result)};
+    is_used[result.id()] = true;
+  }
+
+  for (const passes::ScheduledTask& task : schedule.tasks) {
+    Slots task_slots;
+    for (size_t i = 0; i < task.inputs.size(); ++i) {
+      task_slots.inputs.push_back(
+          {slot_of(task.inputs[i]), task.consumes[i] && !is_kept(task.inputs[i])});
+      is_used[task.inputs[i].id()] = true;
+    }
+    for (const ir::Value output : task.outputs) task_slots.outputs.push_back(slot_of(output));
+    Entry& entry =
+        entries_.emplace_back(Entry{make_step(task, std::move(task_slots), settings), {}, &task});
+    for (const ir::Value value : task.released) {
+      if (!is_kept(value)) entry.released.push_back(slot_of(value));
+    }
+  }
+
+  for (const ir::Value parameter : graph.parameters) {
+    if (!is_used[parameter.id()] && !is_kept(parameter))
+      unused_parameters_.push_back(slot_of(parameter));
+  }
+}
+
+Frame Plan::new_frame() const {
+  Frame frame(slot_count_);
+  for (const auto& [slot, memory] : constants_) frame[slot] = memory;
+  return frame;
+}
+
+void Plan::run(Frame& frame, const Context& context) const {
+  for (const int slot : unused_parameters_) frame[slot] = {};
+  for (const Entry& entry : entries_) {
+    if (is_profiled_) {
+      const ProfiledSpan span(*entry.task);
+      entry.step->run(frame, context);
+    } else {
+      entry.step->run(frame, context);
+    }
+    for (const int slot : entry.released) frame[slot] = {};
+  }
+}
+
+void Plan::forecast(Forecast& forecast, double runs) const {
+  for (const Entry& entry : entries_) entry.step->forecast(forecast, runs);
+}
+
+}  // namespace nybble::runtime

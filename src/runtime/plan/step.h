@@ -1,0 +1,82 @@
+#pragma once
+
+#include <array>
+#include <memory>
+#include <vector>
+
+#include "base/memory.h"
+#include "base/settings.h"
+#include "base/thread_pool.h"
+#include "passes/schedule/schedule.h"
+#include "runtime/plan/tiering.h"
+
+namespace nybble::runtime {
+
+struct Launch;
+
+struct Context {
+  ThreadPool& pool;
+  Launch* launch;
+};
+
+// The arrays of one run of a plan, by slot.
+using Frame = std::vector<Memory>;
+
+// Where a task's arrays are in the frame.
+struct Slots {
+  struct Input {
+    int slot;
+    bool consumed;  // The step may take it.
+  };
+
+  std::vector<Input> inputs;
+  std::vector<int> outputs;
+
+  Memory take(Frame& frame, size_t input) const {
+    const auto [slot, consumed] = inputs[input];
+    return consumed ? std::move(frame[slot]) : frame[slot];
+  }
+};
+
+// A task, ready to run.
+class Step {
+ public:
+  explicit Step(Slots slots) : slots_(std::move(slots)) {}
+  virtual ~Step() = default;
+
+  virtual void run(Frame& frame, const Context& context) const = 0;
+  // Reports the kernel calls that this many runs would make.
+  virtual void forecast(Forecast& /*forecast*/, double /*runs*/) const {}
+
+ protected:
+  Slots slots_;
+};
+
+// The task outlives its step.
+std::unique_ptr<Step> make_fusion_step(const passes::ScheduledTask& task, Slots slots,
+                                       const Settings& settings);
+std::unique_ptr<Step> make_while_step(const passes::ScheduledTask& task, Slots slots,
+                                      const Settings& settings);
+std::unique_ptr<Step> make_case_step(const passes::ScheduledTask& task, Slots slots,
+                                     const Settings& settings);
+// For windows, aliases, routines and services.
+std::unique_ptr<Step> make_array_step(const passes::ScheduledTask& task, Slots slots);
+
+// The spare bits of a packed array's last byte are zero.
+Memory allocate_array(int64_t bytes);
+// The array itself if it has no other owner, and otherwise a copy.
+Memory make_overwritable(Memory array, ThreadPool& pool);
+
+// The addresses for one call, on the stack unless there are many.
+class Addresses {
+ public:
+  explicit Addresses(size_t count) : many_(count > few_.size() ? count : 0) {}
+  std::byte** data() { return many_.empty() ? few_.data() : many_.data(); }
+  std::byte*& operator[](size_t i) { return data()[i]; }
+
+ private:
+  std::array<std::byte*, 32> few_;
+  std::vector<std::byte*> many_;
+};
+
+}  // namespace nybble::runtime

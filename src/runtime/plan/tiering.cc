@@ -1,0 +1,32 @@
+#include "runtime/plan/tiering.h"
+
+#include <algorithm>
+#include <atomic>
+#include <limits>
+#include <vector>
+
+namespace nybble::runtime {
+
+void Forecast::expect(const KernelCall& call, double times) {
+  if (call.tier == Tier::Interpreter || call.kernel->native() != nullptr) return;
+  // Each call of the interpreter also sets up its constants and addresses.
+  const double setup_ns = 2.0 * static_cast<double>(call.kernel->code().size());
+  savings_ns_[call.kernel.get()] += call.tier == Tier::Native
+                                        ? std::numeric_limits<double>::infinity()
+                                        : times * (call.interpreted_ns + setup_ns - call.native_ns);
+}
+
+void Forecast::compile(ThreadPool& pool) const {
+  std::vector<std::pair<double, kernel::Kernel*>> chosen;
+  for (const auto& [kernel, saving_ns] : savings_ns_) {
+    const double cost_ns = kernel->estimated_compile_ns();
+    if (saving_ns > cost_ns) chosen.emplace_back(cost_ns, kernel);
+  }
+  // Longest first, whichever thread is free.
+  std::ranges::sort(chosen, std::greater());
+  std::atomic<size_t> next = 0;
+  pool.parallel_for(static_cast<int64_t>(chosen.size()),
+                    [&](int64_t /*task*/) { chosen[next++].second->compile(); });
+}
+
+}  // namespace nybble::runtime

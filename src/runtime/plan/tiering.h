@@ -1,0 +1,39 @@
+// When kernels go from the interpreter to native code: as soon as the time that they are expected
+// to save exceeds the time that LLVM will take.
+#pragma once
+
+#include <memory>
+#include <unordered_map>
+
+#include "base/settings.h"
+#include "base/thread_pool.h"
+#include "kernel/kernel.h"
+
+namespace nybble::runtime {
+
+// A kernel where it is called, with what one call costs there.
+struct KernelCall {
+  std::shared_ptr<kernel::Kernel> kernel;
+  Tier tier;
+  double native_ns;
+  double interpreted_ns;
+
+  kernel::Entry native() const { return tier == Tier::Interpreter ? nullptr : kernel->native(); }
+  void run(std::byte* const* arguments, int64_t begin, int64_t end) const {
+    const kernel::Entry entry = native();
+    entry != nullptr ? entry(arguments, begin, end)
+                     : kernel->interpreter().run(arguments, begin, end);
+  }
+};
+
+class Forecast {
+ public:
+  void expect(const KernelCall& call, double times);
+  // Compiles, side by side, the kernels that will repay it.
+  void compile(ThreadPool& pool) const;
+
+ private:
+  std::unordered_map<kernel::Kernel*, double> savings_ns_;
+};
+
+}  // namespace nybble::runtime
