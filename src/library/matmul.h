@@ -2,10 +2,11 @@
 // Operands are read in place through strides, so a transpose or a broadcast costs nothing.
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
+#include <string_view>
 
 #include "base/function_ref.h"
 #include "base/shape.h"
@@ -21,6 +22,29 @@ struct MatrixLayout {
   int64_t depth_stride = 0;
   int64_t offset = 0;
   Dims batch_strides;
+};
+
+// An array with one element for each block of an operand: [b, i, k] of the operand goes with
+// [b, i / group, k / depth_group].
+struct GroupLayout {
+  MatrixLayout layout;
+  int64_t group = 1;
+  int64_t depth_group = 1;
+};
+
+// An element stands for (stored - zero) * scale + bias. For F32 products only.
+struct Quantization {
+  std::optional<GroupLayout> zero;
+  std::optional<GroupLayout> scale;
+  std::optional<GroupLayout> bias;
+
+  bool any() const { return zero || scale || bias; }
+};
+
+enum class Arithmetic : uint8_t {
+  Plain,     // Each weight is decoded in full, and then multiplied.
+  Grouped,   // A scale may instead multiply the sum over its group.
+  EightBit,  // Activations may also be rounded to 8 bits, in blocks.
 };
 
 // No two elements of the result may share a place.
@@ -44,9 +68,25 @@ struct MatmulSpec {
   MatrixLayout rhs;  // `stride` steps from column to column.
   ResultLayout out;
   ResultMode mode = ResultMode::Store;
+  Quantization lhs_quantization;
+  Quantization rhs_quantization;
+  Arithmetic arithmetic = Arithmetic::Grouped;
 
   std::string describe() const;
   double flops() const { return 2.0 * product(batch) * rows * columns * depth; }
+};
+
+struct ArrayData {
+  const void* data = nullptr;
+  // If not null, a further offset in elements for each batch, such as that of a chosen expert.
+  const int64_t* batch_offsets = nullptr;
+};
+
+struct OperandData {
+  ArrayData values;
+  ArrayData zero;
+  ArrayData scale;
+  ArrayData bias;
 };
 
 // A part of a left operand that exists only on demand, such as the patches of a convolution.
@@ -63,18 +103,22 @@ struct RowBlock {
 // Is called from several threads at once.
 using RowSource = FunctionRef<void(const RowBlock&)>;
 
-// Planned once, which takes well under a microsecond, and then run any number of times, from any
+// Planned once, which takes about a microsecond, and then run any number of times, from any
 // threads. The result has the same bits at any thread count.
 class Matmul {
  public:
   explicit Matmul(const MatmulSpec& spec);
 
   void run(const void* lhs, const void* rhs, void* out, ThreadPool& pool) const;
+  void run(const OperandData& lhs, const OperandData& rhs, void* out, ThreadPool& pool) const;
   // Ignores the layout of the left operand.
   void run(RowSource lhs, const void* rhs, void* out, ThreadPool& pool) const;
 
+  // The loop that was chosen, for people to read.
+  std::string_view method() const;
+
  private:
-  struct Plan;
+  class Plan;
   std::shared_ptr<const Plan> plan_;
 };
 

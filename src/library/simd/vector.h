@@ -238,6 +238,35 @@ struct AlternateRuns {
   }
 };
 
+// The sums of neighbouring runs of kRun lanes, from a and from b in turn.
+template <int kRun, class V>
+NYBBLE_INLINE V add_runs(V a, V b) {
+  return shuffle<AlternateRuns<kLanesOf<V>, kRun, false>>(a, b) +
+         shuffle<AlternateRuns<kLanesOf<V>, kRun, true>>(a, b);
+}
+
+// The sums of the lanes of four vectors, each added up in the same order.
+template <class V>
+NYBBLE_INLINE Vec<LaneOf<V>, 4> sum_lanes_of_four(const V* four) {
+  constexpr int kCount = kLanesOf<V>;
+  if constexpr (kCount == 2) {
+    return Vec<LaneOf<V>, 4>{sum_lanes(four[0]), sum_lanes(four[1]), sum_lanes(four[2]),
+                             sum_lanes(four[3])};
+  } else if constexpr (kCount > 8) {
+    Vec<LaneOf<V>, kCount / 2> halves[4];
+    NYBBLE_UNROLL
+    for (int i = 0; i < 4; ++i) halves[i] = lower_half(four[i]) + upper_half(four[i]);
+    return sum_lanes_of_four(halves);
+  } else {
+    const V sums = add_runs<2>(add_runs<1>(four[0], four[1]), add_runs<1>(four[2], four[3]));
+    if constexpr (kCount == 4) {
+      return sums;
+    } else {
+      return lower_half(sums) + upper_half(sums);
+    }
+  }
+}
+
 // Transposes a square of as many vectors as each has lanes.
 template <class V, int kRun = kLanesOf<V> / 2>
 NYBBLE_INLINE void transpose(V* rows) {

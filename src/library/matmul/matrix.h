@@ -1,0 +1,63 @@
+// One operand of one product in a batch, and how blocks of it are read.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+
+#include "library/matmul.h"
+
+namespace nybble::library {
+
+struct Range {
+  int64_t begin = 0;
+  int64_t end = 0;
+
+  int64_t size() const { return end - begin; }
+  // Up to `most` from `first` on.
+  Range part(int64_t first, int64_t most) const { return {first, std::min(end, first + most)}; }
+};
+
+// Element [i, k] is at offset + i / group * stride + k / depth_group * depth_stride.
+struct Array {
+  const std::byte* data = nullptr;
+  ElementType type = ElementType::F32;
+  int bits = 32;
+  int64_t offset = 0;
+  int64_t stride = 0;
+  int64_t depth_stride = 0;
+  int64_t group = 1;
+  int64_t depth_group = 1;
+
+  explicit operator bool() const { return data != nullptr; }
+  Array transposed() const {
+    return {data, type, bits, offset, depth_stride, stride, depth_group, group};
+  }
+  // The same array, indexed by group.
+  Array ungrouped() const { return {data, type, bits, offset, stride, depth_stride}; }
+  // The byte in which an element of an ungrouped array starts.
+  const std::byte* address(int64_t i, int64_t k) const {
+    return data + ((offset + i * stride + k * depth_stride) * bits >> 3);
+  }
+};
+
+struct Matrix {
+  Array values;
+  Array zero;
+  Array scale;
+  Array bias;
+  // Stands in for the arrays, if set.
+  const RowSource* source = nullptr;
+  int64_t batch = 0;
+
+  Matrix transposed() const {
+    return {values.transposed(), zero.transposed(), scale.transposed(), bias.transposed()};
+  }
+};
+
+// Writes element [lines.begin + i, along.begin + k], decoded, to out[i * stride + k].
+// T is float, double, uint32_t or uint64_t. Pass a transposed matrix for the other order.
+template <class T>
+void read_block(const Matrix& matrix, Range lines, Range along, T* out, int64_t stride);
+
+}  // namespace nybble::library

@@ -1,0 +1,67 @@
+// The loops that a product can run as. Each says what it would cost, and the plan takes the
+// cheapest, with the operands either way round.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string_view>
+
+#include "library/matmul.h"
+#include "library/matmul/matrix.h"
+
+namespace nybble::library {
+
+// A block of one product in a batch.
+struct Task {
+  Matrix lhs;
+  Matrix rhs;
+  Range rows;
+  Range columns;
+  Range depth;
+  void* out;  // Element [0, 0] of the whole result.
+  int64_t row_stride;
+  int64_t column_stride;
+  ResultMode mode;
+
+  template <class T>
+  T* result(int64_t row, int64_t column) const {
+    return static_cast<T*>(out) + row * row_stride + column * column_stride;
+  }
+  // How the part of the sum that starts at `k` enters the result.
+  ResultMode mode_at(int64_t k) const {
+    return mode == ResultMode::Store && k != depth.begin ? ResultMode::Add : mode;
+  }
+};
+
+template <class T>
+void update(T& result, T sum, ResultMode mode) {
+  result = mode == ResultMode::Store ? sum : mode == ResultMode::Add ? result + sum : result - sum;
+}
+
+// A result may not depend on how rows and columns are divided into tasks.
+class Method {
+ public:
+  virtual ~Method() = default;
+  virtual void run(const Task& task) const = 0;
+
+  std::string_view name;
+  // A rough time for one product of the batch on one thread.
+  double cycles = 0;
+  // Tasks start at multiples of these. Zero keeps the axis whole.
+  int64_t row_grain = 0;
+  int64_t column_grain = 0;
+  int64_t depth_grain = 0;
+  // Whether tasks should rather read whole rows of the right operand than narrow strips of it.
+  bool prefers_depth_split = false;
+};
+
+// Multiplies in tiles of registers, with the columns in the lanes. Suits every product.
+std::unique_ptr<Method> tile_method(const MatmulSpec& spec, bool lhs_on_demand = false);
+
+// The others are null where they do not apply.
+// A few rows against columns that are contiguous along the depth, with the depth in the lanes.
+std::unique_ptr<Method> dot_method(const MatmulSpec& spec);
+// A few rows against weights of up to 8 bits, which are decoded in registers.
+std::unique_ptr<Method> packed_method(const MatmulSpec& spec);
+
+}  // namespace nybble::library

@@ -1,0 +1,99 @@
+// The inner loops for a few rows against weights of 1, 2, 4 or 8 bits.
+//
+// A vector of packed weights is a vector of 32-bit words. Plane p is the p-th weight of every word,
+// and becomes a vector of floats in two or three instructions. The weights are never put in order:
+// the activations, or the sums, are put in the order of the planes instead.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "base/element_type.h"
+#include "library/simd/isa.h"
+
+namespace nybble::library {
+
+constexpr int kPlaneColumns = 4;
+constexpr int kPlaneDepth = 4;
+constexpr int kMostPlaneRows = 12;
+
+// The value of each code of a type of up to 4 bits.
+struct CodeTable {
+  std::array<float, 16> values{};
+  std::array<int8_t, 16> doubled{};
+};
+
+// Where the weights are contiguous along the depth, a step takes one vector of them.
+struct DepthStep {
+  int32_t byte;         // Of the vector, within its column.
+  int32_t first_group;  // Its lanes count their groups from this one.
+};
+
+// Up to kPlaneColumns columns of weights that are contiguous along the depth.
+struct ColumnJob {
+  const CodeTable* table;
+  const DepthStep* steps;
+  const int32_t* lane_groups;  // A vector for each step.
+  int64_t step_count;
+  // For each step and then each row: a vector for each plane, and one of their sums.
+  const float* activations;
+  int64_t rows;
+  std::array<const std::byte*, kPlaneColumns> weights;
+  // A number for each group, and a vector's worth of readable memory after them.
+  std::array<const float*, kPlaneColumns> scales;
+  std::array<const float*, kPlaneColumns> biases;  // May be null.
+  int64_t weight_prefetch;                         // In bytes.
+  const std::byte* scale_prefetch;
+  int64_t scale_prefetch_step;
+  float* sums;  // [rows][kPlaneColumns]
+};
+
+// One group of lines of weights that are contiguous along the columns.
+struct LineJob {
+  const CodeTable* table;
+  const std::byte* weights;
+  int64_t line_bytes;  // From line to line.
+  int64_t lines;
+  // The last vector starts at `last_byte`, and may overlap the one before.
+  int64_t vectors;
+  int64_t last_byte;
+  const float* activations;
+  int64_t activation_stride;
+  int64_t rows;
+  float* sums;  // [vectors][planes][rows][lanes], which are added to.
+};
+
+// Moves the sums of a group into the totals: total += sum * scale + activation_sum * bias.
+struct GroupJob {
+  float* sums;  // Become zero.
+  float* totals;
+  int64_t vectors;
+  int64_t last_column;
+  int64_t rows;
+  const float* scales;  // In the order of the columns, as are the biases, which may be null.
+  const float* biases;
+  const float* activation_sums;
+};
+
+struct PlaneKernels {
+  int lanes;
+  int planes;
+  // How many groups the lanes of a step may span.
+  int group_window;
+  // Planes come out too large by a power of two. Activations are multiplied by this to make up.
+  float unit;
+  // Lays out the activations of one step of one row, without the first `skipped`.
+  void (*arrange)(const float* activations, int skipped, float* out);
+  void (*multiply_columns)(const ColumnJob&);
+  void (*multiply_lines)(const LineJob&);
+  void (*finish_group)(const GroupJob&);
+};
+
+NYBBLE_PER_ISA(
+    // Null for a type that has none.
+    const PlaneKernels* plane_kernels(ElementType type);
+    // The bits of the greatest magnitude, which are above those of infinity for a NaN.
+    uint32_t greatest_magnitude(const float* values, int64_t count);)
+
+}  // namespace nybble::library

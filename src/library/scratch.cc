@@ -1,0 +1,58 @@
+#include "library/scratch.h"
+
+#include <array>
+#include <cstdlib>
+
+#include "base/arithmetic.h"
+
+namespace nybble::library {
+namespace {
+
+constexpr int64_t kLargestKept = int64_t{2} << 20;
+
+// Scratch lives in scopes, so the same request meets the same block each time round.
+struct SpareBlocks {
+  struct Block {
+    void* data;
+    int64_t capacity;
+  };
+  std::array<Block, 12> blocks{};
+  size_t count = 0;
+
+  ~SpareBlocks() {
+    while (count > 0) std::free(blocks[--count].data);
+  }
+};
+
+thread_local SpareBlocks spare_blocks;
+
+}  // namespace
+
+ScratchBytes::ScratchBytes(int64_t size) {
+  if (size == 0) return;
+  SpareBlocks& spare = spare_blocks;
+  if (spare.count > 0) {
+    const SpareBlocks::Block block = spare.blocks[--spare.count];
+    if (block.capacity >= size) {
+      data_ = block.data;
+      capacity_ = block.capacity;
+      return;
+    }
+    std::free(block.data);
+  }
+  capacity_ = round_up(size, 4096);
+  data_ = std::aligned_alloc(64, capacity_);
+  if (data_ == nullptr) fail(ErrorCode::ResourceExhausted, "no memory for {} bytes", size);
+}
+
+ScratchBytes::~ScratchBytes() {
+  if (data_ == nullptr) return;
+  SpareBlocks& spare = spare_blocks;
+  if (capacity_ <= kLargestKept && spare.count < spare.blocks.size()) {
+    spare.blocks[spare.count++] = {data_, capacity_};
+  } else {
+    std::free(data_);
+  }
+}
+
+}  // namespace nybble::library

@@ -1,0 +1,328 @@
+#include "library/matmul.h"
+
+#include <gtest/gtest.h>
+
+#include <cmath>
+#include <cstring>
+#include <random>
+
+#include "base/arithmetic.h"
+#include "base/tensor.h"
+#include "library/simd/isa.h"
+
+namespace nybble::library {
+namespace {
+
+using enum ElementType;
+
+struct Case {
+  int64_t rows;
+  int64_t columns;
+  int64_t depth;
+  ElementType lhs = F32;
+  ElementType rhs = F32;
+  ElementType type = F32;
+  int64_t batch = 1;
+  // Of the right operand's scales, if it has any.
+  int64_t depth_group = 0;
+  int64_t group = 1;
+  ElementType scale = F32;
+  bool has_zero = false;
+  int64_t offset = 0;
+  ResultMode mode = ResultMode::Store;
+  Arithmetic arithmetic = Arithmetic::Grouped;
+};
+
+// A batch of matrices of random finite elements, with their values beside them.
+struct Operand {
+  Operand(ElementType type, int64_t batch, int64_t lines, int64_t depth, bool depth_major,
+          int64_t offset, std::mt19937_64& random)
+      : tensor(Tensor::zeros({type, {offset + batch * lines * depth}})),
+        layout{type, depth_major ? 1 : depth, depth_major ? lines : 1, offset, {lines * depth}},
+        values(tensor.shape.count()) {
+    std::normal_distribution<double> normal;
+    for (size_t i = 0; i < values.size(); ++i) {
+      do {
+        if (type == F8E8M0FNU) {
+          tensor.set_bits(i, 124 + random() % 6);
+        } else if (is_float(type) && bit_width(type) > 8) {
+          tensor.set_number(i, normal(random));
+        } else {
+          tensor.set_bits(i, random() & low_mask(type == Bool ? 1 : bit_width(type)));
+        }
+        values[i] = tensor.number(i);
+      } while (!std::isfinite(values[i]));
+    }
+  }
+
+  int64_t index(int64_t b, int64_t i, int64_t k) const {
+    return layout.offset + b * layout.batch_strides[0] + i * layout.stride +
+           k * layout.depth_stride;
+  }
+  double at(int64_t b, int64_t i, int64_t k) const { return values[index(b, i, k)]; }
+
+  Tensor tensor;
+  MatrixLayout layout;
+  std::vector<double> values;
+};
+
+class Problem {
+ public:
+  Problem(const Case& c, int order)
+      : case_(c),
+        depth_group_(c.depth_group == 0 ? std::max<int64_t>(c.depth, 1) : c.depth_group),
+        lhs_(c.lhs, c.batch, c.rows, c.depth, (order & 1) != 0, 0, random_),
+        rhs_(c.rhs, c.batch, c.columns, c.depth, (order & 2) != 0, c.offset, random_),
+        scale_(groups(c.scale, order)),
+        zero_(groups(c.rhs, order)),
+        initial_(c.type, c.batch, c.rows, c.columns, order == 3, 0, random_) {
+    const MatrixLayout& out = initial_.layout;
+    spec_ = {c.type,  {c.batch},   c.rows,      c.columns,
+             c.depth, lhs_.layout, rhs_.layout, {out.stride, out.depth_stride, out.batch_strides},
+             c.mode};
+    spec_.arithmetic = c.arithmetic;
+    if (c.depth_group > 0) spec_.rhs_quantization.scale = {scale_.layout, c.group, depth_group_};
+    if (c.has_zero) spec_.rhs_quantization.zero = {zero_.layout, c.group, depth_group_};
+  }
+
+  // Every instruction set agrees with a plain sum, and with itself on more threads.
+  void check() const {
+    SCOPED_TRACE(spec_.describe());
+    static ThreadPool one_thread(1);
+    static ThreadPool three_threads(3);
+    const Tensor expected = reference();
+    for (int isa = 0; isa <= static_cast<int>(supported_isa()); ++isa) {
+      limit_isa(static_cast<Isa>(isa));
+      const Matmul matmul(spec_);
+      SCOPED_TRACE(fmt::format("{} on {}", matmul.method(), name_of(active_isa())));
+      const Tensor result = run(matmul, one_thread);
+      EXPECT_TRUE(same_bits(result, run(matmul, three_threads)));
+      if (is_float(case_.type)) {
+        EXPECT_LE(relative_error(result, expected), tolerance());
+      } else {
+        EXPECT_TRUE(same_bits(result, expected));
+      }
+    }
+  }
+
+ private:
+  Operand groups(ElementType type, int order) {
+    return {type,
+            case_.batch,
+            ceil_div(case_.columns, case_.group),
+            ceil_div(case_.depth, depth_group_),
+            (order & 2) != 0,
+            0,
+            random_};
+  }
+
+  double tolerance() const {
+    if (case_.arithmetic == Arithmetic::EightBit) return 1e-2;
+    return case_.type == F32 ? 2e-6 : 1e-14;
+  }
+
+  Tensor run(const Matmul& matmul, ThreadPool& pool) const {
+    const Memory& initial = initial_.tensor.memory;
+    Tensor result{initial_.tensor.shape, Memory::copy_of(initial.data(), initial.size())};
+    const OperandData rhs{
+        {rhs_.tensor.memory.data()}, {zero_.tensor.memory.data()}, {scale_.tensor.memory.data()}};
+    matmul.run(OperandData{{lhs_.tensor.memory.data()}}, rhs, result.memory.data(), pool);
+    return result;
+  }
+
+  Tensor reference() const {
+    const Tensor result =
+        Tensor::zeros({is_float(case_.type) ? F64 : case_.type, initial_.tensor.shape.dims});
+    const int sign = case_.mode == ResultMode::Subtract ? -1 : 1;
+    const int kept = case_.mode == ResultMode::Store ? 0 : 1;
+    std::vector<double> weights(case_.depth);
+    for (int64_t b = 0; b < case_.batch; ++b) {
+      for (int64_t j = 0; j < case_.columns; ++j) {
+        for (int64_t k = 0; k < case_.depth; ++k) weights[k] = weight(b, j, k);
+        for (int64_t i = 0; i < case_.rows; ++i) {
+          const int64_t index = initial_.index(b, i, j);
+          if (is_float(case_.type)) {
+            result.set_number(index, kept * initial_.values[index] + sign * dot(b, i, weights));
+          } else {
+            result.set_bits(index, integer_dot(b, i, j) & low_mask(bit_width(case_.type)));
+          }
+        }
+      }
+    }
+    return result;
+  }
+
+  double weight(int64_t b, int64_t j, int64_t k) const {
+    double value = rhs_.at(b, j, k);
+    if (case_.has_zero) value -= zero_.at(b, j / case_.group, k / depth_group_);
+    if (case_.depth_group > 0) value *= scale_.at(b, j / case_.group, k / depth_group_);
+    return value;
+  }
+
+  double dot(int64_t b, int64_t i, const std::vector<double>& weights) const {
+    const double* row = lhs_.values.data() + lhs_.index(b, i, 0);
+    const double* column = weights.data();
+    double sum = 0;
+    for (int64_t k = 0; k < case_.depth; ++k) sum += row[k * lhs_.layout.depth_stride] * column[k];
+    return sum;
+  }
+
+  uint64_t integer_dot(int64_t b, int64_t i, int64_t j) const {
+    uint64_t sum = 0;
+    for (int64_t k = 0; k < case_.depth; ++k) {
+      sum += static_cast<uint64_t>(lhs_.tensor.integer(lhs_.index(b, i, k))) *
+             rhs_.tensor.integer(rhs_.index(b, j, k));
+    }
+    return sum;
+  }
+
+  static bool same_bits(const Tensor& a, const Tensor& b) {
+    return std::memcmp(a.memory.data(), b.memory.data(), a.shape.bytes()) == 0;
+  }
+
+  static double relative_error(const Tensor& result, const Tensor& expected) {
+    double error = 0;
+    double size = 1e-300;
+    for (int64_t i = 0; i < result.shape.count(); ++i) {
+      error += std::pow(result.number(i) - expected.number(i), 2);
+      size += std::pow(expected.number(i), 2);
+    }
+    return std::sqrt(error / size);
+  }
+
+  Case case_;
+  int64_t depth_group_;
+  std::mt19937_64 random_{7};
+  Operand lhs_;
+  Operand rhs_;
+  Operand scale_;
+  Operand zero_;
+  Operand initial_;
+  MatmulSpec spec_;
+};
+
+void check_every_order(const Case& c) {
+  for (int order = 0; order < 4; ++order) Problem(c, order).check();
+}
+
+void check_either_axis(const Case& c) {
+  for (const int order : {0, 2}) Problem(c, order).check();
+}
+
+TEST(Matmul, DenseShapes) {
+  const std::initializer_list<Case> cases = {
+      {1, 1, 1},    {3, 5, 0},     {0, 4, 4},     {1, 333, 301}, {333, 1, 301},  {2, 77, 1100},
+      {3, 150, 37}, {4, 9, 130},   {5, 600, 70},  {7, 23, 5},    {13, 290, 270}, {64, 64, 64},
+      {200, 3, 3},  {101, 10, 90}, {70, 1100, 9}, {9, 11, 9000}, {1, 520, 1030}};
+  for (Case c : cases) {
+    for (const ElementType type : {F32, F64}) {
+      c.lhs = c.rhs = c.type = type;
+      check_every_order(c);
+    }
+  }
+}
+
+TEST(Matmul, BatchesAndResultModes) {
+  for (const ResultMode mode : {ResultMode::Store, ResultMode::Add, ResultMode::Subtract}) {
+    check_every_order({.rows = 5, .columns = 7, .depth = 6, .batch = 300, .mode = mode});
+    check_every_order({.rows = 17, .columns = 35, .depth = 300, .batch = 2, .mode = mode});
+    check_every_order({.rows = 2, .columns = 40, .depth = 5000, .batch = 2, .mode = mode});
+  }
+}
+
+TEST(Matmul, DecodesEveryType) {
+  for (const ElementTypeInfo& type : element_types()) {
+    if (type.kind == TypeKind::Complex || type.kind == TypeKind::Token) continue;
+    check_either_axis({.rows = 2, .columns = 41, .depth = 75, .rhs = type.type, .offset = 3});
+    check_either_axis({.rows = 15, .columns = 9, .depth = 40, .lhs = type.type, .type = F64});
+  }
+}
+
+TEST(Matmul, DecodesEveryCodeExactly) {
+  ThreadPool pool(1);
+  for (const ElementTypeInfo& type : element_types()) {
+    if (!is_narrow_float(type.type)) continue;
+    const int64_t count = int64_t{1} << type.bits;
+    const Tensor codes = Tensor::zeros({type.type, {count}});
+    for (int64_t code = 0; code < count; ++code) codes.set_bits(code, code);
+    for (int isa = 0; isa <= static_cast<int>(supported_isa()); ++isa) {
+      limit_isa(static_cast<Isa>(isa));
+      const float one = 1;
+      std::vector<float> out(count);
+      Matmul({F32, {}, 1, count, 1, {F32, 1, 1}, {type.type, 1, count}, {count, 1}})
+          .run(&one, codes.memory.data(), out.data(), pool);
+      for (int64_t code = 0; code < count; ++code) {
+        const double expected = codes.number(code);
+        ASSERT_TRUE(out[code] == expected || (std::isnan(out[code]) && std::isnan(expected)))
+            << type.name << " code " << code << " on " << name_of(active_isa());
+      }
+    }
+  }
+}
+
+TEST(Matmul, IntegersWrapExactly) {
+  for (const auto& [lhs, rhs, type] : {std::tuple(I8, I8, I32),
+                                       {U8, I4, I32},
+                                       {I32, U32, I32},
+                                       {I16, U16, I32},
+                                       {I64, I64, I64},
+                                       {I8, U32, I64}}) {
+    check_every_order({1, 70, 130, lhs, rhs, type});
+    check_every_order({14, 37, 45, lhs, rhs, type});
+  }
+}
+
+TEST(Matmul, QuantizedWeights) {
+  for (const ElementType weights : {I1, U1, I2, U2, I4, U4, F4E2M1FN, F6E2M3FN, I8, U8, F8E4M3FN}) {
+    for (const int64_t rows : {1, 3}) {
+      check_either_axis({rows, 264, 544, F32, weights, F32, 1, 32});
+      check_either_axis({rows, 72, 288, BF16, weights, F32, 2, 96, 1, F16, true});
+    }
+    check_either_axis({20, 50, 96, F32, weights, F32, 1, 16, 1, F8E8M0FNU, true});
+  }
+}
+
+TEST(Matmul, QuantizedGroupsOfAnyShape) {
+  for (const auto& [depth_group, group] :
+       {std::pair(16, 1), {24, 1}, {7, 1}, {1, 32}, {64, 64}, {1000, 1}, {1000, 1000}}) {
+    for (const int64_t rows : {1, 2, 14}) {
+      check_either_axis({rows, 138, 200, F32, U4, F32, 1, depth_group, group, F32, true});
+    }
+  }
+  check_either_axis({1, 131, 129, F32, I4, F32, 3, 32});
+  check_either_axis({.rows = 1, .columns = 130, .depth = 128, .rhs = I4, .offset = 1});
+  check_either_axis({1, 520, 2048, F32, I4, F32, 1, 128});
+}
+
+TEST(Matmul, LeftOperandOnDemand) {
+  constexpr int64_t kRows = 100;
+  constexpr int64_t kColumns = 20;
+  constexpr int64_t kDepth = 300;
+  const std::vector<float> ones(kColumns * kDepth, 1);
+  std::vector<float> out(2 * kRows * kColumns);
+  const auto fill = [](const RowBlock& block) {
+    for (int64_t i = 0; i < block.rows; ++i) {
+      for (int64_t k = 0; k < block.depth; ++k) {
+        static_cast<float*>(block.data)[i * block.stride + k] =
+            block.batch * kRows + block.first_row + i + block.first_k + k;
+      }
+    }
+  };
+  ThreadPool pool(2);
+  Matmul({F32,
+          {2},
+          kRows,
+          kColumns,
+          kDepth,
+          {},
+          {F32, 1, kColumns, 0, {0}},
+          {kColumns, 1, {kRows * kColumns}}})
+      .run(RowSource(fill), ones.data(), out.data(), pool);
+  for (size_t i = 0; i < out.size(); ++i) {
+    const int64_t expected = i / kColumns * kDepth + kDepth * (kDepth - 1) / 2;
+    ASSERT_EQ(out[i], expected);
+  }
+}
+
+}  // namespace
+}  // namespace nybble::library
