@@ -1,5 +1,8 @@
 #include "passes/pipeline.h"
 
+#include "passes/hoist_invariants.h"
+#include "passes/shape_reductions.h"
+#include "passes/simplify.h"
 #include "passes/split_complex.h"
 
 namespace nybble::passes {
@@ -16,7 +19,7 @@ struct Pass {
 const std::initializer_list<Pass> kPasses = {
     {"split_complex", split_complex, false},
 
-    // simplify
+    {"simplify", simplify, true},
 
     // lower_sorts
 
@@ -24,7 +27,10 @@ const std::initializer_list<Pass> kPasses = {
 
     // lower_dots
 
-    // simplify
+    {"widen_accumulators", widen_accumulators, false},
+    {"split_reductions", split_reductions, true},
+    {"simplify", simplify, true},
+    {"hoist_invariants", hoist_invariants, true},
 };
 // clang-format on
 
