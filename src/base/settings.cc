@@ -51,6 +51,8 @@ constexpr auto kSettings = std::to_array<SettingInfo>({
     {"profile", "",
      "A folder that receives the time of each kernel, as a table and a trace, at exit.",
      parse_text<&Settings::profile>},
+    {"explain", "0", "1 writes how each matrix product is compiled to standard error.",
+     parse_flag<&Settings::explain>},
     {"optimize", "1", "0 runs every op by itself, as a reference for the optimiser.",
      parse_flag<&Settings::optimize>},
     {"fold", "1", "0 turns constant folding off.", parse_flag<&Settings::fold>},

@@ -60,16 +60,6 @@ std::unique_ptr<Method> cheapest_method(const MatmulSpec& spec) {
   return best;
 }
 
-int64_t batch_offset(const Dims& batch, const Dims& strides, int64_t index) {
-  if (batch.empty()) return 0;
-  int64_t offset = 0;
-  for (size_t axis = batch.size() - 1; axis > 0; --axis) {
-    offset += index % batch[axis] * strides[axis];
-    index /= batch[axis];
-  }
-  return offset + index * strides[0];
-}
-
 // Part `index` of `parts` nearly equal ones, each of which starts at a multiple of `grain`.
 Range part_of(int64_t count, int64_t grain, int64_t index, int64_t parts) {
   if (parts == 1) return {0, count};
@@ -260,6 +250,16 @@ void store_zeros(const MatmulSpec& spec, void* out) {
 }
 
 }  // namespace
+
+int64_t batch_offset(const Dims& batch, const Dims& strides, int64_t index) {
+  if (batch.empty()) return 0;
+  int64_t offset = 0;
+  for (size_t axis = batch.size() - 1; axis > 0; --axis) {
+    offset += index % batch[axis] * strides[axis];
+    index /= batch[axis];
+  }
+  return offset + index * strides[0];
+}
 
 std::string MatmulSpec::describe() const {
   return fmt::format("{} {} {}x{}x{} lhs=({}) rhs=({}) out={}[{},{}] mode={} arithmetic={}", type,

@@ -76,6 +76,9 @@ struct MatmulSpec {
   double flops() const { return 2.0 * product(batch) * rows * columns * depth; }
 };
 
+// The place of the matrix that is `index`-th in row-major order.
+int64_t batch_offset(const Dims& batch, const Dims& strides, int64_t index);
+
 struct ArrayData {
   const void* data = nullptr;
   // If not null, a further offset in elements for each batch, such as that of a chosen expert.

@@ -1,6 +1,7 @@
 #include "passes/pipeline.h"
 
 #include "passes/hoist_invariants.h"
+#include "passes/lower_dots.h"
 #include "passes/shape_reductions.h"
 #include "passes/simplify.h"
 #include "passes/split_complex.h"
@@ -25,7 +26,7 @@ const std::initializer_list<Pass> kPasses = {
 
     // lower_convolutions
 
-    // lower_dots
+    {"lower_dots", lower_dots, false},
 
     {"widen_accumulators", widen_accumulators, false},
     {"split_reductions", split_reductions, true},

@@ -1,0 +1,171 @@
+#include "passes/dots/operand.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "ir/match.h"
+
+namespace nybble::passes::dots {
+namespace {
+
+using ir::Op;
+using ir::Value;
+
+// Numbers that belong to groups of weights are at least this much fewer than the weights.
+constexpr int64_t kLeastGroup = 2;
+// No format has more steps, and looking further could take exponential time.
+constexpr int kMostSteps = 6;
+
+struct Interval {
+  double least;
+  double most;
+};
+
+Interval interval_of(ElementType type) {
+  return {decode_number(lowest_bits(type), type), decode_number(highest_bits(type), type)};
+}
+
+Interval interval_of(Value value) {
+  if (const std::optional<double> number = ir::splat_number(value)) return {*number, *number};
+  return interval_of(value.type());
+}
+
+// Whether an integer sum or difference is the true one for all operands.
+bool cannot_wrap(const ir::Node& node, Value values, Value offset) {
+  const Interval a = interval_of(values);
+  Interval b = interval_of(offset);
+  if (node.op == Op::Subtract) b = {-b.most, -b.least};
+  const Interval room = interval_of(node.shape().type);
+  // A zero point of 32 bits is taken to be of the order of the weights.
+  return bit_width(node.shape().type) >= 32 ||
+         (a.least + b.least >= room.least && a.most + b.most <= room.most);
+}
+
+class Recogniser {
+ public:
+  Recogniser(ir::Builder& builder, Space& space, int most_bits)
+      : builder_(builder), space_(space), most_bits_(most_bits) {}
+
+  std::optional<Operand> match(const Access& start, int steps_left) {
+    const Access access = space_.trace(start);
+    const ElementType type = access.array.type();
+    if (steps_left > 0 && access.array.node->kind() == ir::OpKind::Elementwise) {
+      std::optional<Operand> operand = match_step(access, steps_left - 1);
+      // Only weights of up to 8 bits may skip their rounding to 16.
+      if (operand && (bit_width(operand->values.array.type()) <= 8 || bit_width(type) >= 32)) {
+        return operand;
+      }
+    }
+    if (type == ElementType::Bool || bit_width(type) > most_bits_) return std::nullopt;
+    return Operand{access};
+  }
+
+ private:
+  std::optional<Operand> match_step(const Access& access, int steps_left) {
+    const ir::Node& node = *access.array.node;
+    const ElementType type = node.shape().type;
+    const auto input = [&](int i) {
+      return Access{node.operands[i], access.offset, access.strides};
+    };
+    const bool is_wide_float = is_float(type) && bit_width(type) >= 16 && bit_width(type) <= 32;
+    if (node.op == Op::Convert && is_wide_float) {
+      // A conversion that rounds is skipped only as a part of a dequantisation.
+      std::optional<Operand> operand = match(input(0), steps_left);
+      const bool is_bare = operand && operand->arrays().size() == 1 && operand->factors.empty();
+      return is_bare ? std::nullopt : operand;
+    }
+
+    const bool is_offset = node.op == Op::Add || node.op == Op::Subtract;
+    const bool is_factor = node.op == Op::Multiply || node.op == Op::Divide;
+    if (!(is_offset && is_integer(type)) && !((is_offset || is_factor) && is_wide_float)) {
+      return std::nullopt;
+    }
+    Access weights = space_.trace(input(0));
+    Access numbers = space_.trace(input(1));
+    const bool commutes = node.op == Op::Add || node.op == Op::Multiply;
+    if (commutes && space_.distinct_elements(weights) < space_.distinct_elements(numbers)) {
+      std::swap(weights, numbers);
+    }
+    if (space_.distinct_elements(numbers) * kLeastGroup > space_.distinct_elements(weights)) {
+      return std::nullopt;
+    }
+    std::optional<Operand> operand = match(weights, steps_left);
+    if (!operand || operand->bias) return std::nullopt;
+    if (is_integer(type) && (operand->zero || !cannot_wrap(node, weights.array, numbers.array))) {
+      return std::nullopt;
+    }
+    if (is_factor) {
+      add_factor(*operand, node.op == Op::Divide ? reciprocal(numbers) : numbers);
+    } else {
+      add_offset(*operand, numbers, node.op == Op::Subtract);
+    }
+    return operand;
+  }
+
+  void add_factor(Operand& operand, const Access& factor) {
+    const auto changes = [&](int64_t axis) { return space_.varies(factor, axis); };
+    if (std::ranges::none_of(space_.axes({Role::Depth}), changes)) {
+      operand.factors.push_back(factor);
+    } else {
+      add_to_scale(operand, factor);
+    }
+  }
+
+  void add_to_scale(Operand& operand, const Access& factor) {
+    operand.scale = operand.scale ? compute(Op::Multiply, {*operand.scale, factor}) : factor;
+  }
+
+  void add_offset(Operand& operand, const Access& offset, bool subtracts) {
+    if (!operand.zero && !operand.scale && operand.factors.empty()) {
+      operand.zero = subtracts ? offset : compute(Op::Negate, {offset});
+      return;
+    }
+    for (const Access& factor : std::exchange(operand.factors, {})) add_to_scale(operand, factor);
+    operand.bias = subtracts ? compute(Op::Negate, {offset}) : offset;
+  }
+
+  Access reciprocal(const Access& divisor) {
+    return compute(Op::Divide, {space_.dense(builder_.scalar(ElementType::F32, 1), {}), divisor});
+  }
+
+  // An f32 array, along just those axes that an input varies along.
+  Access compute(Op op, const std::vector<Access>& inputs) {
+    Dims axes = space_.axes({Role::Batch, Role::Row, Role::Column, Role::Depth});
+    std::erase_if(axes, [&](int64_t axis) {
+      return std::ranges::none_of(inputs, [&](const Access& a) { return space_.varies(a, axis); });
+    });
+    const Dims order = space_.strides(*std::ranges::max_element(
+        inputs, {}, [&](const Access& input) { return space_.distinct_elements(input); }));
+    std::ranges::sort(axes, [&](int64_t a, int64_t b) { return order[a] > order[b]; });
+    ir::Values operands;
+    for (const Access& input : inputs) {
+      operands.push_back(builder_.convert(space_.load(builder_, input, axes), ElementType::F32));
+    }
+    return space_.dense(builder_.elementwise(op, operands), axes);
+  }
+
+  ir::Builder& builder_;
+  Space& space_;
+  int most_bits_;
+};
+
+}  // namespace
+
+std::vector<Access*> Operand::arrays() {
+  std::vector<Access*> all = {&values};
+  for (std::optional<Access>* array : {&zero, &scale, &bias}) {
+    if (*array) all.push_back(&**array);
+  }
+  return all;
+}
+
+Operand recognise_operand(ir::Builder& builder, Space& space, const Access& access,
+                          const Access& other) {
+  // Arithmetic on the smaller operand is cheap, and in 16 bits it is seldom a dequantisation.
+  const int most_bits = access.array.count() > other.array.count() ? 16 : 8;
+  const Access traced = space.trace(access);
+  return Recogniser(builder, space, most_bits).match(traced, kMostSteps).value_or(Operand{traced});
+}
+
+}  // namespace nybble::passes::dots

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "passes/dots/space.h"
+
+namespace nybble::passes::dots {
+
+// An operand of a dot as arrays in memory: ((values - zero) * scale + bias) * each of `factors`.
+struct Operand {
+  Access values;
+  std::optional<Access> zero;
+  std::optional<Access> scale;
+  std::optional<Access> bias;
+  // These are the same all along the depth, so they multiply the result instead.
+  std::vector<Access> factors;
+
+  // The values, and then whichever of zero, scale and bias there are.
+  std::vector<Access*> arrays();
+};
+
+// Recognises dequantisation, however it is reshaped, transposed, sliced and converted. Any other
+// operand is just its values. `other` is the operand that it meets.
+Operand recognise_operand(ir::Builder& builder, Space& space, const Access& access,
+                          const Access& other);
+
+}  // namespace nybble::passes::dots

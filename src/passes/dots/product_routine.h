@@ -1,0 +1,51 @@
+#pragma once
+
+#include <array>
+#include <optional>
+#include <vector>
+
+#include "ir/routine.h"
+#include "library/matmul.h"
+
+namespace nybble::passes::dots {
+
+// An integer input that moves an array by `stride` times its value, clamped to [0, limit].
+struct IndexInput {
+  size_t input;
+  ElementType type;
+  int64_t offset;
+  Dims batch_strides;
+  int64_t limit;
+  int64_t stride;
+};
+
+struct ArrayInput {
+  size_t input;
+  std::vector<IndexInput> indices;
+};
+
+// The values, zero, scale and bias of the left operand, and then of the right one.
+using ArrayInputs = std::array<std::optional<ArrayInput>, 8>;
+
+class ProductRoutine final : public ir::Routine {
+ public:
+  ProductRoutine(library::MatmulSpec spec, ArrayInputs arrays);
+
+  std::string describe() const override;
+  void run(const ir::RoutineCall& call) const override;
+  double flops() const override { return spec_.flops(); }
+
+  const library::MatmulSpec& spec() const { return spec_; }
+  std::string_view method() const { return matmul_.method(); }
+
+ private:
+  void add_offsets(const IndexInput& index, const std::byte* data, int64_t* offsets) const;
+
+  library::MatmulSpec spec_;
+  library::Matmul matmul_;
+  ArrayInputs arrays_;
+  int64_t batches_;
+  int64_t indexed_arrays_ = 0;
+};
+
+}  // namespace nybble::passes::dots
