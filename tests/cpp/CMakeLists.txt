@@ -23,3 +23,5 @@ nybble_test(library nybble_library)
 nybble_test(passes nybble_runtime)
 nybble_test(reader nybble_reader nybble_runtime)
 nybble_test(runtime nybble_runtime)
+# The oracle takes longer to run unoptimised than to optimise.
+set_source_files_properties(runtime/oracle.cc PROPERTIES COMPILE_OPTIONS -O1)
