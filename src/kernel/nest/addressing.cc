@@ -140,7 +140,7 @@ void Addressing::store(Place& place, ElementType type, const Index& index, Reg v
     return;
   }
   const int bits = bit_width(type);
-  const int64_t step = *space_.stride(index, kLaneAxis);
+  const int64_t step = space_.stride(index, kLaneAxis).value();
   const Reg stored = builder_.splat(to_storage(value, type), step == 0 ? 1 : lanes_);
   if (bits < 8) return store_packed(place.address, bits, index, stored & low_mask(bits));
   builder_.store({first_lane(index, place.address, bits / 8), bits, step}, stored);
@@ -167,7 +167,7 @@ void Addressing::store_packed(Reg address, int bits, const Index& index, Reg sto
     const Access access{byte_address, 8};
     builder_.store(access, (builder_.load(Type::I32, 1, access) & ~field) | element);
   };
-  const int64_t step = *space_.stride(index, kLaneAxis);
+  const int64_t step = space_.stride(index, kLaneAxis).value();
   for (int lane = done; lane < stored.lanes(); ++lane) {
     const Reg position = first_lane(index + lane * step, builder_.index(0), bits);
     const Reg shift = convert(position, Type::I32) & 7;

@@ -78,7 +78,10 @@ class Planner {
   }
 
   bool may_vectorize(int axis) const {
-    if (!keeps_bytes_whole(axis)) return false;
+    const auto scatters = [&](const Survey::Visit& visit) {
+      return visit.stores && !stride(visit, axis);
+    };
+    if (std::ranges::any_of(survey_.visits, scatters) || !keeps_bytes_whole(axis)) return false;
     if (nest_.has(Op::Scatter)) {
       return stride(survey_.visits.back(), axis).value_or(0) != 0 &&
              (!axes_[axis].serial || axis + 1 == axes_.size());

@@ -42,14 +42,18 @@ class Surveyor {
     }
     const Index& flat = survey_.flat = flatten(survey_.axes, coordinates, true);
     for (const auto& [source, output, placement] : nest.writes) {
-      visit(source, source.count() == 1 ? Index() : flat);
       store(output, source.type(),
             placement
                 ? strided_position(space_, flat, nest.dims, placement->strides) + placement->offset
                 : flat);
+      visit(source, source.count() == 1 ? Index() : flat);
     }
     for (const Nest::Fold& fold : nest.folds) {
       const ir::Node& node = *fold.node;
+      for (size_t i = 0;
+           (node.op == Op::Reduce || node.op == Op::Cumulate) && i < node.shapes.size(); ++i) {
+        visit(node.operands[node.shapes.size() + i], Index());
+      }
       for (const ir::Value source : fold.sources()) visit(source, flat);
       survey_.cost += region_cost(node);
       Index target = flatten(survey_.axes, coordinates, node.op == Op::Cumulate);
