@@ -30,7 +30,10 @@ def _(rng: Generator) -> Case:
 
 @program("gather rows", tolerance=0)
 def _(rng: Generator) -> Case:
-    return lambda table, rows: table[rows], (normal(rng, 20_000, 128), rng.integers(0, 20_000, 8192))
+    return lambda table, rows: table[rows], (
+        normal(rng, 20_000, 128),
+        rng.integers(0, 20_000, 8192),
+    )
 
 
 @program("segment_sum")
@@ -59,6 +62,8 @@ def _(rng: Generator) -> Case:
 @program("max pooling and gradient")
 def _(rng: Generator) -> Case:
     def pooled(x: Array) -> Array:
-        return (lax.reduce_window(x, -jnp.inf, lax.max, (1, 3, 3, 1), (1, 2, 2, 1), "SAME") ** 2).sum()
+        return (
+            lax.reduce_window(x, -jnp.inf, lax.max, (1, 3, 3, 1), (1, 2, 2, 1), "SAME") ** 2
+        ).sum()
 
     return jax.value_and_grad(pooled), (normal(rng, 8, 56, 56, 32),)

@@ -79,7 +79,9 @@ def _(rng: Generator) -> Case:
             (0.07 * jnp.exp(-(v + 65) / 20), jax.nn.sigmoid((v + 35) / 10)),
             (0.01 * (v + 55) / -jnp.expm1(-(v + 55) / 10), 0.125 * jnp.exp(-(v + 65) / 80)),
         ]
-        gates = [g + 0.01 * (a * (1 - g) - b * g) for g, (a, b) in zip(state[1:], rates, strict=True)]
+        gates = [
+            g + 0.01 * (a * (1 - g) - b * g) for g, (a, b) in zip(state[1:], rates, strict=True)
+        ]
         leak = 120 * m**3 * h * (v - 50) + 36 * n**4 * (v + 77) + 0.3 * (v + 54.4)
         return (v + 0.01 * (current - leak), *gates), v
 

@@ -18,10 +18,11 @@ namespace {
 // kind, and is expected to run this many times more for each run so far.
 constexpr double kRunsPerRepeat = 4000;
 
-std::string kernels_text(const passes::Schedule& schedule) {
+std::string kernels_text(const std::vector<passes::ScheduledTask>& tasks) {
   std::string text;
-  for (const passes::ScheduledTask& task : schedule.tasks) {
-    for (const passes::Schedule& region : task.regions) text += kernels_text(region);
+  for (const passes::ScheduledTask& task : tasks) {
+    for (const passes::Schedule& region : task.regions) text += kernels_text(region.tasks);
+    text += kernels_text(task.stages);
     if (!task.fusion) continue;
     for (const kernel::FusedCode& part : task.fusion->generate()) {
       text += fmt::format("%{} = {}, {} units\n{}\n", task.outputs[0].id(), passes::name_of(task),
@@ -41,7 +42,7 @@ passes::Schedule compile(const ir::Region& graph, const Settings& settings,
   passes::Schedule schedule =
       passes::make_schedule(passes::run_pipeline(graph, settings, observe), settings.optimize);
   dump.write("schedule", [&] { return passes::to_string(schedule); });
-  dump.write("kernels", [&] { return kernels_text(schedule); });
+  dump.write("kernels", [&] { return kernels_text(schedule.tasks); });
   return schedule;
 }
 

@@ -1,7 +1,7 @@
 #include "kernel/nest/loop_plan.h"
 
 #include <algorithm>
-#include <bit>
+#include <numeric>
 
 #include "base/arithmetic.h"
 #include "ir/match.h"
@@ -204,6 +204,24 @@ class Planner {
   int body_size_;
 };
 
+int64_t partition_of(const Survey& survey, const LoopPlan& plan, Index index, int64_t count) {
+  int64_t partition = 1;
+  int64_t parts = 1;
+  for (int axis = 0; axis < plan.axes.size() && plan.order[axis] == axis; ++axis) {
+    const auto [extent, serial] = plan.axes[axis];
+    const bool is_vector = axis == plan.vector_axis;
+    if (serial || count % extent != 0 || (is_vector && extent % plan.lanes != 0)) break;
+    count /= extent;
+    // The survey made the counters first, so an axis is also the number of its atom.
+    index = index + Index{0, {{axis, -count}}};
+    parts *= plan.trips(axis);
+    const auto [least, most] = survey.space.range(index);
+    if (least >= 0 && most < count) partition = parts;
+    if (is_vector) break;
+  }
+  return partition;
+}
+
 }  // namespace
 
 int64_t LoopPlan::trips(int axis) const {
@@ -214,8 +232,14 @@ LoopPlan plan_loops(const Fusion& fusion, const Nest& nest) {
   const Survey survey = survey_nest(fusion, nest);
   LoopPlan plan = Planner(nest, survey).plan();
   plan.read_in_step.assign(fusion.inputs.size(), !plan.overlaps_tail);
-  for (const Survey::Visit& visit : survey.visits) {
-    if (!visit.stores && visit.index != survey.flat) plan.read_in_step[visit.array] = false;
+  plan.partitions.assign(fusion.inputs.size() + fusion.outputs.size(), 0);
+  for (const auto& [array, stores, bits, index] : survey.visits) {
+    if (!stores && index != survey.flat) plan.read_in_step[array] = false;
+    const int64_t count = (stores ? fusion.outputs : fusion.inputs)[array].count();
+    int64_t& partition = plan.partitions[(stores ? fusion.inputs.size() : 0) + array];
+    // A guarded load may touch any element in the lanes that it does not want.
+    const bool strays = bits < 8 || survey.space.is_guarded(index);
+    partition = std::gcd(partition, strays ? 1 : partition_of(survey, plan, index, count));
   }
   return plan;
 }

@@ -28,6 +28,9 @@ struct LoopPlan {
 
   // The inputs that are read only at the element that is being written.
   std::vector<bool> read_in_step;
+  // For each input and then each output, a number n such that the k-th of n equal parts of the
+  // work touches only the k-th of n equal parts of the array. Every divisor of it is one too.
+  std::vector<int64_t> partitions;
 
   // The iterations of a loop, a partial vector included.
   int64_t trips(int axis) const;

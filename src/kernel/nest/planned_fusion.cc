@@ -42,6 +42,25 @@ double PlannedFusion::interpreted_ns() const {
   return total;
 }
 
+int64_t PlannedFusion::partition(size_t array) const {
+  return nests_.size() == 1 && !is_scatter() ? std::max<int64_t>(plans_[0].partitions[array], 1)
+                                             : 1;
+}
+
+FusedCode PlannedFusion::generate_tiled(int64_t tiles) const {
+  LoopPlan plan = plans_[0];
+  plan.units = 1;
+  for (plan.shared_levels = 0; plan.units % tiles != 0;)
+    plan.units *= plan.trips(plan.shared_levels++);
+  plan.unrolled_levels =
+      std::min(plan.unrolled_levels, static_cast<int>(plan.order.size()) - plan.shared_levels);
+  Builder builder;
+  const std::vector<Place> inputs = argument_places(builder, 0, fusion_.inputs.size());
+  std::vector<Place> outputs = argument_places(builder, inputs.size(), fusion_.outputs.size());
+  emit_nest(builder, fusion_, nests_[0], plan, inputs, outputs, {builder.begin(), builder.end()});
+  return {builder.finish(), plan.units, plan.native_ns, plan.interpreted_ns};
+}
+
 std::vector<FusedCode> PlannedFusion::generate() const {
   std::vector<FusedCode> kernels;
   for (size_t next = 0; next < nests_.size();) {

@@ -4,6 +4,7 @@
 #include "ir/match.h"
 #include "passes/schedule/fuse.h"
 #include "passes/schedule/order.h"
+#include "passes/schedule/tile.h"
 
 namespace nybble::passes {
 namespace {
@@ -51,17 +52,22 @@ std::string list(const ir::Values& values) {
   return text;
 }
 
+void print(const Schedule& schedule, const std::string& indent, std::string& text);
+
+void print(const ScheduledTask& task, const std::string& indent, std::string& text) {
+  text +=
+      fmt::format("{}{} = {}({})", indent, list(task.outputs), name_of(task), list(task.inputs));
+  for (const Schedule& region : task.regions) {
+    text += ' ';
+    print(region, indent, text);
+  }
+  text += task.stages.empty() ? "\n" : fmt::format(" in {} tiles\n", task.tiles);
+  for (const ScheduledTask& stage : task.stages) print(stage, indent + "  ", text);
+}
+
 void print(const Schedule& schedule, const std::string& indent, std::string& text) {
   text += fmt::format("({}) {{\n", list(schedule.graph->parameters));
-  for (const ScheduledTask& task : schedule.tasks) {
-    text += fmt::format("{}  {} = {}({})", indent, list(task.outputs), name_of(task),
-                        list(task.inputs));
-    for (const Schedule& region : task.regions) {
-      text += ' ';
-      print(region, indent + "  ", text);
-    }
-    text += '\n';
-  }
+  for (const ScheduledTask& task : schedule.tasks) print(task, indent + "  ", text);
   text += fmt::format("{}  return {}\n{}}}", indent, list(schedule.results), indent);
 }
 
@@ -85,6 +91,7 @@ Schedule make_schedule(const ir::Region& graph, bool optimize) {
         task.regions.push_back(make_schedule(branch, optimize));
     }
   }
+  if (optimize) tile_chains(schedule);
   plan_lifetimes(schedule);
   return schedule;
 }
@@ -92,6 +99,7 @@ Schedule make_schedule(const ir::Region& graph, bool optimize) {
 std::string name_of(const Task& task) {
   const ir::Node& node = *task.node;
   if (task.kind == Task::Window) return "window";
+  if (task.kind == Task::Tiled) return fmt::format("tiled kernels to {}", info(node.op).name);
   if (task.kind == Task::Fusion) return fmt::format("kernel {}", info(node.op).name);
   if (node.op == Op::Routine) return node.attributes.describe();
   return fmt::format("{}{}{}", info(node.op).name, node.attributes ? " " : "",

@@ -12,6 +12,7 @@ std::unique_ptr<Step> make_step(const passes::ScheduledTask& task, Slots slots,
                                 const Settings& settings) {
   try {
     if (task.fusion) return make_fusion_step(task, std::move(slots), settings);
+    if (task.kind == passes::Task::Tiled) return make_tiled_step(task, std::move(slots), settings);
     if (task.node->op == ir::Op::While) return make_while_step(task, std::move(slots), settings);
     if (task.node->op == ir::Op::Case) return make_case_step(task, std::move(slots), settings);
     return make_array_step(task, std::move(slots));

@@ -55,6 +55,8 @@ class Step {
 // The task outlives its step.
 std::unique_ptr<Step> make_fusion_step(const passes::ScheduledTask& task, Slots slots,
                                        const Settings& settings);
+std::unique_ptr<Step> make_tiled_step(const passes::ScheduledTask& task, Slots slots,
+                                      const Settings& settings);
 std::unique_ptr<Step> make_while_step(const passes::ScheduledTask& task, Slots slots,
                                       const Settings& settings);
 std::unique_ptr<Step> make_case_step(const passes::ScheduledTask& task, Slots slots,

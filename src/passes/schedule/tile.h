@@ -1,0 +1,13 @@
+// Kernels that work row by row on large arrays, as those of a softmax or a layer norm do, are run
+// a few rows at a time. Each finds the rows in cache, and what passes only between them is never
+// stored whole.
+#pragma once
+
+#include "passes/schedule/schedule.h"
+
+namespace nybble::passes {
+
+// Replaces runs of such tasks by Tiled ones. Lifetimes are not planned yet.
+void tile_chains(Schedule& schedule);
+
+}  // namespace nybble::passes

@@ -1,0 +1,100 @@
+#include <algorithm>
+
+#include "base/arithmetic.h"
+#include "runtime/plan/step.h"
+
+namespace nybble::runtime {
+namespace {
+
+class TiledStep final : public Step {
+ public:
+  TiledStep(const passes::ScheduledTask& task, Slots slots, const Settings& settings)
+      : Step(std::move(slots)), tiles_(task.tiles) {
+    ir::Values arrays = task.inputs;
+    for (const ir::Value output : task.outputs) {
+      arrays.push_back(output);
+      output_bytes_.push_back(output.shape().bytes());
+    }
+    const auto position_of = [&](ir::Value array) {
+      const size_t position = std::ranges::find(arrays, array) - arrays.begin();
+      if (position == arrays.size()) {
+        arrays.push_back(array);
+        temporaries_.push_back({scratch_bytes_, array.shape().bytes() / tiles_});
+        scratch_bytes_ += round_up(temporaries_.back().tile_bytes, 64);
+      }
+      return position;
+    };
+    for (const passes::ScheduledTask& member : task.stages) {
+      kernel::FusedCode part = member.fusion->generate_tiled(tiles_);
+      Stage& stage =
+          stages_.emplace_back(Stage{{kernel::Kernel::share(std::move(part.code)), settings.tier,
+                                      part.native_ns, part.interpreted_ns},
+                                     part.units / tiles_});
+      for (const ir::Value input : member.inputs) stage.arrays.push_back(position_of(input));
+      for (const ir::Value output : member.outputs) stage.arrays.push_back(position_of(output));
+    }
+  }
+
+  void run(Frame& frame, const Context& context) const override {
+    std::vector<std::byte*> whole;
+    whole.reserve(slots_.inputs.size() + slots_.outputs.size());
+    for (const Slots::Input& input : slots_.inputs) whole.push_back(frame[input.slot].data());
+    for (size_t i = 0; i < output_bytes_.size(); ++i) {
+      whole.push_back((frame[slots_.outputs[i]] = allocate_array(output_bytes_[i])).data());
+    }
+    context.pool.parallel_ranges(tiles_, 1, [&](int64_t begin, int64_t end) {
+      const Memory scratch = Memory::allocate(scratch_bytes_);
+      for (int64_t tile = begin; tile < end; ++tile) run_tile(tile, whole, scratch.data());
+    });
+  }
+
+  void forecast(Forecast& forecast, double runs) const override {
+    for (const Stage& stage : stages_) forecast.expect(stage.call, runs);
+  }
+
+ private:
+  struct Stage {
+    KernelCall call;
+    int64_t units_per_tile;
+    std::vector<size_t> arrays;  // Positions among the inputs, the outputs and the temporaries.
+  };
+  struct Temporary {
+    int64_t offset;
+    int64_t tile_bytes;
+  };
+
+  // A kernel addresses a temporary as if it were whole, from a base that puts this tile in scratch.
+  std::byte* base_of(const Temporary& temporary, int64_t tile, std::byte* scratch) const {
+    return reinterpret_cast<std::byte*>(reinterpret_cast<intptr_t>(scratch) + temporary.offset -
+                                        tile * temporary.tile_bytes);
+  }
+
+  void run_tile(int64_t tile, const std::vector<std::byte*>& whole, std::byte* scratch) const {
+    for (const Stage& stage : stages_) {
+      Addresses addresses(stage.arrays.size());
+      for (size_t i = 0; i < stage.arrays.size(); ++i) {
+        const size_t array = stage.arrays[i];
+        addresses[i] = array < whole.size()
+                           ? whole[array]
+                           : base_of(temporaries_[array - whole.size()], tile, scratch);
+      }
+      stage.call.run(addresses.data(), tile * stage.units_per_tile,
+                     (tile + 1) * stage.units_per_tile);
+    }
+  }
+
+  int64_t tiles_;
+  std::vector<Stage> stages_;
+  std::vector<int64_t> output_bytes_;
+  std::vector<Temporary> temporaries_;
+  int64_t scratch_bytes_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Step> make_tiled_step(const passes::ScheduledTask& task, Slots slots,
+                                      const Settings& settings) {
+  return std::make_unique<TiledStep>(task, std::move(slots), settings);
+}
+
+}  // namespace nybble::runtime
