@@ -28,6 +28,8 @@ class Routine {
   virtual std::string describe() const = 0;
   virtual void run(const RoutineCall& call) const = 0;
   virtual double flops() const = 0;
+  // Such a routine runs once for each of its nodes, in order, even if nothing uses its results.
+  virtual bool has_effects() const { return false; }
 };
 
 struct RoutineAttrs {
@@ -35,6 +37,7 @@ struct RoutineAttrs {
 
   std::string describe() const { return routine->describe(); }
   void verify(const Node& /*node*/) const {}
+  bool has_effects() const { return routine->has_effects(); }
 };
 
 // A routine does not run when all of its results are empty.

@@ -1,0 +1,200 @@
+// The ops that apply a region to elements and to windows of them.
+#include <algorithm>
+
+#include "base/arithmetic.h"
+#include "ir/match.h"
+#include "reader/import/scalar_regions.h"
+
+namespace nybble::reader {
+namespace {
+
+using ir::Builder;
+using ir::Op;
+using ir::Value;
+using ir::Values;
+
+struct Window {
+  Dims sizes;
+  Dims strides;
+  Dims base_dilations;
+  Dims dilations;
+  Dims low;
+  Dims high;
+};
+
+Window read_window(const Site& site, int rank) {
+  const auto per_axis = [&](std::string_view name) {
+    Dims values = site.attributes.find(name) ? site.attributes.integers(name) : Dims(rank, 1);
+    require(values.size() == rank && std::ranges::all_of(values, [](int64_t x) { return x > 0; }),
+            "{} should be {} positive numbers, not {}", name, rank, values);
+    return values;
+  };
+  Window window{per_axis("window_dimensions"), per_axis("window_strides"),
+                per_axis("base_dilations"), per_axis("window_dilations")};
+  const Dims padding =
+      site.attributes.find("padding") ? site.attributes.integers("padding") : Dims(2 * rank);
+  require(padding.size() == 2 * rank, "padding should be {} pairs, not {}", rank, padding);
+  for (int axis = 0; axis < rank; ++axis) {
+    window.low.push_back(padding[2 * axis]);
+    window.high.push_back(padding[2 * axis + 1]);
+  }
+  return window;
+}
+
+// A view with an axis for each of x, which places the window, and then the window's own axes.
+Value slide(Builder& builder, Value x, Value fill, const Window& window) {
+  Dims interior = window.base_dilations;
+  for (int64_t& amount : interior) --amount;
+  const Value padded = builder.pad(x, fill, window.low, window.high, interior);
+  const Dims dense = row_major_strides(padded.dims());
+  Dims dims;
+  Dims strides;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    const int64_t reach = checked_mul(window.sizes[axis] - 1, window.dilations[axis]);
+    const int64_t room = padded.dims()[axis] - reach;
+    dims.push_back(room > 0 ? ceil_div(room, window.strides[axis]) : 0);
+    strides.push_back(dims.back() > 1 ? window.strides[axis] * dense[axis] : 0);
+  }
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if (window.sizes[axis] == 1) continue;
+    dims.push_back(window.sizes[axis]);
+    strides.push_back(checked_mul(window.dilations[axis], dense[axis]));
+  }
+  return builder.view(padded, dims, strides);
+}
+
+Dims window_axes(Value windows, int rank) { return other_axes(windows.rank(), sequence(rank)); }
+
+// JAX writes cumsum and its kin as a window as long as the axis, padded on one side.
+std::optional<ir::CumulateAttrs> as_cumulative(const Window& window, const Dims& dims) {
+  std::optional<ir::CumulateAttrs> found;
+  for (size_t axis = 0; axis < dims.size(); ++axis) {
+    const auto [least, most] = std::minmax(window.low[axis], window.high[axis]);
+    if (window.strides[axis] != 1 || window.base_dilations[axis] != 1 ||
+        window.dilations[axis] != 1 || least != 0 || most != window.sizes[axis] - 1) {
+      return std::nullopt;
+    }
+    if (window.sizes[axis] == 1) continue;
+    if (found || window.sizes[axis] != dims[axis]) return std::nullopt;
+    found = {static_cast<int64_t>(axis), window.low[axis] == 0};
+  }
+  return found;
+}
+
+ir::Region with_sides_swapped(const ir::Graph& combiner) {
+  return ir::make_region(ir::shapes_of(combiner.parameters), [&](Builder& builder, Values x) {
+    std::rotate(x.begin(), x.begin() + std::ssize(x) / 2, x.end());
+    return builder.inline_graph(combiner, x);
+  });
+}
+
+struct Reduction {
+  Values inputs;
+  Values initial;
+  Closure combiner;
+};
+
+Reduction read_reduction(const Site& site) {
+  const size_t count = site.operands.size() / 2;
+  require(count > 0 && site.operands.size() == 2 * count,
+          "expected inputs and as many initial values");
+  Reduction reduction{site.operand_range(0, count), site.operand_range(count)};
+  reduction.combiner =
+      close_combiner(site, site.regions(1)[0], reduction.inputs, reduction.initial);
+  return reduction;
+}
+
+Values import_reduce(Site& site) {
+  const auto [inputs, initial, combiner] = read_reduction(site);
+  return reduce_with(site.builder, combiner, inputs, initial,
+                     site.attributes.integers("dimensions"));
+}
+
+Values import_reduce_window(Site& site) {
+  auto [inputs, initial, combiner] = read_reduction(site);
+  const int rank = inputs[0].rank();
+  const Window window = read_window(site, rank);
+  const std::optional<ir::CumulateAttrs> cumulative = as_cumulative(window, inputs[0].dims());
+  if (cumulative && is_elementwise(combiner)) {
+    if (cumulative->reverse && !ir::monoid_of(combiner.graph())) {
+      combiner.regions[0] = with_sides_swapped(combiner.graph());
+    }
+    return site.builder.add({Op::Cumulate, join(inputs, initial), ir::shapes_of(inputs),
+                             *cumulative, combiner.regions});
+  }
+  Values windows;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    require(inputs[i].dims() == inputs[0].dims(), "the dimensions of {} and {} differ",
+            inputs[0].shape(), inputs[i].shape());
+    windows.push_back(slide(site.builder, inputs[i], initial[i], window));
+  }
+  return reduce_with(site.builder, combiner, windows, initial, window_axes(windows[0], rank));
+}
+
+// Combines (value, position) pairs: the earlier stays if `select` says so. Padding has position -1,
+// and is never selected.
+Closure selection_combiner(const Closure& select, ElementType position_type) {
+  const Values& parameters = select.graph().parameters;
+  const Shape position{position_type, {}};
+  std::vector<Shape> shapes = {parameters[0].shape(), position, parameters[1].shape(), position};
+  for (const Value capture : select.captures) shapes.push_back(capture.shape());
+  ir::Region region = ir::make_region(shapes, [&](Builder& builder, const Values& x) {
+    const Values arguments = join({x[0], x[2]}, {x.begin() + 4, x.end()});
+    const Value chosen = builder.inline_graph(select.graph(), arguments)[0];
+    const Value zero = builder.splat(position, 0);
+    const Value stays =
+        builder.binary(Op::Or, builder.binary(Op::Less, x[3], zero),
+                       builder.binary(Op::And, builder.binary(Op::LessEqual, zero, x[1]), chosen));
+    return Values{builder.select(stays, x[0], x[2]), builder.select(stays, x[1], x[3])};
+  });
+  return {{std::move(region)}, select.captures};
+}
+
+Values import_select_and_scatter(Site& site) {
+  Builder& builder = site.builder;
+  const Value x = site.operand(0);
+  const Closure select = close_scalar_region(site, site.regions(2)[0], 2);
+  require(select.graph().results.size() == 1 && select.graph().parameters[0].type() == x.type() &&
+              select.graph().parameters[1].type() == x.type(),
+          "the select region must compare two {} scalars", x.type());
+  const Window window = read_window(site, x.rank());
+
+  const Value positions = flat_positions(builder, x.dims());
+  const Values nothing = {builder.scalar(x.type(), 0), builder.scalar(positions.type(), -1)};
+  const Values windows = {slide(builder, x, nothing[0], window),
+                          slide(builder, positions, nothing[1], window)};
+  const Value selected = reduce_with(builder, selection_combiner(select, positions.type()), windows,
+                                     nothing, window_axes(windows[0], x.rank()))[1];
+
+  Values source = {site.operand(1)};
+  Values initial = {site.operand(2)};
+  require(source[0].dims() == selected.dims(), "the source is {}, but there are {} windows",
+          source[0].shape(), selected.dims());
+  const Closure scatter = close_combiner(site, site.regions(2)[1], source, initial);
+  return scatter_with(builder, scatter, {builder.broadcast(initial[0], x.dims())}, source,
+                      {selected}, {Dims(x.rank()), {{x.count() - 1, 1}}});
+}
+
+Values import_map(Site& site) {
+  require(site.attributes.integers("dimensions") == sequence(site.operand().rank()),
+          "the dimensions must be all those of {}, in order", site.operand().shape());
+  const Closure function = close_scalar_region(site, site.regions(1)[0], site.operands.size());
+  for (size_t i = 0; i < site.operands.size(); ++i) {
+    require(function.graph().parameters[i].type() == site.operands[i].type(),
+            "the region does not take the elements of {}", site.operands[i].shape());
+  }
+  return apply_to_elements(site.builder, function, site.operands);
+}
+
+constexpr OpImporter kImporters[] = {
+    {"stablehlo.map", kVariadic, import_map, Quantized::Stored},
+    {"stablehlo.reduce", kVariadic, import_reduce, Quantized::Stored},
+    {"stablehlo.reduce_window", kVariadic, import_reduce_window, Quantized::Stored},
+    {"stablehlo.select_and_scatter", 3, import_select_and_scatter, Quantized::Stored},
+};
+
+}  // namespace
+
+OpImporters reduction_importers() { return kImporters; }
+
+}  // namespace nybble::reader
