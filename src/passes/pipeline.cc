@@ -1,7 +1,9 @@
 #include "passes/pipeline.h"
 
 #include "passes/hoist_invariants.h"
+#include "passes/lower_convolutions.h"
 #include "passes/lower_dots.h"
+#include "passes/lower_sorts.h"
 #include "passes/shape_reductions.h"
 #include "passes/simplify.h"
 #include "passes/split_complex.h"
@@ -22,9 +24,9 @@ const std::initializer_list<Pass> kPasses = {
 
     {"simplify", simplify, true},
 
-    // lower_sorts
+    {"lower_sorts", lower_sorts, false},
 
-    // lower_convolutions
+    {"lower_convolutions", lower_convolutions, false},
 
     {"lower_dots", lower_dots, false},
 

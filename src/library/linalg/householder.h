@@ -1,0 +1,16 @@
+// QR by Householder reflections, in LAPACK's conventions. Columns must be contiguous.
+#pragma once
+
+#include "library/linalg/matrix.h"
+
+namespace nybble::library {
+
+template <class T>
+struct Householder {
+  // Leaves R on and above the diagonal, and the reflectors below it.
+  static void factor(Matrix<T> a, T* scales, ThreadPool& pool);
+  // The first columns of the product of the reflections in the columns of `reflectors`.
+  static void expand(Matrix<T> reflectors, const T* scales, Matrix<T> q, ThreadPool& pool);
+};
+
+}  // namespace nybble::library

@@ -1,0 +1,49 @@
+// A matrix product whose left operand is a set of overlapping windows: a convolution. Only the
+// block of windows that the product is working on is ever copied.
+#pragma once
+
+#include <cstddef>
+#include <string>
+
+#include "library/matmul.h"
+
+namespace nybble::library {
+
+// Several axes of an array that together act as one, in row-major order.
+struct Walk {
+  Dims sizes;
+  Dims strides;
+};
+
+// out[i, g, j] = the sum over k of input[offset + g * group_stride + rows(i) + depth(k)] *
+// weights[g, k, j], all of one type.
+struct WindowProductSpec {
+  ElementType type;
+  int64_t groups;
+  int64_t group_stride;
+  int64_t offset;
+  Walk rows;
+  Walk depth;
+  int64_t columns;
+
+  std::string describe() const;
+};
+
+class WindowProduct {
+ public:
+  explicit WindowProduct(WindowProductSpec spec);
+  void run(const std::byte* input, const std::byte* weights, std::byte* out,
+           ThreadPool& pool) const;
+
+ private:
+  void copy_windows(const std::byte* input, const RowBlock& block) const;
+
+  WindowProductSpec spec_;
+  Matmul matmul_;
+  int64_t element_size_;
+  // How many consecutive steps of the depth are neighbours in memory. spec_.depth walks over these
+  // runs.
+  int64_t run_ = 1;
+};
+
+}  // namespace nybble::library

@@ -1,0 +1,107 @@
+"""Convolutions against the specification's definition, written in NumPy.
+
+The inputs are small integers, so every order of summation gives the same result.
+"""
+
+import jax
+import ml_dtypes
+import numpy as np
+import pytest
+from jax import lax
+
+
+def dilate(x, factors):
+    out = np.zeros((*x.shape[:2], *((np.array(x.shape[2:]) - 1) * factors + 1)))
+    out[(..., *(slice(None, None, f) for f in factors))] = x
+    return out
+
+
+def reference(x, w, strides, padding, lhs_dilation, rhs_dilation, feature_groups, batch_groups):
+    """For x as [batch, feature, spatial...] and w as [out, in, spatial...]."""
+    x, w = dilate(x, lhs_dilation), dilate(w, rhs_dilation)
+    x = np.pad(x, [(0, 0), (0, 0), *np.maximum(padding, 0)])
+    x = x[(..., *(slice(max(-low, 0), min(high, 0) or None) for low, high in padding))]
+    rank = len(strides)
+    windows = np.lib.stride_tricks.sliding_window_view(x, w.shape[2:], range(2, 2 + rank))
+    windows = windows[(slice(None), slice(None), *(slice(None, None, s) for s in strides))]
+    groups = feature_groups * batch_groups
+    inputs = np.split(windows, groups, axis=0 if batch_groups > 1 else 1)
+    summed = ([1, *range(2 + rank, 2 + 2 * rank)], range(1, 2 + rank))
+    parts = [np.tensordot(a, b, summed) for a, b in zip(inputs, np.split(w, groups), strict=True)]
+    return np.moveaxis(np.concatenate(parts, axis=-1), -1, 1)
+
+
+def small_integers(rng, shape):
+    return rng.integers(-3, 4, shape).astype(np.float32)
+
+
+@pytest.mark.parametrize("seed", range(80))
+def test_random_convolution(seed):
+    rng = np.random.default_rng(seed)
+    rank = rng.integers(1, 4)
+    groups = [(1, 1), (1, 1), (3, 1), (1, 2)][seed % 4]
+    inputs, outputs = rng.choice([1, 3, 20]), rng.choice([1, 2, 9, 17])
+    x = small_integers(rng, (2 * groups[1], inputs * groups[0], *rng.integers(9, 13, rank)))
+    w = small_integers(rng, (outputs * max(groups), inputs, *rng.integers(1, 4, rank)))
+    strides, lhs_dilation, rhs_dilation = rng.choice([1, 1, 2, 3], (3, rank)).tolist()
+    window = (strides, rng.integers(-1, 4, (rank, 2)).tolist(), lhs_dilation, rhs_dilation)
+    axes = [tuple(rng.permutation(rank + 2).tolist()) for _ in range(3)]
+    actual = lax.conv_general_dilated(
+        x.transpose(np.argsort(axes[0])),
+        w.transpose(np.argsort(axes[1])),
+        *window,
+        lax.ConvDimensionNumbers(*axes),
+        *groups,
+    )
+    expected = reference(x, w, *window, *groups)
+    np.testing.assert_array_equal(np.transpose(actual, axes[2]), expected)
+
+
+@pytest.mark.parametrize(
+    ("stride", "dilation", "taps"), [(1, 8, 16), (1, 5, 2), (1, 4, 7), (3, 7, 9), (4, 6, 5)]
+)
+@pytest.mark.parametrize("outputs", [1, 8])
+def test_transposed_convolution(stride, dilation, taps, outputs):
+    rng = np.random.default_rng(0)
+    x, w = small_integers(rng, (2, 5, 11)), small_integers(rng, (outputs, 5, taps))
+    window = ([stride], [(taps - 1, 3)], [dilation], [1])
+    np.testing.assert_array_equal(
+        lax.conv_general_dilated(x, w, *window), reference(x, w, *window, 1, 1)
+    )
+
+
+@pytest.mark.parametrize("outputs", [2, 8])
+@pytest.mark.parametrize(
+    ("dtype", "result"),
+    [
+        (np.float64, np.float64),
+        (ml_dtypes.bfloat16, np.float32),
+        (ml_dtypes.float8_e4m3fn, np.float16),
+        (np.int8, np.int8),
+        (np.int8, np.int32),
+        (np.int64, np.int64),
+        (np.complex64, np.complex64),
+    ],
+)
+def test_element_types(dtype, result, outputs):
+    rng = np.random.default_rng(0)
+    x, w = small_integers(rng, (2, 30, 9)), small_integers(rng, (outputs, 30, 4))
+    window = ([2], [(1, 1)], [1], [1])
+    actual = lax.conv_general_dilated(
+        x.astype(dtype), w.astype(dtype), *window, preferred_element_type=result
+    )
+    np.testing.assert_array_equal(actual, reference(x, w, *window, 1, 1).astype(int).astype(result))
+
+
+@pytest.mark.parametrize(("stride", "groups"), [(1, 1), (2, 1), (2, 16)])
+def test_gradients_are_adjoint(stride, groups):
+    rng = np.random.default_rng(0)
+    x, w = small_integers(rng, (3, 16, 20, 21)), small_integers(rng, (16, 16 // groups, 3, 3))
+    window = ([stride] * 2, [(1, 1)] * 2, [1, 1], [1, 1])
+    y, pull_back = jax.vjp(
+        lambda x, w: lax.conv_general_dilated(x, w, *window, feature_group_count=groups), x, w
+    )
+    dy, dx, dw = (small_integers(rng, a.shape) for a in (y, x, w))
+    x_gradient, w_gradient = map(np.asarray, pull_back(dy))
+    assert np.sum(x_gradient * dx) == np.sum(dy * reference(dx, w, *window, groups, 1))
+    assert np.sum(w_gradient * dw) == np.sum(dy * reference(x, dw, *window, groups, 1))

@@ -1,0 +1,71 @@
+"""The factorisations that Nybble has of its own, against NumPy's and SciPy's."""
+
+import itertools
+
+import numpy as np
+import pytest
+import scipy.linalg
+from jax import lax
+
+each_type = pytest.mark.parametrize("dtype", [np.float32, np.float64, np.complex64, np.complex128])
+
+
+def sample(shape, dtype):
+    real, imaginary = np.random.default_rng(0).standard_normal((2, *shape))
+    return (real + 1j * imaginary if np.dtype(dtype).kind == "c" else real).astype(dtype)
+
+
+def positive_definite(batch, n, dtype):
+    a = sample((batch, n, n), dtype)
+    return (a @ a.conj().swapaxes(1, 2) / n + np.eye(n)).astype(dtype)
+
+
+def assert_close(actual, expected):
+    tolerance = 100 * np.finfo(actual.dtype).eps * np.abs(expected).max()
+    np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance)
+
+
+@each_type
+@pytest.mark.parametrize(("batch", "n"), [(2, 1), (300, 5), (3, 17), (1, 230)])
+def test_cholesky(dtype, batch, n):
+    a = positive_definite(batch, n, dtype)
+    with_junk = np.tril(a) + np.triu(np.full_like(a, np.nan), 1)
+    assert_close(lax.linalg.cholesky(with_junk, symmetrize_input=False), np.linalg.cholesky(a))
+
+
+def test_cholesky_of_an_indefinite_matrix_is_nan():
+    factors = lax.linalg.cholesky(np.array([np.eye(2), [[1, 2], [2, 1]]], np.float32))
+    np.testing.assert_array_equal(factors, [np.eye(2), [[np.nan, 0], [np.nan, np.nan]]])
+
+
+@each_type
+@pytest.mark.parametrize(("n", "others"), [(3, 1), (75, 21)])
+def test_triangular_solve(dtype, n, others):
+    a = positive_definite(2, n, dtype) + sample((2, n, n), dtype) / (4 * n)
+    for left, lower, transpose, conjugate, unit in itertools.product([False, True], repeat=5):
+        matrix = np.tril(a) if lower else np.triu(a)
+        matrix = np.where(np.eye(n, dtype=bool) & unit, 1, matrix)
+        matrix = matrix.swapaxes(1, 2) if transpose else matrix
+        inverse = np.linalg.inv((matrix.conj() if conjugate else matrix).astype(complex))
+        b = sample((2, n, others) if left else (2, others, n), dtype)
+        x = lax.linalg.triangular_solve(
+            a,
+            b,
+            left_side=left,
+            lower=lower,
+            transpose_a=transpose,
+            conjugate_a=conjugate,
+            unit_diagonal=unit,
+        )
+        assert_close(x, inverse @ b if left else b @ inverse)
+
+
+@each_type
+@pytest.mark.parametrize("full", [False, True])
+@pytest.mark.parametrize("shape", [(1, 1), (4, 9), (150, 70), (40, 90)])
+def test_qr(dtype, full, shape):
+    a = sample((2, *shape), dtype)
+    q, r = lax.linalg.qr(a, full_matrices=full)
+    expected_q, expected_r = scipy.linalg.qr(a[1], mode="full" if full else "economic")
+    assert_close(q[1], expected_q)
+    assert_close(r[1], expected_r)
