@@ -5,7 +5,9 @@
 #include <CLI/CLI.hpp>
 #include <memory>
 
+#include "cli/dump.h"
 #include "cli/path.h"
+#include "cli/run.h"
 
 namespace nybble::cli {
 namespace {
@@ -25,6 +27,26 @@ std::pair<CLI::App*, Options*> add_command(CLI::App& app, const char* name, cons
   return {command, options.get()};
 }
 
+void add_run(CLI::App& app) {
+  const auto [command, options] =
+      add_command(app, "run", "Run a StableHLO program, or the tests in a file", run);
+  command->add_option("file", options->file, "MLIR text or bytecode; - for standard input")
+      ->required();
+  command->add_option("inputs", options->inputs, "A .npy file for each argument");
+  command->add_option("-o,--output", options->outputs, "Save the next result as this .npy file")
+      ->allow_extra_args(false);
+  command->add_option("-f,--function", options->function, "Run this function alone");
+}
+
+void add_dump(CLI::App& app) {
+  const auto [command, options] = add_command(app, "dump", "Print a StableHLO program", dump);
+  command->add_option("file", options->file, "MLIR text or bytecode; - for standard input")
+      ->required();
+  command->add_flag("--all-elements", options->all_elements, "Print large constants too");
+  command->add_flag("--locations", options->locations, "Print where each op came from");
+  command->add_flag("--optimized", options->optimized, "Print it as Nybble would run it");
+}
+
 void add_path(CLI::App& app) {
   const auto [command, bridge] =
       add_command<bool>(app, "path", "Print where the plugin is", [](const bool& bridge) {
@@ -38,6 +60,8 @@ int run_command_line(int argc, char** argv) {
   CLI::App app("A PJRT plugin and StableHLO compiler for CPUs.", "nybble");
   app.set_version_flag("--version", "nybble " NYBBLE_VERSION);
   app.require_subcommand(1);
+  add_run(app);
+  add_dump(app);
   add_path(app);
   try {
     app.parse(argc, argv);
