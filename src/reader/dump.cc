@@ -19,7 +19,7 @@ constexpr std::pair<std::string_view, std::string_view> kDefaults[] = {
      "unique_indices use_global_device_ids window_reversal"},
     {"\"\"", "backend_config infeed_config outfeed_config sym_visibility"},
     {"\"public\"", "sym_visibility"},
-    {"{}", "arg_attrs composite_attributes res_attrs"},
+    {"{}", "arg_attrs backend_config composite_attributes res_attrs"},
     {"DEFAULT", "precision_config"},
     {"NOTYPE", "compare_type"},
     {"#stablehlo.result_accuracy<atol = 0.0, rtol = 0.0, ulps = 0, mode = DEFAULT>",

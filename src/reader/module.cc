@@ -1,5 +1,6 @@
 #include "reader/module.h"
 
+#include <algorithm>
 #include <bit>
 
 #include "base/arithmetic.h"
@@ -65,6 +66,7 @@ const Attribute* Module::array(std::vector<const Attribute*> items) {
 }
 
 const Attribute* Module::dictionary(Dictionary fields) {
+  std::ranges::stable_sort(fields.entries, {}, &NamedAttribute::name);
   return add({.kind = Kind::Dictionary, .fields = std::move(fields)});
 }
 

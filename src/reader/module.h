@@ -67,7 +67,7 @@ class Module {
   const Attribute* integers(const Dims& values);
   const Attribute* text(Attribute::Kind kind, std::string_view text);
   const Attribute* array(std::vector<const Attribute*> items);
-  const Attribute* dictionary(Dictionary fields);
+  const Attribute* dictionary(Dictionary fields);  // Sorted by name, as in MLIR.
   const Attribute* structure(std::string_view name, Dictionary fields);
   const Attribute* type_attribute(const Type* type);
   const Attribute* elements(const Type* type, std::string_view data);

@@ -70,7 +70,7 @@ constexpr Encoding kEncodings[] = {
     {"vhlo", 20, Form::Struct, kAccuracy, "stablehlo.result_accuracy"},
     {"vhlo", 21, Form::Struct, "pre_size:i size:i", "sdy.sub_axis_info"},
     {"vhlo", 22, Form::Struct, "name:a sub_axis_info:v", "stablehlo.axis_ref"},
-    {"vhlo", 23, Form::Struct, "mesh:a axes:a", "stablehlo.replica_group_mesh_axes"},
+    {"vhlo", 23, Form::Struct, "mesh:m axes:a", "stablehlo.replica_group_mesh_axes"},
     {"vhlo", 24, Form::Struct, "name:a size:i", "stablehlo.mesh_axis"},
     {"vhlo", 25, Form::Struct, "axes:a device_ids:o", "stablehlo.mesh"},
 
@@ -173,6 +173,11 @@ const Attribute* read_field(char encoding, Cursor& in, Tables& tables) {
       return module.integer(in.signed_varint());
     case 'I':
       return module.integers(read_signed_list(in));
+    case 'm': {
+      // VHLO has strings for symbols.
+      const Attribute* mesh = tables.attribute(in);
+      return mesh->kind == Kind::String ? module.text(Kind::Symbol, mesh->text) : mesh;
+    }
     case 's':
       return module.text(Kind::String, tables.string(in));
     case 't':
