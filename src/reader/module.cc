@@ -66,7 +66,7 @@ const Attribute* Module::array(std::vector<const Attribute*> items) {
 }
 
 const Attribute* Module::dictionary(Dictionary fields) {
-  std::ranges::stable_sort(fields.entries, {}, &NamedAttribute::name);
+  std::ranges::sort(fields.entries, {}, &NamedAttribute::name);
   return add({.kind = Kind::Dictionary, .fields = std::move(fields)});
 }
 
