@@ -4,6 +4,7 @@
 
 #include "ir/match.h"
 #include "passes/complex_elementwise.h"
+#include "passes/dots/space.h"
 
 namespace nybble::passes {
 namespace {
@@ -164,6 +165,7 @@ class Splitter {
   void rewrite_product(const Node& node) {
     const Complex a = parts(node.operands[0]);
     const Complex b = parts(node.operands[1]);
+    if (node.op == Op::Dot && a.im.value && b.im.value && sum_small_dot(node, a, b)) return;
     const auto product = [&](Expr x, Expr y) {
       const Node draft{node.op, {x.value, y.value}, {part_shape(node.shape())}, node.attributes};
       return Expr{&builder_, builder_.add(draft)[0]};
@@ -174,6 +176,28 @@ class Splitter {
     if (counts(b.im)) im = counts(a.im) ? im + product(a.re, b.im) : product(a.re, b.im);
     if (counts(a.im) && counts(b.im)) re = re - product(a.im, b.im);
     define(node.result(), re.value, im.value);
+  }
+
+  // A small dot is the sum of its complex products, as the spec defines it, not four real dots.
+  bool sum_small_dot(const Node& node, Complex a, Complex b) {
+    constexpr double kMostTerms = 1024;
+    const dots::Space space(node, a.re.value, b.re.value);
+    const Dims depth = space.axes({dots::Role::Depth});
+    const double terms = static_cast<double>(node.shape().count()) * product(space.sizes(depth));
+    if (terms > kMostTerms || !is_complex(node.shape().type)) return false;
+    const Dims axes = concat(space.result_axes(), depth);
+    const auto spread = [&](dots::Access access, Expr part) {
+      access.array = builder_.convert(part.value, real_type(node.shape().type));
+      return Expr{&builder_, space.load(builder_, access, axes)};
+    };
+    const auto sum = [&](Expr x) {
+      const Dims summed = other_axes(x.value.rank(), sequence(axes.size() - depth.size()));
+      return builder_.reshape(builder_.reduce(x.value, summed, Op::Add), node.shape().dims);
+    };
+    const Complex products = Complex{spread(space.lhs(), a.re), spread(space.lhs(), a.im)} *
+                             Complex{spread(space.rhs(), b.re), spread(space.rhs(), b.im)};
+    define(node.result(), sum(products.re), sum(products.im));
+    return true;
   }
 
   // Adds the node with two results for each complex one.
