@@ -1,0 +1,40 @@
+"""Runs programs through the nybble command."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import numpy as np
+
+import nybble
+
+COMMAND = Path(nybble.library_path()).parent.parent / "bin" / "nybble"
+
+
+def command(*arguments, stdin=None, **settings):
+    """Runs `nybble ARGUMENTS` with a NYBBLE_* variable for each setting."""
+    variables = {f"NYBBLE_{name.upper()}": str(value) for name, value in settings.items()}
+    result = subprocess.run(
+        [COMMAND, *map(str, arguments)],
+        input=stdin.encode() if isinstance(stdin, str) else stdin or b"",
+        env=os.environ | variables,
+        capture_output=True,
+        timeout=120,
+    )
+    result.stdout = result.stdout.decode(errors="replace")
+    result.stderr = result.stderr.decode(errors="replace")
+    assert result.returncode >= 0, f"killed by signal {-result.returncode}: {result.stderr}"
+    return result
+
+
+def evaluate(folder, program, inputs, result_types, **settings):
+    """The results of a program, text or bytecode, as arrays of the given types."""
+    arguments = [folder / f"input{i}.npy" for i in range(len(inputs))]
+    for path, array in zip(arguments, inputs, strict=True):
+        np.save(path, array)
+    outputs = [folder / f"output{i}.npy" for i in range(len(result_types))]
+    for path in outputs:
+        arguments += ["-o", path]
+    result = command("run", "-", *arguments, stdin=program, **settings)
+    assert result.returncode == 0, result.stderr
+    return [np.load(path).view(type_) for path, type_ in zip(outputs, result_types, strict=True)]
