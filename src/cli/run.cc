@@ -64,7 +64,9 @@ std::vector<const Operation*> functions_to_run(const Module& module) {
 class Runner {
  public:
   explicit Runner(const RunOptions& options)
-      : options_(options), settings_(Settings::from_environment()), pool_(settings_.thread_count()) {}
+      : options_(options),
+        settings_(Settings::from_environment()),
+        pool_(settings_.thread_count()) {}
 
   int run() {
     const std::string file = read_file(options_.file);
@@ -112,7 +114,9 @@ class Runner {
   // One file for each array that the function takes. Tokens need none.
   std::vector<Tensor> read_inputs(const reader::Type& signature) const {
     const std::vector<const reader::Type*> types = reader::leaves_of(signature.members);
-    const auto is_array = [](const reader::Type* type) { return type->element != ElementType::Token; };
+    const auto is_array = [](const reader::Type* type) {
+      return type->element != ElementType::Token;
+    };
     const auto needed = std::ranges::count_if(types, is_array);
     require(needed == std::ssize(options_.inputs),
             "it has the type {}, and so needs {} .npy files, not {}", signature, needed,
@@ -123,6 +127,9 @@ class Runner {
       if (!is_array(type)) {
         inputs.push_back(Tensor::zeros(type->shape()));
         continue;
+      }
+      if (type->kind == reader::Type::Kind::Opaque) {
+        unimplemented("the type {} is not supported", *type);
       }
       const std::string file = read_file(*path);
       try {

@@ -24,7 +24,8 @@ void append_axis(const Tensor& tensor, int axis, int64_t outer, std::string& tex
     return;
   }
   const int64_t size = shape.dims[axis];
-  const std::string separator = axis + 1 == shape.rank() ? ", " : ",\n" + std::string(axis + 1, ' ');
+  const std::string separator =
+      axis + 1 == shape.rank() ? ", " : ",\n" + std::string(axis + 1, ' ');
   text += '[';
   for (int64_t i = 0; i < size; ++i) {
     if (i > 0) text += separator;

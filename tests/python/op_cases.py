@@ -161,8 +161,15 @@ for name, function, *operands in [
 ]:
     op(name, operands, function(*operands))
 
-for direction, expected in dict(EQ=X == Y, NE=X != Y, LT=X < Y, LE=X <= Y, GT=X > Y, GE=X >= Y).items():
-    op("compare", [X, Y], expected, f"comparison_direction = #stablehlo<comparison_direction {direction}>")
+for direction, expected in dict(
+    EQ=X == Y, NE=X != Y, LT=X < Y, LE=X <= Y, GT=X > Y, GE=X >= Y
+).items():
+    op(
+        "compare",
+        [X, Y],
+        expected,
+        f"comparison_direction = #stablehlo<comparison_direction {direction}>",
+    )
 for ascending in [
     f32([-np.nan, -np.inf, -1, -0.0, 0.0, 2, np.inf, np.nan]),
     f32([-6, -0.5, -0.0, 0.0, 3]).astype(ml_dtypes.float4_e2m1fn),
@@ -180,9 +187,19 @@ op("bitcast_convert", N, N.view(np.int8).reshape(2, 3, 4))
 op("bitcast_convert", N.view(np.int8).reshape(2, 3, 4), N)
 op("bitcast_convert", np.uint8([0x21, 0xF7]), np.array([[1, 2], [7, -1]], ml_dtypes.int4))
 op("bitcast_convert", np.uint8(0x83), np.array([1, 1, 0, 0, 0, 0, 0, 1], bool))
-op("reduce_precision", f32([1.3, 7e4]), f32([1.25, np.inf]), "exponent_bits = 5 : i32, mantissa_bits = 2 : i32")
+op(
+    "reduce_precision",
+    f32([1.3, 7e4]),
+    f32([1.25, np.inf]),
+    "exponent_bits = 5 : i32, mantissa_bits = 2 : i32",
+)
 op("chlo.broadcast_multiply", [X, Y[:, 0]], X * Y[:, :1], ints(broadcast_dimensions=[0]))
-op("chlo.broadcast_compare", [X, ZERO], X > 0, "comparison_direction = #chlo<comparison_direction GT>")
+op(
+    "chlo.broadcast_compare",
+    [X, ZERO],
+    X > 0,
+    "comparison_direction = #chlo<comparison_direction GT>",
+)
 op("chlo.constant_like", X, np.full_like(X, 2.5), "value = 2.5 : f32")
 
 # Constants.
@@ -200,7 +217,12 @@ for value in [
 ]:
     literal = str(value.tolist()).lower() if value.size else ""
     op("constant", [], value, f"value = dense<{literal}> : {type_of(value)}")
-op("constant", [], np.full(2, 1 - 2j, np.complex64), "value = dense<(1.0, -2.0)> : tensor<2xcomplex<f32>>")
+op(
+    "constant",
+    [],
+    np.full(2, 1 - 2j, np.complex64),
+    "value = dense<(1.0, -2.0)> : tensor<2xcomplex<f32>>",
+)
 op("iota", [], f32([[0, 0, 0], [1, 1, 1]]), "iota_dimension = 0")
 op("dynamic_iota", [], i32([[0, 1, 2]] * 2), "iota_dimension = 1", constants=[i64([2, 3])])
 
@@ -209,7 +231,13 @@ SPREAD = np.broadcast_to(X.T[:, None], (3, 4, 2))
 PADDED = f32([[0, 0, 0, 0], [0, -1.5, 0, 2.5], [0, -0.25, 0, 3]])
 op("broadcast", X, np.stack([X, X]), ints(broadcast_sizes=[2]))
 op("broadcast_in_dim", X, SPREAD, ints(broadcast_dimensions=[2, 0]))
-op("dynamic_broadcast_in_dim", X, SPREAD, ints(broadcast_dimensions=[2, 0]), constants=[i64([3, 4, 2])])
+op(
+    "dynamic_broadcast_in_dim",
+    X,
+    SPREAD,
+    ints(broadcast_dimensions=[2, 0]),
+    constants=[i64([3, 4, 2])],
+)
 op("concatenate", [X, Y[:, :1]], np.hstack([X, Y[:, :1]]), "dimension = 1")
 op("reshape", X, X.reshape(3, 2))
 op("dynamic_reshape", X, X.reshape(3, 2), constants=[i64([3, 2])])
@@ -217,7 +245,12 @@ op("transpose", GRID, GRID.transpose(2, 0, 1), ints(permutation=[2, 0, 1]))
 op("reverse", X, X[:, ::-1], ints(dimensions=[1]))
 op("slice", X, X[1:, ::2], ints(start_indices=[1, 0], limit_indices=[2, 3], strides=[1, 2]))
 op("real_dynamic_slice", X, X[1:, ::2], constants=[i64([1, 0]), i64([2, 3]), i64([1, 2])])
-op("pad", [X, ZERO], PADDED, ints(edge_padding_low=[1, -1], edge_padding_high=[0, 0], interior_padding=[0, 1]))
+op(
+    "pad",
+    [X, ZERO],
+    PADDED,
+    ints(edge_padding_low=[1, -1], edge_padding_high=[0, 0], interior_padding=[0, 1]),
+)
 op("dynamic_pad", [X, ZERO], PADDED, constants=[i64([1, -1]), i64([0, 0]), i64([0, 1])])
 op("dynamic_slice", [X, i32(-3), i32(9)], X[:1, 1:], ints(slice_sizes=[1, 2]))
 op("dynamic_update_slice", [X, Y[:1, :2], i32(1), i32(2)], f32([X[0], [4, 2, 3]]))
@@ -241,16 +274,36 @@ INTO = """scatter_dimension_numbers = #stablehlo.scatter<inserted_window_dims = 
     scatter_dims_to_operand_dims = [0], index_vector_dim = 1>"""
 op("gather", [X, i32([1, -1, 7])], X[[1, 0, 1]], f"{ROWS}, {ints(slice_sizes=[1, 3])}")
 op("dynamic_gather", [X, i32([1, 0])], X[[1, 0], :2], ROWS, constants=[i64([1, 2])])
-op("torch_index_select", [GRID, i32([[2], [0]])], np.stack([GRID[0, 2:], GRID[1, :1]]), "dim = 1, batch_dims = 1")
+op(
+    "torch_index_select",
+    [GRID, i32([[2], [0]])],
+    np.stack([GRID[0, 2:], GRID[1, :1]]),
+    "dim = 1, batch_dims = 1",
+)
 op("scatter", [X[0], i32([2, 3, 2]), Y[0]], f32([0.5, -1.5, 3.5]), INTO, applies("add"))
 
 # Reductions.
-WINDOW = ints(window_dimensions=[2], window_strides=[2]) + ", padding = dense<[[1, 0]]> : tensor<1x2xi64>"
+WINDOW = (
+    ints(window_dimensions=[2], window_strides=[2])
+    + ", padding = dense<[[1, 0]]> : tensor<1x2xi64>"
+)
 LINE = f32([-3, 5, 5, 1, 2])
 op("reduce", [GRID, ZERO], GRID.sum((0, 2)), ints(dimensions=[2, 0]), applies("add"))
-op("reduce", [np.int8([100, 100]), np.int8(0)], i32(200), ints(dimensions=[0]), applies("add", "i32"))
+op(
+    "reduce",
+    [np.int8([100, 100]), np.int8(0)],
+    i32(200),
+    ints(dimensions=[0]),
+    applies("add", "i32"),
+)
 op("reduce_window", [LINE, ZERO], f32([-3, 10, 3]), WINDOW, applies("add"))
-op("select_and_scatter", [LINE, Y[0], ZERO], f32([2, 3, 0, 0, -1]), WINDOW, f"{compares('GE')}, {applies('add')}")
+op(
+    "select_and_scatter",
+    [LINE, Y[0], ZERO],
+    f32([2, 3, 0, 0, -1]),
+    WINDOW,
+    f"{compares('GE')}, {applies('add')}",
+)
 op("map", [X, Y], X - Y, ints(dimensions=[0, 1]), applies("subtract"))
 op("sort", X, -np.sort(-X), "", compares("GT"))
 op("chlo.top_k", X, [f32([[2.5, 0.5], [4, 3]]), i32([[2, 0], [0, 2]])], "k = 2")
@@ -258,8 +311,13 @@ op("chlo.top_k", X, [f32([[2.5, 0.5], [4, 3]]), i32([[2, 0], [0, 2]])], "k = 2")
 LAST = region("""%0 = stablehlo.convert %y : (tensor<f32>) -> tensor<i1>
     %z = stablehlo.select %0, %y, %x : tensor<i1>, tensor<f32>""")
 op("reduce", [f32([*range(1, 70), 0]), ZERO], f32(69), ints(dimensions=[0]), LAST)
-op("reduce_window", [f32([1, 2, 0]), ZERO], f32([2, 2, 0]),
-   ints(window_dimensions=[3]) + ", padding = dense<[[0, 2]]> : tensor<1x2xi64>", LAST)
+op(
+    "reduce_window",
+    [f32([1, 2, 0]), ZERO],
+    f32([2, 2, 0]),
+    ints(window_dimensions=[3]) + ", padding = dense<[[0, 2]]> : tensor<1x2xi64>",
+    LAST,
+)
 
 # Regions that are not elementwise: they branch, or read values from outside.
 BRANCHING_MAX = region("""
@@ -303,14 +361,22 @@ SIGNALS = [LINE[None, None], Y[:1, None]]
 CONVOLVED = np.convolve(LINE, Y[0], "same")[:, None, None]
 op("dot", [X, Y.T], X @ Y.T)
 op("dot", [X[0], Y[0]], X[0] @ Y[0])
-op("dot_general", [GRID, X], np.einsum("bij,bi->bj", GRID, X),
-   """dot_dimension_numbers = #stablehlo.dot<lhs_batching_dimensions = [0],
-   rhs_batching_dimensions = [0], lhs_contracting_dimensions = [1], rhs_contracting_dimensions = [1]>""")
-op("dot_general", [f32([1 + 2**-10]), f32([3])], f32(3),
-   """dot_dimension_numbers = #stablehlo.dot<lhs_contracting_dimensions = [0],
+op(
+    "dot_general",
+    [GRID, X],
+    np.einsum("bij,bi->bj", GRID, X),
+    """dot_dimension_numbers = #stablehlo.dot<lhs_batching_dimensions = [0],
+   rhs_batching_dimensions = [0], lhs_contracting_dimensions = [1], rhs_contracting_dimensions = [1]>""",
+)
+op(
+    "dot_general",
+    [f32([1 + 2**-10]), f32([3])],
+    f32(3),
+    """dot_dimension_numbers = #stablehlo.dot<lhs_contracting_dimensions = [0],
    rhs_contracting_dimensions = [0]>, algorithm = #stablehlo.dot_algorithm<lhs_precision_type = bf16,
    rhs_precision_type = bf16, accumulation_type = f32, lhs_component_count = 1,
-   rhs_component_count = 1, num_primitive_operations = 1, allow_imprecise_accumulation = false>""")
+   rhs_component_count = 1, num_primitive_operations = 1, allow_imprecise_accumulation = false>""",
+)
 for config, *operands in [
     ("bij,bi->jb", GRID, X),
     ("...ij,ki", GRID, X),
@@ -321,15 +387,34 @@ for config, *operands in [
     op(name, operands, np.einsum(config, *operands), f'einsum_config = "{config}"')
 op("convolution", SIGNALS, CONVOLVED, CONVOLUTION + ", padding = dense<1> : tensor<1x2xi64>")
 op("dynamic_conv", SIGNALS, CONVOLVED, CONVOLUTION, constants=[i64([[1, 1]])])
-op("fft", X, np.fft.rfft(X).astype(np.complex64), f"fft_type = #stablehlo<fft_type RFFT>, {ints(fft_length=[3])}")
+op(
+    "fft",
+    X,
+    np.fft.rfft(X).astype(np.complex64),
+    f"fft_type = #stablehlo<fft_type RFFT>, {ints(fft_length=[3])}",
+)
 op("cholesky", SQUARE, np.linalg.cholesky(SQUARE), "lower = true")
-op("triangular_solve", [SQUARE, X], scipy.linalg.solve_triangular(SQUARE, X, "T", lower=True),
-   "left_side = true, lower = true, unit_diagonal = false, transpose_a = #stablehlo<transpose TRANSPOSE>")
+op(
+    "triangular_solve",
+    [SQUARE, X],
+    scipy.linalg.solve_triangular(SQUARE, X, "T", lower=True),
+    "left_side = true, lower = true, unit_diagonal = false, transpose_a = #stablehlo<transpose TRANSPOSE>",
+)
 RAGGED = """ragged_dot_dimension_numbers = #chlo.ragged_dot<lhs_batching_dimensions = [],
     rhs_batching_dimensions = [], lhs_contracting_dimensions = [1], rhs_contracting_dimensions = [{}],
     lhs_ragged_dimensions = [{}], rhs_group_dimensions = [{}]>"""
-op("chlo.ragged_dot", [X, GRID, i32([1, 1])], np.einsum("gi,gij->gj", X, GRID), RAGGED.format(1, 0, 0))
-op("chlo.ragged_dot", [X, Y.T, i32([1, 2])], np.stack([X[:, :1] @ Y.T[:1], X[:, 1:] @ Y.T[1:]]), RAGGED.format(0, 1, ""))
+op(
+    "chlo.ragged_dot",
+    [X, GRID, i32([1, 1])],
+    np.einsum("gi,gij->gj", X, GRID),
+    RAGGED.format(1, 0, 0),
+)
+op(
+    "chlo.ragged_dot",
+    [X, Y.T, i32([1, 2])],
+    np.stack([X[:, :1] @ Y.T[:1], X[:, 1:] @ Y.T[1:]]),
+    RAGGED.format(0, 1, ""),
+)
 
 # Batch normalisation, with the gradient as the spec writes it.
 FEATURES = "epsilon = 0.5 : f32, feature_index = 1"
@@ -339,17 +424,31 @@ NORMALISED = (X - MEAN) / DEVIATION * SCALE + OFFSET
 RESIDUAL = 2 * Y - Y.sum(0) - (X - MEAN) * (Y * (X - MEAN)).sum(0) / (VARIANCE + 0.5)
 op("batch_norm_inference", [X, SCALE, OFFSET, MEAN, VARIANCE], NORMALISED, FEATURES)
 op("batch_norm_training", [X, SCALE, OFFSET], [NORMALISED, MEAN, VARIANCE], FEATURES)
-op("batch_norm_grad", [X, SCALE, MEAN, VARIANCE, Y],
-   [SCALE / DEVIATION / 2 * RESIDUAL, (Y * (X - MEAN) / DEVIATION).sum(0), Y.sum(0)], FEATURES)
+op(
+    "batch_norm_grad",
+    [X, SCALE, MEAN, VARIANCE, Y],
+    [SCALE / DEVIATION / 2 * RESIDUAL, (Y * (X - MEAN) / DEVIATION).sum(0), Y.sum(0)],
+    FEATURES,
+)
 
 # The known answers of Random123, for a key and a counter of zero.
 for algorithm, state, words in [
     ("THREE_FRY", [0, 0], [0x6B200159, 0x99BA4EFE]),
     ("PHILOX", [0, 0, 0], [0x6627E8D5, 0xE169C58D, 0xBC57AC4C, 0x9B00DBD8]),
 ]:
-    op("rng_bit_generator", np.uint64(state), [np.uint64([0, 1, *state[2:]]), np.uint32(words)],
-       f"rng_algorithm = #stablehlo<rng_algorithm {algorithm}>")
-op("rng", [i32(7), i32(8)], i32([7, 7]), "rng_distribution = #stablehlo<rng_distribution UNIFORM>", constants=[i64([2])])
+    op(
+        "rng_bit_generator",
+        np.uint64(state),
+        [np.uint64([0, 1, *state[2:]]), np.uint32(words)],
+        f"rng_algorithm = #stablehlo<rng_algorithm {algorithm}>",
+    )
+op(
+    "rng",
+    [i32(7), i32(8)],
+    i32([7, 7]),
+    "rng_distribution = #stablehlo<rng_distribution UNIFORM>",
+    constants=[i64([2])],
+)
 
 # Control flow, calls, tuples and tokens.
 T = "tensor<2x3xf32>"
@@ -358,7 +457,12 @@ BRANCHES = f"({{stablehlo.return %a1 : {T}}}, {{stablehlo.return %a2 : {T}}})"
 op("func.call", X, -X, "callee = @negate", functions=NEGATE)
 op("composite", X, -X, 'name = "my.negate", decomposition = @negate', functions=NEGATE)
 op("custom_call", X, scipy.special.erf(X), 'call_target_name = "mhlo.erf"')
-for name, selector, expected in [("if", np.True_, X), ("if", np.False_, Y), ("case", i32(0), X), ("case", i32(-1), Y)]:
+for name, selector, expected in [
+    ("if", np.True_, X),
+    ("if", np.False_, Y),
+    ("case", i32(0), X),
+    ("case", i32(-1), Y),
+]:
     body = f'%r = "stablehlo.{name}"(%a0) {BRANCHES} : ({type_of(selector)}) -> {T}'
     program(name, body, [selector, X, Y], expected)
 program(

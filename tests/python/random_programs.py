@@ -14,7 +14,14 @@ from jax import lax
 
 PACKED = [ml_dtypes.int4, ml_dtypes.uint4, ml_dtypes.int2, ml_dtypes.uint2, ml_dtypes.float4_e2m1fn]
 INTEGERS = [np.int8, np.uint8, np.int16, np.int32, np.uint32, np.int64]
-FLOATS = [np.float32, np.float32, np.float64, ml_dtypes.bfloat16, np.float16, ml_dtypes.float8_e4m3fn]
+FLOATS = [
+    np.float32,
+    np.float32,
+    np.float64,
+    ml_dtypes.bfloat16,
+    np.float16,
+    ml_dtypes.float8_e4m3fn,
+]
 TYPES = [*PACKED, *INTEGERS, *FLOATS, np.bool_, np.complex64]
 MOST_ELEMENTS = 200_000
 MAX_RANK = 12
@@ -37,7 +44,9 @@ def random_inputs(seed):
     for _ in range(3):
         dtype = np.dtype(rng.choice(TYPES))
         values = np.asarray(numbers.normal(0, 4, random_shape(rng)))
-        arrays.append(values.astype(dtype) if is_inexact(dtype) else values.astype(int).astype(dtype))
+        arrays.append(
+            values.astype(dtype) if is_inexact(dtype) else values.astype(int).astype(dtype)
+        )
     return arrays
 
 
@@ -79,7 +88,9 @@ class Program:
             return x
         if x.size == 0 or 0 in shape:
             return lax.full(shape, 1, dtype)
-        spanned = sorted(self.rng.sample(range(len(shape)), self.rng.randint(len(shape) // 2, len(shape))))
+        spanned = sorted(
+            self.rng.sample(range(len(shape)), self.rng.randint(len(shape) // 2, len(shape)))
+        )
         part = [shape[axis] for axis in spanned]
         count = math.prod(part)
         repeated = lax.broadcast(x.ravel(), [-(-count // x.size)]).ravel()
@@ -221,7 +232,9 @@ class Program:
             return None
         function = self.rng.choice([lax.cumsum, lax.cummax, jnp.argmax, jnp.argmin, jnp.argsort])
         x = self.summable(x) if function is lax.cumsum else self.ordered(x)
-        options = {"reverse": self.rng.random() < 0.5} if function in (lax.cumsum, lax.cummax) else {}
+        options = (
+            {"reverse": self.rng.random() < 0.5} if function in (lax.cumsum, lax.cummax) else {}
+        )
         return function(x, self.rng.randrange(x.ndim), **options)
 
     def step_reduce_window(self, x):

@@ -9,7 +9,9 @@ import pytest
 from command import command
 
 CORPUS = Path(os.environ.get("NYBBLE_CORPUS", ""))
-pytestmark = pytest.mark.skipif(not os.environ.get("NYBBLE_CORPUS"), reason="NYBBLE_CORPUS is unset")
+pytestmark = pytest.mark.skipif(
+    not os.environ.get("NYBBLE_CORPUS"), reason="NYBBLE_CORPUS is unset"
+)
 
 # These drive features of the reference tool: its --args flag, and probes that write files.
 NOT_COUNTED = {"api_input_arguments", "probe"}
@@ -27,7 +29,9 @@ EXCEPTIONS = {
 @pytest.mark.parametrize("fold", [1, 0])
 @pytest.mark.parametrize("folder", ["interpret", "math", "testdata"])
 def test_programs_pass_their_checks(folder, fold):
-    files = [path for path in sorted((CORPUS / folder).rglob("*.mlir")) if path.stem not in NOT_COUNTED]
+    files = [
+        path for path in sorted((CORPUS / folder).rglob("*.mlir")) if path.stem not in NOT_COUNTED
+    ]
     assert files
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         results = pool.map(lambda path: command("run", path, fold=fold), files)

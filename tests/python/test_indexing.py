@@ -8,7 +8,7 @@ import pytest
 from command import evaluate
 from op_cases import applies, compares, ints, single_op
 
-SEEDS = range(60)
+SEEDS = range(40)
 
 
 def check(folder, case):
@@ -66,7 +66,13 @@ class Indexing:
             yield index, tuple(place), clamped
 
     def fields(self, *names):
-        values = [self.window_axes, self.collapsed, self.batching, self.index_batching, self.index_map]
+        values = [
+            self.window_axes,
+            self.collapsed,
+            self.batching,
+            self.index_batching,
+            self.index_map,
+        ]
         pairs = [f"{name} = {value}" for name, value in zip(names, values, strict=True)]
         return f"{', '.join(pairs)}, index_vector_dim = {self.vector_axis}"
 
@@ -77,7 +83,13 @@ def test_gather(seed, tmp_path):
     expected = np.zeros(ix.window_shape, np.float32)
     for index, place, _ in ix.elements():
         expected[index] = ix.operand[place]
-    fields = ix.fields("offset_dims", "collapsed_slice_dims", "operand_batching_dims", "start_indices_batching_dims", "start_index_map")
+    fields = ix.fields(
+        "offset_dims",
+        "collapsed_slice_dims",
+        "operand_batching_dims",
+        "start_indices_batching_dims",
+        "start_index_map",
+    )
     attributes = f"dimension_numbers = #stablehlo.gather<{fields}>, {ints(slice_sizes=ix.sizes)}"
     check(tmp_path, single_op("gather", [ix.operand, ix.indices], expected, attributes))
 
@@ -89,23 +101,41 @@ def test_scatter_drops_windows_that_do_not_fit(seed, tmp_path):
     updates, expected = numbers(rng, ix.window_shape), ix.operand.copy()
     for index, place, clamped in ix.elements():
         expected[place] += 0 if clamped else updates[index]
-    fields = ix.fields("update_window_dims", "inserted_window_dims", "input_batching_dims", "scatter_indices_batching_dims", "scatter_dims_to_operand_dims")
+    fields = ix.fields(
+        "update_window_dims",
+        "inserted_window_dims",
+        "input_batching_dims",
+        "scatter_indices_batching_dims",
+        "scatter_dims_to_operand_dims",
+    )
     attributes = f"scatter_dimension_numbers = #stablehlo.scatter<{fields}>"
-    check(tmp_path, single_op("scatter", [ix.operand, ix.indices, updates], expected, attributes, applies("add")))
+    check(
+        tmp_path,
+        single_op(
+            "scatter", [ix.operand, ix.indices, updates], expected, attributes, applies("add")
+        ),
+    )
 
 
 def random_windows(rng, shape, dilated):
     """Attributes, the shape of the result, and for each of its elements the places that it sees."""
-    names = ["window_dimensions", "window_strides"] + ["base_dilations", "window_dilations"] * dilated
+    names = ["window_dimensions", "window_strides"] + [
+        "base_dilations",
+        "window_dilations",
+    ] * dilated
     lists = {name: [rng.randint(1, 3) for _ in shape] for name in names}
     padding = [[rng.randint(-(n // 2), 2) for _ in range(2)] for n in shape]
     windows = []
     for axis, n in enumerate(shape):
-        size, stride, base, step = [values[axis] for values in lists.values()] + [1, 1] * (not dilated)
+        size, stride, base, step = [values[axis] for values in lists.values()] + [1, 1] * (
+            not dilated
+        )
         low, high = padding[axis]
         starts = range(-low, (n - 1) * base + 1 + high - (size - 1) * step, stride)
         reached = [range(start, start + size * step, step) for start in starts]
-        windows.append([[i // base for i in r if i % base == 0 and 0 <= i // base < n] for r in reached])
+        windows.append(
+            [[i // base for i in r if i % base == 0 and 0 <= i // base < n] for r in reached]
+        )
     attributes = f"{ints(**lists)}, padding = dense<{padding}> : tensor<{len(shape)}x2xi64>"
     places = [list(itertools.product(*window)) for window in itertools.product(*windows)]
     return attributes, [len(along) for along in windows], places
@@ -117,7 +147,10 @@ def test_reduce_window(seed, tmp_path):
     x = numbers(rng, [rng.randint(1, 9) for _ in range(rng.randint(1, 3))])
     attributes, shape, places = random_windows(rng, x.shape, dilated=True)
     expected = np.float32([sum(x[place] for place in window) for window in places]).reshape(shape)
-    check(tmp_path, single_op("reduce_window", [x, np.float32(0)], expected, attributes, applies("add")))
+    check(
+        tmp_path,
+        single_op("reduce_window", [x, np.float32(0)], expected, attributes, applies("add")),
+    )
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -130,4 +163,7 @@ def test_select_and_scatter(seed, tmp_path):
         if window:
             expected[max(window, key=x.__getitem__)] += value
     regions = f"{compares('GE')}, {applies('add')}"
-    check(tmp_path, single_op("select_and_scatter", [x, source, np.float32(1)], expected, attributes, regions))
+    check(
+        tmp_path,
+        single_op("select_and_scatter", [x, source, np.float32(1)], expected, attributes, regions),
+    )

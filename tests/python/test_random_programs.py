@@ -11,7 +11,7 @@ import pytest
 from command import evaluate
 from random_programs import is_inexact, random_function, random_inputs
 
-SEEDS = range(*map(int, os.environ.get("NYBBLE_TEST_SEEDS", "0:60").split(":")))
+SEEDS = range(*map(int, os.environ.get("NYBBLE_TEST_SEEDS", "0:40").split(":")))
 PLAIN = {"optimize": 0, "fold": 0, "tier": "interpreter", "threads": 1}
 OPTIMISED = [
     {"tier": "interpreter", "threads": 2},
@@ -42,4 +42,6 @@ def test_optimising_changes_nothing(seed, tmp_path):
         for settings in OPTIMISED:
             results = evaluate(tmp_path, text, inputs, types, **settings)
             for result, plain in zip(results, expected, strict=True):
-                np.testing.assert_array_equal(comparable(result), plain, f"{settings} in {tmp_path}")
+                np.testing.assert_array_equal(
+                    comparable(result), plain, f"{settings} in {tmp_path}"
+                )

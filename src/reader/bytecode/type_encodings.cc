@@ -22,7 +22,11 @@ constexpr Scalar kVhloScalars[] = {
     {38, F6E2M3FN}, {39, F6E3M2FN}, {40, F8E8M0FNU},
 };
 
-constexpr Scalar kBuiltinScalars[] = {{3, BF16}, {4, F16}, {5, F32}, {6, F64}};
+constexpr Scalar kBuiltinScalars[] = {
+    {3, BF16},    {4, F16},       {5, F32},         {6, F64},         {22, F8E5M2},
+    {23, F8E4M3}, {24, F8E4M3FN}, {25, F8E5M2FNUZ}, {26, F8E4M3FNUZ}, {27, F8E4M3B11FNUZ},
+    {28, F8E3M4}, {29, F4E2M1FN}, {30, F6E2M3FN},   {31, F6E3M2FN},   {32, F8E8M0FNU},
+};
 
 Type read_tensor(Cursor& in, Tables& tables) {
   Dims dims = read_signed_list(in);
@@ -122,6 +126,7 @@ constexpr Encoding kEncodings[] = {
     {"builtin", 14, read_bounded_tensor},
     {"builtin", 15, read_group<Type::Kind::Tuple>},
     {"builtin", 18, read_unranked},
+    {"builtin", 21, [](Cursor&, Tables&) { return Type::opaque("tf32"); }},
 
     {"stablehlo", 0, [](Cursor&, Tables&) { return Type::token(); }},
     {"stablehlo", 1, read_group<Type::Kind::Future>},

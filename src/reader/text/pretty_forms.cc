@@ -69,7 +69,8 @@ void usual_form(OpParser& p, Draft& draft, std::string_view renames) {
   const bool has_items = std::string_view(":{}").find(p.in.peek()) == std::string_view::npos;
   if (has_items && !p.in.sees_word("loc")) {
     do {
-      item(p, draft, renames);
+      // An empty list of operands leaves two commas in a row.
+      if (p.in.peek() != ',') item(p, draft, renames);
     } while (p.in.accept(","));
   }
   ending(p, draft);
