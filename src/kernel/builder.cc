@@ -380,10 +380,9 @@ void Builder::loop(Reg begin, Reg end, FunctionRef<void(Reg)> body) {
                [&](int id) { body({this, id}); });
 }
 
-void Builder::repeat_while(FunctionRef<Reg()> condition, FunctionRef<void()> body) {
+void Builder::repeat(FunctionRef<Reg()> body) {
   state_->nest({Prim::Repeat}, [&](int /*id*/) {
-    state_->effect({Prim::ExitUnless, Type::Mask, 1, 0, {condition().id, kNone, kNone}});
-    body();
+    state_->effect({Prim::ExitUnless, Type::Mask, 1, 0, {body().id, kNone, kNone}});
   });
 }
 

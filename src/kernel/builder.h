@@ -69,7 +69,8 @@ class Builder {
 
   // Values made in a body are not valid after it; pass them out in variables.
   void loop(Reg begin, Reg end, FunctionRef<void(Reg)> body);
-  void repeat_while(FunctionRef<Reg()> condition, FunctionRef<void()> body);
+  // Runs the body again for as long as it returns true.
+  void repeat(FunctionRef<Reg()> body);
   void when(Reg condition, FunctionRef<void()> body);
   // select(mask, rare(), usual), which skips rare() unless some lane needs it.
   Reg patch(Reg mask, Reg usual, FunctionRef<Reg()> rare);

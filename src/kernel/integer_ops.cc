@@ -54,15 +54,15 @@ Reg variable_power(Reg base, Reg exponent) {
   const Reg result = variable(constant_like(base, 1));
   const Reg square = variable(base);
   const Reg remaining = variable(exponent);
-  builder.repeat_while([&] { return any(builder.get(remaining) != 0); },
-                       [&] {
-                         const Reg bits = builder.get(remaining);
-                         const Reg factor = builder.get(square);
-                         const Reg used = select((bits & 1) == 0, 1, factor);
-                         builder.set(result, builder.get(result) * used);
-                         builder.set(square, factor * factor);
-                         builder.set(remaining, shr_unsigned(bits, 1));
-                       });
+  builder.repeat([&] {
+    const Reg bits = builder.get(remaining);
+    const Reg factor = builder.get(square);
+    const Reg used = select((bits & 1) == 0, 1, factor);
+    builder.set(result, builder.get(result) * used);
+    builder.set(square, factor * factor);
+    builder.set(remaining, shr_unsigned(bits, 1));
+    return any(builder.get(remaining) != 0);
+  });
   return builder.get(result);
 }
 

@@ -20,6 +20,7 @@ using ir::Values;
 
 // Looking through a longer list for every slice of it would take quadratic time.
 constexpr size_t kMaxSearchedParts = 64;
+constexpr int64_t kMaxTinyCount = 16;
 
 // The kernel builder folds every primitive, so lowering an op on constants computes it.
 Value fold_splats(Builder& builder, const Node& node) {
@@ -91,8 +92,7 @@ Value compute_before_broadcast(Builder& builder, const Node& node) {
 Value view_of_part(Builder& builder, const Node& node) {
   const Node& whole = *node.operands[0].node;
   if ((whole.op != Op::Concatenate && whole.op != Op::Pad) ||
-      whole.operands.size() > kMaxSearchedParts || node.shape().count() >= whole.shape().count() ||
-      node.shape().rank() >= kernel::kLaneAxis) {
+      whole.operands.size() > kMaxSearchedParts || node.shape().rank() >= kernel::kLaneAxis) {
     return {};
   }
   const auto& view = node.attrs<ir::ViewAttrs>();
@@ -114,7 +114,8 @@ Value view_of_part(Builder& builder, const Node& node) {
 
 Value constant_element(Builder& builder, const Node& view) {
   const Tensor* constant = ir::constant_of(view.operands[0]);
-  if (constant == nullptr || view.shape().count() != 1) return {};
+  const Dims& strides = view.attrs<ir::ViewAttrs>().strides;
+  if (constant == nullptr || strides != Dims(strides.size())) return {};
   return builder.splat_bits(view.shape(), constant->bits(view.attrs<ir::ViewAttrs>().offset));
 }
 
@@ -130,6 +131,50 @@ Value gather_at_constants(Builder& builder, const Node& node) {
   return builder.view(node.operands[0], node.shape().dims, gather.strides, offset);
 }
 
+// An update of most of an array, or of a tiny one, at a known place is an elementwise op, which
+// fuses with whatever reads the old array to compute the update.
+Value update_by_selection(Builder& builder, const Node& node) {
+  const auto& scatter = node.attrs<ir::ScatterAttrs>();
+  const Value target = node.operands[0];
+  const Value update = node.operands[1];
+  const Dims& dims = target.dims();
+  if (node.shapes.size() != 1 || bit_width(target.type()) < 32 ||
+      (4 * update.count() < 3 * target.count() && target.count() > kMaxTinyCount)) {
+    return {};
+  }
+  const Dims strides = row_major_strides(dims);
+  const auto axis_of = [&](int64_t stride) {
+    return std::ranges::find(strides, stride) - strides.begin();
+  };
+  Dims low(dims.size());
+  for (size_t i = 0; i < scatter.ranges.size(); ++i) {
+    const auto [limit, stride] = scatter.ranges[i];
+    const std::optional<double> index = ir::splat_number(node.operands[2 + i]);
+    if (!index || *index < 0 || *index > static_cast<double>(limit) ||
+        axis_of(stride) == dims.size())
+      return {};
+    low[axis_of(stride)] += static_cast<int64_t>(*index);
+  }
+  Dims window(dims.size(), 1);
+  int64_t previous = -1;
+  for (int axis = 0; axis < update.rank(); ++axis) {
+    if (update.dims()[axis] == 1) continue;
+    const int64_t spanned = axis_of(scatter.strides[axis]);
+    if (spanned == dims.size() || spanned <= std::exchange(previous, spanned)) return {};
+    window[spanned] = update.dims()[axis];
+  }
+  Dims high = dims;
+  for (size_t axis = 0; axis < dims.size(); ++axis) high[axis] -= low[axis] + window[axis];
+  if (std::ranges::any_of(high, [](int64_t edge) { return edge < 0; })) return {};
+
+  const auto spread = [&](Value x) {
+    return builder.pad(x, builder.scalar(x.type(), 0), low, high, Dims(dims.size()));
+  };
+  Value updated = spread(builder.reshape(update, window));
+  if (!node.regions.empty()) updated = builder.map(*node.regions[0], {target, updated})[0];
+  return builder.select(spread(builder.splat({ElementType::Bool, window}, 1)), updated, target);
+}
+
 Value simpler_value(Builder& builder, const Node& node, bool folds) {
   if (node.kind() == ir::OpKind::Elementwise) {
     if (const Value folded = folds ? fold_splats(builder, node) : Value()) return folded;
@@ -140,6 +185,7 @@ Value simpler_value(Builder& builder, const Node& node, bool folds) {
     if (const Value folded = folds ? constant_element(builder, node) : Value()) return folded;
     return view_of_part(builder, node);
   }
+  if (node.op == Op::Scatter) return update_by_selection(builder, node);
   return node.op == Op::Gather && folds ? gather_at_constants(builder, node) : Value();
 }
 

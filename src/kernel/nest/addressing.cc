@@ -1,5 +1,6 @@
 #include "kernel/nest/addressing.h"
 
+#include <algorithm>
 #include <numeric>
 
 #include "base/arithmetic.h"
@@ -72,8 +73,46 @@ Reg Addressing::aligned_bytes(Reg address, const Index& index, int bits) {
   return first_lane(bytes, address, 1);
 }
 
+Dims Addressing::lane_positions(const Index& index) const {
+  const Index plain = space_.without_guards(index);
+  if (plain.terms.empty()) return {plain.constant};
+  if (plain.terms.size() > 1 || !is_lane(space_.atom(plain.terms[0].atom))) return {};
+  Dims positions = sequence(lanes_);
+  for (int64_t& position : positions) position = plain.constant + position * plain.terms[0].factor;
+  return positions;
+}
+
+Reg Addressing::recall(const Place& place, const Index& index) {
+  const Dims positions = lane_positions(index);
+  const auto lanes = static_cast<int>(positions.size());
+  std::vector<KnownElement> elements;
+  for (const int64_t position : positions) {
+    elements.push_back(place.known[std::clamp<int64_t>(position, 0, std::ssize(place.known) - 1)]);
+    if (!elements.back().vector) return {};
+  }
+  Reg result;
+  for (int first = 0, count = 0; first < lanes; first += count) {
+    const auto [vector, lane] = elements[first];
+    for (count = 1; first + count < lanes; ++count) {
+      if (elements[first + count].vector.id != vector.id ||
+          elements[first + count].lane != lane + count)
+        break;
+    }
+    if (!result) result = builder_.splat(builder_.constant_bits(vector.type(), 0), lanes);
+    result = builder_.insert(result, builder_.extract(vector, lane, count), first);
+  }
+  return result;
+}
+
+void Addressing::remember(Place& place, const Index& index, Reg value) {
+  const Dims positions = lane_positions(index);
+  if (positions.empty()) std::ranges::fill(place.known, KnownElement());
+  for (int lane = 0; lane < positions.size(); ++lane) place.known[positions[lane]] = {value, lane};
+}
+
 Reg Addressing::load(const Place& place, const Shape& shape, const Index& index, Reg mask) {
   if (place.scalar) return place.scalar;
+  if (const Reg known = place.known.empty() ? Reg() : recall(place, index)) return known;
   if (!space_.is_guarded(index)) mask = {};
   return from_storage(is_packed(shape.type) ? load_packed(place.address, shape, index, mask)
                                             : load_whole(place.address, shape, index, mask),
@@ -139,6 +178,7 @@ void Addressing::store(Place& place, ElementType type, const Index& index, Reg v
     place.scalar = value;
     return;
   }
+  if (!place.known.empty()) remember(place, index, value);
   const int bits = bit_width(type);
   const int64_t step = space_.stride(index, kLaneAxis).value();
   const Reg stored = builder_.splat(to_storage(value, type), step == 0 ? 1 : lanes_);

@@ -7,10 +7,19 @@
 
 namespace nybble::kernel {
 
+// An element that is still in a register.
+struct KnownElement {
+  Reg vector;
+  int lane = 0;
+};
+
 // Where an array is: in memory, or for a single element, perhaps in a register.
 struct Place {
   Reg address;
   Reg scalar;
+  // If not empty, one entry for each element. Stores at constant positions fill it in, and loads
+  // from those positions then skip the round trip through memory.
+  std::vector<KnownElement> known;
 };
 
 // For one body of a nest, whose lane axis has `lanes` lanes.
@@ -36,6 +45,11 @@ class Addressing {
   Reg first_lane(const Index& index, Reg base, int64_t scale);
   // The address of the first lane, if the lanes are packed elements that start on a byte.
   Reg aligned_bytes(Reg address, const Index& index, int bits);
+
+  // The constant position of each lane, or nothing.
+  Dims lane_positions(const Index& index) const;
+  Reg recall(const Place& place, const Index& index);
+  void remember(Place& place, const Index& index, Reg value);
 
   Reg load_whole(Reg address, const Shape& shape, const Index& index, Reg mask);
   Reg load_packed(Reg address, const Shape& shape, const Index& index, Reg mask);

@@ -16,6 +16,8 @@ constexpr int kRegisterLanes = 8;
 constexpr double kLeastSharedNs = 8000;
 constexpr int64_t kWantedUnits = 64;
 constexpr int kUnrollBudget = 160;
+constexpr int64_t kMaxTinyCount = 4;
+constexpr int kMaxTinyCost = 24;
 // Shorter reductions with a combiner of the user's own keep their order.
 constexpr int64_t kLeastReorderedExtent = 16;
 
@@ -33,7 +35,7 @@ class Planner {
   LoopPlan plan() const {
     LoopPlan plan{axes_};
     double best = cost_per_element(kNone);
-    for (int axis = static_cast<int>(axes_.size()) - 1; axis >= 0; --axis) {
+    for (int axis = is_tiny() ? kNone : static_cast<int>(axes_.size()) - 1; axis >= 0; --axis) {
       if (!may_vectorize(axis)) continue;
       const double cost = cost_per_element(axis);
       if (cost < 0.95 * best) std::tie(best, plan.vector_axis) = std::pair(cost, axis);
@@ -50,6 +52,9 @@ class Planner {
   std::optional<int64_t> stride(const Survey::Visit& visit, int axis) const {
     return survey_.space.stride(visit.index, axis);
   }
+
+  // Moving a few elements between lanes takes longer than computing them one by one.
+  bool is_tiny() const { return count_ <= kMaxTinyCount && survey_.cost <= kMaxTinyCost; }
 
   bool stores_packed() const {
     return std::ranges::any_of(survey_.visits,

@@ -18,7 +18,7 @@ using ir::Op;
 using ir::Value;
 
 constexpr int kNone = -1;
-constexpr size_t kMaxRecomputations = 9;
+constexpr size_t kMaxRecomputedCost = 24;
 constexpr int kMaxCopies = 16;
 // What a broadcast may compute again for every element that it repeats.
 constexpr int kMaxRepeatedCost = 2;
@@ -26,6 +26,8 @@ constexpr int kMaxRepeatedCost = 2;
 constexpr int64_t kLeastHoistedRow = 32;
 // Arrays this small cost less to compute or to copy than a task costs to start.
 constexpr int64_t kSmallCount = 64;
+// A read of more of an array than one part in this many costs about what a copy of it does.
+constexpr int64_t kSmallPart = 4;
 // Even the unoptimised program does not store a broadcast of this size.
 constexpr int64_t kHugeViewCount = 1 << 20;
 
@@ -43,6 +45,7 @@ struct Demand {
   int memory_depth = kNone;
   bool is_result = false;
   bool is_scatter_target = false;
+  bool is_read_in_line = false;
   int writer = kNone;       // The group that stores it.
   bool recomputed = false;  // Kernels compute it although it is stored.
 };
@@ -85,11 +88,7 @@ class Fuser {
       want_in_memory(result, 0);
       demand(result).is_result = true;
     }
-    for (const auto& node : graph_.nodes) {
-      for (size_t i = 0; node->op == Op::Scatter && i < node->shapes.size(); ++i) {
-        demand(node->operands[i]).is_scatter_target = node->shape().count() > kSmallCount;
-      }
-    }
+    find_scatter_targets();
     for (size_t i = graph_.nodes.size(); i-- > 0;) place(*graph_.nodes[i]);
     if (optimize_) merge_small_groups();
 
@@ -169,7 +168,12 @@ class Fuser {
     for (size_t i = 0; i < node.operands.size(); ++i) {
       const bool is_initial =
           (node.op == Op::Reduce || node.op == Op::Cumulate) && i >= node.shapes.size();
-      if (node.op == Op::Scatter && i < node.shapes.size()) {
+      // An update that may be computed from its target must be complete before the target changes.
+      const bool may_read_target = i < 2 * node.shapes.size() &&
+                                   estimates_[ir::strip_reshapes(node.operands[i]).id()].cost > 0 &&
+                                   demand(node.operands[0]).is_scatter_target &&
+                                   demand(node.operands[0]).is_read_in_line;
+      if (node.op == Op::Scatter && (i < node.shapes.size() || may_read_target)) {
         want_in_memory(node.operands[i], groups_[group].depth + 1);
       } else {
         demand(node.operands[i]).uses.push_back({group, is_initial ? 1U : 0U});
@@ -210,7 +214,19 @@ class Fuser {
   bool reads_part_of_scatter_target(const Node& node) {
     return (node.op == Op::View || node.op == Op::Gather) &&
            demand(node.operands[0]).is_scatter_target &&
-           node.shape().count() < node.operands[0].count();
+           node.shape().count() * kSmallPart <= node.operands[0].count();
+  }
+
+  void find_scatter_targets() {
+    for (const auto& node : graph_.nodes) {
+      for (size_t i = 0; node->op == Op::Scatter && i < node->shapes.size(); ++i) {
+        demand(node->operands[i]).is_scatter_target = node->shape().count() > kSmallCount;
+      }
+    }
+    for (const auto& node : graph_.nodes) {
+      if (!is_fusible(*node) || reads_part_of_scatter_target(*node)) continue;
+      for (const Value operand : node->operands) demand(operand).is_read_in_line = true;
+    }
   }
 
   std::optional<ir::Values> shared_window(const Node& node) {
@@ -240,7 +256,8 @@ class Fuser {
       if (use.copies > kMaxCopies || (use.repeats && count > 1 && estimate.cost > repeatable_cost))
         return false;
     }
-    return uses.size() <= 1 || (estimate.is_cheap && uses.size() <= kMaxRecomputations);
+    return uses.size() <= 1 ||
+           (estimate.is_cheap && estimate.cost * (uses.size() - 1) <= kMaxRecomputedCost);
   }
 
   // The one group that needs the node first, if it visits each element once.

@@ -20,6 +20,8 @@ using kernel::Type;
 // A longer task gains more from threads than from losing its dispatch.
 constexpr double kMaxTaskNs = 8000;
 constexpr int kMaxTasks = 400;
+constexpr int64_t kMaxElementsInRegisters = 16;
+constexpr int64_t kMaxElementsCopiedSingly = 4;
 // A loop that would copy more than this at once is run by swapping buffers instead.
 constexpr int64_t kMaxCopyBytes = 32 << 10;
 // An inner loop of unknown length cannot be interrupted to compile it, so it counts as long.
@@ -60,18 +62,17 @@ class LoopEmitter {
     }
     Place status = allocate({ElementType::Bool, {}}).place;
     const Homes homes = adopt(loop_, operands);
-    const Reg goes_on = builder_.variable(builder_.constant_bits(Type::Mask, 1));
     const Reg budget = builder_.variable(builder_.end());
-    iterate(loop_, homes, operands, goes_on, [&] {
-      const Reg left = builder_.get(budget);
-      builder_.set(budget, left - 1);
-      return left > 0;
+    iterate(loop_, homes, operands, [&](Reg goes_on) {
+      addressing_.store(status, ElementType::Bool, {}, goes_on);
+      const Reg left = builder_.get(budget) - 1;
+      builder_.set(budget, left);
+      return goes_on & (left != 0);
     });
     const Arrays results = current(homes);
     for (size_t i = 0; i < homes.size(); ++i) {
       if (results[i].place.scalar) copy(results[i], operands[i], loop_.outputs[i].shape());
     }
-    addressing_.store(status, ElementType::Bool, {}, builder_.get(goes_on));
     if (copies_too_much_) return std::nullopt;
     kernel_.code = builder_.finish();
     return std::move(kernel_);
@@ -91,6 +92,13 @@ class LoopEmitter {
 
   void copy(const Array& from, Array to, const Shape& shape) {
     if (shape.count() == 1) return addressing_.store(to.place, shape.type, {}, scalar(from, shape));
+    if (!from.place.known.empty() && shape.count() <= kMaxElementsCopiedSingly) {
+      // A wide load of narrow stores would wait for them to reach the cache.
+      builder_.fence();
+      for (int64_t i = 0; i < shape.count(); ++i)
+        addressing_.store(to.place, shape.type, {i}, addressing_.load(from.place, shape, {i}));
+      return;
+    }
     const int64_t bytes = shape.bytes();
     copies_too_much_ |= bytes > kMaxCopyBytes;
     builder_.fence();
@@ -126,6 +134,7 @@ class LoopEmitter {
         homes.push_back({{{}, builder_.variable(scalar(operands[i], shape))}});
       } else {
         homes.push_back(operands[i].writable ? operands[i] : writable_copy(operands[i], shape));
+        homes.back().place.known.clear();
       }
     }
     return homes;
@@ -154,26 +163,28 @@ class LoopEmitter {
     }
   }
 
-  void iterate(const ScheduledTask& loop, const Homes& homes, Arrays operands, Reg goes_on,
-               FunctionRef<Reg()> has_budget) {
-    builder_.repeat_while([&] { return builder_.get(goes_on) & has_budget(); },
-                          [&] {
-                            std::ranges::copy(current(homes), operands.begin());
-                            const Arrays results = emit_schedule(loop.regions[1], operands, homes);
-                            builder_.set(goes_on, scalar(results.back(), {ElementType::Bool, {}}));
-                            send_home(results, homes, loop.outputs);
-                          });
+  // Runs the body at least once. `repeats` has the last word on the loop's condition.
+  void iterate(const ScheduledTask& loop, const Homes& homes, Arrays operands,
+               FunctionRef<Reg(Reg)> repeats) {
+    builder_.repeat([&] {
+      std::ranges::copy(current(homes), operands.begin());
+      const Arrays results = emit_schedule(loop.regions[1], operands, homes);
+      const Reg goes_on = scalar(results.back(), {ElementType::Bool, {}});
+      send_home(results, homes, loop.outputs);
+      return repeats(goes_on);
+    });
   }
 
   Arrays emit_while(const ScheduledTask& loop, Arrays operands) {
     Arrays read_only = operands;
     for (Array& operand : read_only) operand.writable = false;
     const Arrays first = emit_schedule(loop.regions[0], read_only, {});
-    const Reg goes_on = builder_.variable(scalar(first[0], {ElementType::Bool, {}}));
+    const Reg starts = scalar(first[0], {ElementType::Bool, {}});
     const Homes homes = adopt(loop, operands);
     const double outer_repeats = repeats_;
     repeats_ *= static_cast<double>(trip_count(*loop.node).value_or(kUnknownTrips));
-    iterate(loop, homes, operands, goes_on, [&] { return builder_.constant_bits(Type::Mask, 1); });
+    builder_.when(starts,
+                  [&] { iterate(loop, homes, operands, [](Reg goes_on) { return goes_on; }); });
     repeats_ = outer_repeats;
     return current(homes);
   }
@@ -208,11 +219,14 @@ class LoopEmitter {
         const Array& target = operands[input_count + i];
         outputs.push_back(target.writable && target.place.address ? target
                                                                   : writable_copy(target, shape));
+        outputs.back().place.known.clear();
       } else if (shape.count() == 1) {
         outputs.emplace_back();
       } else {
         const Array home = vacant_home(i);
         outputs.push_back(home.place.address ? home : allocate(shape));
+        if (shape.count() <= kMaxElementsInRegisters)
+          outputs.back().place.known.resize(shape.count());
       }
     }
     std::vector<Place> places;

@@ -52,13 +52,13 @@ TEST(BackEnds, VariablesAndBranches) {
   expect_kernel<int64_t, int64_t>({27}, {111}, [](Builder& b, Reg in, Reg out) {
     const Reg n = b.variable(b.load(Type::I64, 1, {in, 64}));
     const Reg steps = b.variable(b.index(0));
-    b.repeat_while([&] { return b.get(n) != 1; },
-                   [&] {
-                     const Reg now = b.get(n);
-                     b.set(n, now / 2);
-                     b.when((now & 1) == 1, [&] { b.set(n, now * 3 + 1); });
-                     b.set(steps, b.get(steps) + 1);
-                   });
+    b.repeat([&] {
+      const Reg now = b.get(n);
+      b.set(n, now / 2);
+      b.when((now & 1) == 1, [&] { b.set(n, now * 3 + 1); });
+      b.set(steps, b.get(steps) + 1);
+      return b.get(n) != 1;
+    });
     b.store({out, 64}, b.get(steps));
   });
 }

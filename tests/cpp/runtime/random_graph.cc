@@ -71,9 +71,12 @@ class Generator {
   }
   Op monoid() { return one_of({Op::Add, Op::Add, Op::Maximum, Op::Xor}); }
   Values starts(Value x) {
+    const bool is_known = below(3) == 0;
     Values indices;
-    for (int axis = 0; axis < x.rank(); ++axis)
-      indices.push_back(like({one_of({I32, I4, U4}), {}}));
+    for (int axis = 0; axis < x.rank(); ++axis) {
+      indices.push_back(is_known ? b_.scalar(I32, static_cast<double>(below(2)))
+                                 : like({one_of({I32, I4, U4}), {}}));
+    }
     return indices;
   }
 
