@@ -1,6 +1,7 @@
 # The plugin, the bridge and the command.
 
-nybble_layer(abi nybble_base)
+nybble_layer(abi nybble_base ${CMAKE_DL_LIBS})
+nybble_layer(probe nybble_abi)
 
 # A plugin lives in somebody else's process, beside other copies of LLVM and fmt, so it shows one
 # symbol. It stays loaded because its threads and the host's callbacks may outlive a dlclose.
@@ -17,17 +18,21 @@ file(GLOB_RECURSE plugin_sources CONFIGURE_DEPENDS src/pjrt/*.cc)
 nybble_plugin(pjrt_nybble ${plugin_sources})
 target_link_libraries(pjrt_nybble PRIVATE nybble_reader nybble_runtime)
 
+file(GLOB bridge_sources CONFIGURE_DEPENDS src/bridge/*.cc)
+nybble_plugin(pjrt_nybble_bridge ${bridge_sources})
+
 file(GLOB command_sources CONFIGURE_DEPENDS src/cli/*.cc)
 add_executable(nybble ${command_sources})
-target_link_libraries(nybble PRIVATE nybble_abi nybble_reader nybble_runtime)
+target_link_libraries(nybble PRIVATE nybble_probe nybble_reader nybble_runtime)
 target_link_options(nybble PRIVATE -Wl,--as-needed)
-# CLI11 is large, and parsing arguments takes no time.
-set_source_files_properties(src/cli/main.cc PROPERTIES COMPILE_OPTIONS -O0)
+# CLI11 and the JSON library are slow to optimise, and neither is ever waited for.
+set_source_files_properties(src/cli/main.cc src/cli/vendor.cc PROPERTIES COMPILE_OPTIONS -O0)
 
 target_compile_definitions(pjrt_nybble PRIVATE NYBBLE_VERSION="${PROJECT_VERSION}")
 target_compile_definitions(nybble PRIVATE NYBBLE_VERSION="${PROJECT_VERSION}")
 
-add_custom_target(products DEPENDS pjrt_nybble nybble)
+add_custom_target(products DEPENDS pjrt_nybble pjrt_nybble_bridge nybble)
 
 # The command finds the libraries in ../lib, in the build folder and the Python package alike.
-install(TARGETS pjrt_nybble nybble LIBRARY DESTINATION lib RUNTIME DESTINATION bin)
+install(TARGETS pjrt_nybble pjrt_nybble_bridge nybble
+        LIBRARY DESTINATION lib RUNTIME DESTINATION bin)

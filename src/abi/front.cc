@@ -60,25 +60,26 @@ PJRT_Error* call_with_old_args(Struct function, void* args) {
 }
 
 // Execute writes through its pointers, and never to its own struct.
-PJRT_Error* execute(const PJRT_LoadedExecutable_Execute_Args& args) {
-  PJRT_LoadedExecutable_Execute_Args copy = args;
+PJRT_Error* execute_with_old_options(PJRT_LoadedExecutable_Execute_Args args) {
   Scratch options;
-  if (args.options != nullptr && args.options->struct_size < PJRT_ExecuteOptions_STRUCT_SIZE) {
-    const Layout& layout = widen(Struct::ExecuteOptions, args.options, options);
-    copy.options = reinterpret_cast<PJRT_ExecuteOptions*>(&options);
-    // Before this became a choice, it was how callbacks always worked.
-    if (layout.end <= offsetof(PJRT_ExecuteOptions, use_major_to_minor_data_layout_for_callbacks)) {
-      copy.options->use_major_to_minor_data_layout_for_callbacks = true;
-    }
+  const Layout& layout = widen(Struct::ExecuteOptions, args.options, options);
+  args.options = reinterpret_cast<PJRT_ExecuteOptions*>(&options);
+  // Before this became a choice, it was how callbacks always worked.
+  if (layout.end <= offsetof(PJRT_ExecuteOptions, use_major_to_minor_data_layout_for_callbacks)) {
+    args.options->use_major_to_minor_data_layout_for_callbacks = true;
   }
-  return call_handler(copy);
+  return call_handler(args);
 }
 
 PJRT_Error* route(Struct function, void* args) noexcept try {
   require(args != nullptr, "{} was called with no arguments", info(function).name);
   if (struct_size_of(args) < info(function).size) return call_with_old_args(function, args);
   if (function == Struct::LoadedExecutable_Execute_Args) {
-    return execute(*static_cast<PJRT_LoadedExecutable_Execute_Args*>(args));
+    const auto& execute = *static_cast<PJRT_LoadedExecutable_Execute_Args*>(args);
+    if (execute.options != nullptr &&
+        execute.options->struct_size < PJRT_ExecuteOptions_STRUCT_SIZE) {
+      return execute_with_old_options(execute);
+    }
   }
   return call_handler(function, args);
 } catch (...) {

@@ -71,9 +71,14 @@ constexpr T sized(T value) {
   return value;
 }
 
-// Room for any struct of the newest version that has had another layout or that nests one.
+// Room for any struct of the newest version, with some to spare.
 struct alignas(8) Scratch {
-  std::byte bytes[256];
+  std::byte bytes[384];
+};
+
+// How nearly every struct begins. Before 0.42 the second word was private to the caller.
+struct Head {
+  PJRT_HEAD;
 };
 
 // Any entry of a function table.

@@ -56,4 +56,25 @@ void copy_from_newest(const ChangedStruct& changed, const Layout& layout, const 
   }
 }
 
+Dialect::Dialect(Struct which, Revision revision) : which_(which), changed_(changes_of(which)) {
+  if (changed_ == nullptr) return;
+  layout_ = changed_->at(revision);
+  if (layout_ == &changed_->layouts.back()) layout_ = nullptr;
+  for (size_t i = 0; layout_ != nullptr && i < changed_->fields.size(); ++i) {
+    if (layout_->offsets[i] == kAbsent) absent_fields_.push_back(changed_->fields[i]);
+  }
+}
+
+void Dialect::write(const void* newest, void* old) const {
+  is_newest() ? std::memcpy(old, newest, end()) : std::memset(old, 0, end());
+  *static_cast<Head*>(old) = {struct_size(), nullptr};
+  if (!is_newest()) copy_from_newest(*changed_, *layout_, newest, old);
+}
+
+void Dialect::read(const void* old, void* newest) const {
+  if (!is_newest()) return copy_to_newest(*changed_, *layout_, old, newest);
+  std::memcpy(static_cast<Head*>(newest) + 1, static_cast<const Head*>(old) + 1,
+              end() - sizeof(Head));
+}
+
 }  // namespace nybble::abi

@@ -20,4 +20,28 @@ void copy_to_newest(const ChangedStruct& changed, const Layout& layout, const vo
 void copy_from_newest(const ChangedStruct& changed, const Layout& layout, const void* newest,
                       void* old);
 
+// How one revision lays out one struct, for calling as that revision.
+class Dialect {
+ public:
+  Dialect() = default;
+  Dialect(Struct which, Revision revision);
+
+  bool is_newest() const { return layout_ == nullptr; }
+  size_t struct_size() const { return layout_ ? layout_->struct_size : info(which_).size; }
+  // The bytes that its fields take.
+  size_t end() const { return layout_ ? layout_->end : info(which_).size; }
+  std::span<const Field> absent_fields() const { return absent_fields_; }
+
+  // Writes end() bytes, with no extension chain.
+  void write(const void* newest, void* old) const;
+  // Takes back what a callee wrote, and leaves absent fields alone.
+  void read(const void* old, void* newest) const;
+
+ private:
+  Struct which_{};
+  const ChangedStruct* changed_ = nullptr;
+  const Layout* layout_ = nullptr;
+  std::vector<Field> absent_fields_;
+};
+
 }  // namespace nybble::abi

@@ -36,7 +36,7 @@ std::vector<T> copy_array(const T* first, size_t count, std::string_view what) {
     std::copy_n(reinterpret_cast<const std::byte*>(first) + i * stride, info(kStructOf<T>).size,
                 reinterpret_cast<std::byte*>(&copy[i]));
     copy[i] = sized(copy[i]);
-    copy[i].extension_start = nullptr;
+    if constexpr (requires { T::extension_start; }) copy[i].extension_start = nullptr;
   }
   return copy;
 }

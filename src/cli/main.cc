@@ -8,6 +8,7 @@
 #include "cli/dump.h"
 #include "cli/path.h"
 #include "cli/run.h"
+#include "cli/vendor.h"
 
 namespace nybble::cli {
 namespace {
@@ -56,12 +57,26 @@ void add_path(CLI::App& app) {
   command->add_flag("--bridge", *bridge, "The bridge instead");
 }
 
+void add_plugin_command(CLI::App& app, const char* name, const char* summary,
+                        int (*run)(const PluginOptions&)) {
+  const auto [command, options] = add_command(app, name, summary, run);
+  command->add_option("library", options->library, "Any PJRT plugin")->required();
+  command->add_flag("--json", options->json, "Report in JSON");
+  command->add_option("--timeout", options->timeout, "Seconds to wait for each answer")
+      ->check(CLI::Range(1, 86400))
+      ->capture_default_str();
+}
+
 int run_command_line(int argc, char** argv) {
   CLI::App app("A PJRT plugin and StableHLO compiler for CPUs.", "nybble");
   app.set_version_flag("--version", "nybble " NYBBLE_VERSION);
   app.require_subcommand(1);
   add_run(app);
   add_dump(app);
+  add_plugin_command(app, "inspect", "Show a plugin's version, attributes, extensions and gaps",
+                     inspect_plugin);
+  add_plugin_command(app, "check", "Test a plugin against what hosts take for granted",
+                     check_plugin);
   add_path(app);
   try {
     app.parse(argc, argv);
