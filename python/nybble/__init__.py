@@ -10,7 +10,9 @@ from typing import Any
 from nybble.paths import bridge_path, library_path
 
 # Public names that need JAX, with the modules that define them.
-_LAZY: dict[str, str] = {}
+_LAZY = {
+    "register_bridged_plugin": "nybble.bridge",
+}
 
 __all__ = ["bridge_path", "library_path"]
 __all__.extend(_LAZY)

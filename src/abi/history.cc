@@ -22,10 +22,15 @@ Revision Revision::of_table(int minor, size_t struct_size) {
   if (!last) {
     unimplemented("PJRT 0.{} is older than {}, the oldest known version", minor, Revision().name());
   }
+  // A table of a size that the version never had is most likely in today's order.
+  std::optional<Revision> in_order;
   for (Revision revision = *last; revision.position >= 0; --revision.position) {
-    if (revision.minor() == minor && table_at(revision).struct_size == struct_size) return revision;
+    if (revision.minor() != minor) continue;
+    const Table& table = table_at(revision);
+    if (table.struct_size == struct_size) return revision;
+    if (!in_order && table.slots.size() == 1) in_order = revision;
   }
-  return *last;
+  return in_order.value_or(*last);
 }
 
 Revision Revision::parse(std::string_view text) {

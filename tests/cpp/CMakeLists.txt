@@ -25,3 +25,22 @@ nybble_test(reader nybble_reader nybble_runtime)
 nybble_test(runtime nybble_runtime)
 # The oracle takes longer to run unoptimised than to optimise.
 set_source_files_properties(runtime/oracle.cc PROPERTIES COMPILE_OPTIONS -O1)
+
+# These load the built libraries, as a host does.
+nybble_plugin(strict_plugin mocks/strict_plugin.cc)
+set_target_properties(strict_plugin PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+foreach(name abi pjrt)
+  nybble_test(${name} nybble_probe)
+  add_dependencies(${name}_test pjrt_nybble pjrt_nybble_bridge strict_plugin)
+  target_compile_definitions(${name}_test PRIVATE
+    PLUGIN_PATH="$<TARGET_FILE:pjrt_nybble>"
+    BRIDGE_PATH="$<TARGET_FILE:pjrt_nybble_bridge>"
+    STRICT_PLUGIN_PATH="$<TARGET_FILE:strict_plugin>"
+    DATA_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}/${name}/data")
+endforeach()
+
+add_executable(packed_int4 ${PROJECT_SOURCE_DIR}/examples/c/packed_int4.c)
+target_include_directories(packed_int4 PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(packed_int4 PRIVATE ${CMAKE_DL_LIBS})
+add_test(NAME c_example COMMAND packed_int4 $<TARGET_FILE:pjrt_nybble>)
+set_tests_properties(c_example PROPERTIES PASS_REGULAR_EXPRESSION "packed out: ef cd 21 09")

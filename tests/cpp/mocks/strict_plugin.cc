@@ -1,0 +1,143 @@
+// A vendor's plugin at its worst: it has one PJRT version, and demands that every struct have
+// exactly that version's size. Another plugin does its work.
+//
+//   MOCK_WRAPS  that plugin
+//   MOCK_API    the version, such as 0.23
+//   MOCK_FLAW   no_memories, crash_on_load, crash_in_compile, hang_in_create or needs_strides
+#include <unistd.h>
+
+#include <cstdlib>
+#include <utility>
+
+#include "abi/library.h"
+#include "abi/translate.h"
+#include "base/error.h"
+
+namespace nybble::abi {
+namespace {
+
+struct Mock {
+  Library inner;
+  Revision revision;
+  std::string flaw;
+};
+const Mock* mock = nullptr;
+
+std::string variable(const char* name) { return std::getenv(name) ? std::getenv(name) : ""; }
+
+template <class Args>
+Args call_inner(Args args) {
+  args = sized(args);
+  mock->inner.entry(kStructOf<Args>)(&args);
+  return args;
+}
+
+// Hosts free errors through the inner plugin, so it must make them.
+PJRT_Error* make_error(const Error& error) {
+  const std::string_view text = error.what();
+  PJRT_Event* event = call_inner(PJRT_Event_Create_Args{}).event;
+  call_inner(PJRT_Event_Set_Args{.event = event,
+                                 .error_code = PJRT_Error_Code(error.code()),
+                                 .error_message = text.data(),
+                                 .error_message_size = text.size()});
+  auto await = sized(PJRT_Event_Await_Args{.event = event});
+  PJRT_Error* made = mock->inner.entry(Struct::Event_Await_Args)(&await);
+  call_inner(PJRT_Event_Destroy_Args{.event = event});
+  return made;
+}
+
+void demand_size(Struct which, const void* value) {
+  const size_t own = Dialect(which, mock->revision).struct_size();
+  require(value == nullptr || struct_size_of(value) == own,
+          "Unexpected {} size: expected {}, got {}", info(which).name, own,
+          value == nullptr ? 0 : struct_size_of(value));
+}
+
+void demand_layout(const PJRT_Buffer_MemoryLayout* layout) {
+  demand_size(Struct::Buffer_MemoryLayout, layout);
+  if (layout != nullptr) demand_size(Struct::Buffer_MemoryLayout_Tiled, &layout->tiled);
+}
+
+template <class Args>
+Args as_newest(const void* args) {
+  Args newest{};
+  Dialect(kStructOf<Args>, mock->revision).read(args, &newest);
+  return newest;
+}
+
+void check(Struct function, const void* args) {
+  demand_size(function, args);
+  const std::string_view name = info(function).name;
+  if (mock->flaw == "no_memories" && name.find("Memor") != std::string_view::npos &&
+      function != Struct::Buffer_GetMemoryLayout_Args &&
+      function != Struct::Buffer_OpaqueDeviceMemoryDataPointer_Args) {
+    unimplemented("{} is not implemented", name);
+  }
+  if (function == Struct::Client_Create_Args) {
+    if (mock->flaw == "hang_in_create") pause();
+    const auto create = as_newest<PJRT_Client_Create_Args>(args);
+    for (size_t i = 0; i < create.num_options; ++i) {
+      demand_size(Struct::NamedValue, create.create_options + i);
+    }
+  } else if (function == Struct::Client_Compile_Args) {
+    if (mock->flaw == "crash_in_compile") {
+      fmt::print(stderr, "out of \x1b[31mluck\n");
+      std::abort();
+    }
+    demand_size(Struct::Program, as_newest<PJRT_Client_Compile_Args>(args).program);
+  } else if (function == Struct::Client_BufferFromHostBuffer_Args) {
+    const auto put = as_newest<PJRT_Client_BufferFromHostBuffer_Args>(args);
+    demand_layout(put.device_layout);
+    require(mock->flaw != "needs_strides" || put.num_byte_strides == put.num_dims, "no strides");
+    require(mock->flaw != "no_memories" || put.memory == nullptr, "a memory came from nowhere");
+  } else if (function == Struct::Buffer_ToHostBuffer_Args) {
+    demand_layout(as_newest<PJRT_Buffer_ToHostBuffer_Args>(args).host_layout);
+  } else if (function == Struct::LoadedExecutable_Execute_Args) {
+    demand_size(Struct::ExecuteOptions,
+                as_newest<PJRT_LoadedExecutable_Execute_Args>(args).options);
+  }
+}
+
+PJRT_Error* serve(Struct function, void* args) try {
+  if (!returns_nothing(function)) check(function, args);
+  if (function == Struct::Plugin_Attributes_Args && mock->revision.minor() < 55) {
+    static_cast<PJRT_Plugin_Attributes_Args*>(args)->num_attributes = 0;
+    return nullptr;
+  }
+  return mock->inner.entry(function)(args);
+} catch (const Error& error) {
+  return make_error(error);
+}
+
+// The version's table, whose slots lead here.
+template <size_t... Slot>
+const PJRT_Api* make_table(std::index_sequence<Slot...> /*slots*/) {
+  constexpr Entry kEntries[] = {[](void* args) { return serve(Struct(Slot), args); }...};
+  const Table& layout = table_at(mock->revision);
+  auto* api = new PJRT_Api{layout.struct_size, nullptr,
+                           sized(PJRT_Api_Version{.minor_version = mock->revision.minor()})};
+  auto* slot = reinterpret_cast<Entry*>(&api->PJRT_Error_Destroy);
+  for (const Struct function : layout.functions()) {
+    *slot++ = mock->inner.has(function) ? kEntries[index(function)] : nullptr;
+  }
+  return api;
+}
+
+const PJRT_Api* load() {
+  if (variable("MOCK_FLAW") == "crash_on_load") std::abort();
+  // The inner plugin must not take the version that a bridge in front of us is asked to present.
+  const std::string pinned = variable("NYBBLE_PJRT_API");
+  unsetenv("NYBBLE_PJRT_API");
+  mock = new Mock{Library(open_library(variable("MOCK_WRAPS"))()),
+                  Revision::parse(variable("MOCK_API")), variable("MOCK_FLAW")};
+  setenv("NYBBLE_PJRT_API", pinned.c_str(), 1);
+  return make_table(std::make_index_sequence<kFunctionCount>());
+}
+
+}  // namespace
+}  // namespace nybble::abi
+
+extern "C" [[gnu::visibility("default")]] const PJRT_Api* GetPjrtApi() {
+  static const PJRT_Api* const kApi = nybble::abi::load();
+  return kApi;
+}
