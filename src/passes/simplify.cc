@@ -7,6 +7,7 @@
 #include "kernel/elementwise.h"
 #include "kernel/nest/elements.h"
 #include "kernel/nest/index_maps.h"
+#include "passes/simplify_updates.h"
 #include "passes/tidy_loop.h"
 
 namespace nybble::passes {
@@ -20,7 +21,6 @@ using ir::Values;
 
 // Looking through a longer list for every slice of it would take quadratic time.
 constexpr size_t kMaxSearchedParts = 64;
-constexpr int64_t kMaxTinyCount = 16;
 
 // The kernel builder folds every primitive, so lowering an op on constants computes it.
 Value fold_splats(Builder& builder, const Node& node) {
@@ -131,54 +131,11 @@ Value gather_at_constants(Builder& builder, const Node& node) {
   return builder.view(node.operands[0], node.shape().dims, gather.strides, offset);
 }
 
-// An update of most of an array, or of a tiny one, at a known place is an elementwise op, which
-// fuses with whatever reads the old array to compute the update.
-Value update_by_selection(Builder& builder, const Node& node) {
-  const auto& scatter = node.attrs<ir::ScatterAttrs>();
-  const Value target = node.operands[0];
-  const Value update = node.operands[1];
-  const Dims& dims = target.dims();
-  if (node.shapes.size() != 1 || bit_width(target.type()) < 32 ||
-      (4 * update.count() < 3 * target.count() && target.count() > kMaxTinyCount)) {
-    return {};
-  }
-  const Dims strides = row_major_strides(dims);
-  const auto axis_of = [&](int64_t stride) {
-    return std::ranges::find(strides, stride) - strides.begin();
-  };
-  Dims low(dims.size());
-  for (size_t i = 0; i < scatter.ranges.size(); ++i) {
-    const auto [limit, stride] = scatter.ranges[i];
-    const std::optional<double> index = ir::splat_number(node.operands[2 + i]);
-    if (!index || *index < 0 || *index > static_cast<double>(limit) ||
-        axis_of(stride) == dims.size())
-      return {};
-    low[axis_of(stride)] += static_cast<int64_t>(*index);
-  }
-  Dims window(dims.size(), 1);
-  int64_t previous = -1;
-  for (int axis = 0; axis < update.rank(); ++axis) {
-    if (update.dims()[axis] == 1) continue;
-    const int64_t spanned = axis_of(scatter.strides[axis]);
-    if (spanned == dims.size() || spanned <= std::exchange(previous, spanned)) return {};
-    window[spanned] = update.dims()[axis];
-  }
-  Dims high = dims;
-  for (size_t axis = 0; axis < dims.size(); ++axis) high[axis] -= low[axis] + window[axis];
-  if (std::ranges::any_of(high, [](int64_t edge) { return edge < 0; })) return {};
-
-  const auto spread = [&](Value x) {
-    return builder.pad(x, builder.scalar(x.type(), 0), low, high, Dims(dims.size()));
-  };
-  Value updated = spread(builder.reshape(update, window));
-  if (!node.regions.empty()) updated = builder.map(*node.regions[0], {target, updated})[0];
-  return builder.select(spread(builder.splat({ElementType::Bool, window}, 1)), updated, target);
-}
-
 Value simpler_value(Builder& builder, const Node& node, bool folds) {
   if (node.kind() == ir::OpKind::Elementwise) {
     if (const Value folded = folds ? fold_splats(builder, node) : Value()) return folded;
     if (const Value same = folds ? drop_identity(node) : Value()) return same;
+    if (const Value sum = node.op == Op::Add ? add_in_place(builder, node) : Value()) return sum;
     return compute_before_broadcast(builder, node);
   }
   if (node.op == Op::View) {

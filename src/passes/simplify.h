@@ -1,5 +1,5 @@
-// Local rewrites that never change a result: folding scalars, identities, and doing work before a
-// broadcast rather than after it.
+// Local rewrites: folding scalars, identities, doing work before a broadcast rather than after it,
+// and those of simplify_updates.h and tidy_loop.h.
 #pragma once
 
 #include "base/settings.h"

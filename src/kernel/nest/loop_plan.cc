@@ -134,7 +134,11 @@ class Planner {
     if (!is_contiguous(plan.vector_axis)) registers = body_size_ <= 16 ? 2 : 1;
     int lanes = registers * kRegisterLanes / (survey_.has_wide_lanes ? 2 : 1);
     if (stores_packed()) lanes = std::max(lanes, kRegisterLanes);
-    while (lanes > kRegisterLanes && extent % lanes != 0 && extent % kRegisterLanes == 0)
+    // Narrower vectors that divide the axis save a tail, but a long sum needs its accumulators.
+    const bool keeps_width =
+        extent > 4 * lanes && (axes_[plan.vector_axis].serial || body_size_ <= 16);
+    while (!keeps_width && lanes > kRegisterLanes && extent % lanes != 0 &&
+           extent % kRegisterLanes == 0)
       lanes /= 2;
     plan.lanes = static_cast<int>(std::min<int64_t>(lanes, extent));
     plan.overlaps_tail =

@@ -47,10 +47,10 @@ int64_t PlannedFusion::partition(size_t array) const {
                                              : 1;
 }
 
-FusedCode PlannedFusion::generate_tiled(int64_t tiles) const {
+FusedCode PlannedFusion::generate_tiled(int64_t rows) const {
   LoopPlan plan = plans_[0];
   plan.units = 1;
-  for (plan.shared_levels = 0; plan.units % tiles != 0;)
+  for (plan.shared_levels = 0; plan.units % rows != 0;)
     plan.units *= plan.trips(plan.shared_levels++);
   plan.unrolled_levels =
       std::min(plan.unrolled_levels, static_cast<int>(plan.order.size()) - plan.shared_levels);

@@ -33,8 +33,8 @@ class PlannedFusion {
   // LoopPlan::partitions, for an input or an output.
   int64_t partition(size_t array) const;
 
-  // One kernel whose units divide into `tiles`, which must divide the partition of its outputs.
-  FusedCode generate_tiled(int64_t tiles) const;
+  // One kernel whose units divide into `rows`, which must divide the partition of its outputs.
+  FusedCode generate_tiled(int64_t rows) const;
   // The kernels to run in turn.
   std::vector<FusedCode> generate() const;
   // All of the work, on one thread, as a part of a larger kernel.

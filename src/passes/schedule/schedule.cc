@@ -61,7 +61,8 @@ void print(const ScheduledTask& task, const std::string& indent, std::string& te
     text += ' ';
     print(region, indent, text);
   }
-  text += task.stages.empty() ? "\n" : fmt::format(" in {} tiles\n", task.tiles);
+  text +=
+      task.stages.empty() ? "\n" : fmt::format(" by {} of {} rows\n", task.tile_rows, task.rows);
   for (const ScheduledTask& stage : task.stages) print(stage, indent + "  ", text);
 }
 

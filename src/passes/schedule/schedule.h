@@ -16,9 +16,10 @@ struct ScheduledTask : Task {
   // A Case's branches. For a While: its condition, and then a step that runs the body and gives
   // the next value of the condition as one more result.
   std::vector<Schedule> regions;
-  // The fusions of a Tiled task, and the number of parts.
+  // A Tiled task's fusions. Their work divides into equal rows, which run a tile at a time.
   std::vector<ScheduledTask> stages;
-  int64_t tiles = 1;
+  int64_t rows = 1;
+  int64_t tile_rows = 1;
   // For each input, whether this is the task's only use of it and nothing reads it later.
   std::vector<bool> consumes;
   ir::Values released;  // The arrays that are dead after it.

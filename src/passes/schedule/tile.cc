@@ -119,8 +119,17 @@ class Tiler {
         if (readers_[output.id()] > inner_readers[output.id()]) chain.outputs.push_back(output);
       }
     }
-    chain.tiles = std::clamp(ceil_div(total(tiled_bytes_), kTileBytes), kLeastTiles, partition_);
-    while (partition_ % chain.tiles != 0) ++chain.tiles;
+    const int64_t tiles =
+        std::clamp(ceil_div(total(tiled_bytes_), kTileBytes), kLeastTiles, partition_);
+    // The coarsest rows that will do leave the most loops whole.
+    chain.rows = partition_;
+    for (int64_t factor = 1; factor * factor <= partition_; ++factor) {
+      if (partition_ % factor != 0) continue;
+      for (const int64_t rows : {factor, partition_ / factor}) {
+        if (rows >= tiles) chain.rows = std::min(chain.rows, rows);
+      }
+    }
+    chain.tile_rows = chain.rows / tiles;
     chain.stages = std::move(stages_);
     return chain;
   }

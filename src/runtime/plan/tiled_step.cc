@@ -9,7 +9,7 @@ namespace {
 class TiledStep final : public Step {
  public:
   TiledStep(const passes::ScheduledTask& task, Slots slots, const Settings& settings)
-      : Step(std::move(slots)), tiles_(task.tiles) {
+      : Step(std::move(slots)), rows_(task.rows), tile_rows_(task.tile_rows) {
     ir::Values arrays = task.inputs;
     for (const ir::Value output : task.outputs) {
       arrays.push_back(output);
@@ -19,17 +19,17 @@ class TiledStep final : public Step {
       const size_t position = std::ranges::find(arrays, array) - arrays.begin();
       if (position == arrays.size()) {
         arrays.push_back(array);
-        temporaries_.push_back({scratch_bytes_, array.shape().bytes() / tiles_});
+        temporaries_.push_back({scratch_bytes_, array.shape().bytes() / rows_ * tile_rows_});
         scratch_bytes_ += round_up(temporaries_.back().tile_bytes, 64);
       }
       return position;
     };
     for (const passes::ScheduledTask& member : task.stages) {
-      kernel::FusedCode part = member.fusion->generate_tiled(tiles_);
+      kernel::FusedCode part = member.fusion->generate_tiled(rows_);
       Stage& stage =
           stages_.emplace_back(Stage{{kernel::Kernel::share(std::move(part.code)), settings.tier,
                                       part.native_ns, part.interpreted_ns},
-                                     part.units / tiles_});
+                                     part.units / rows_});
       for (const ir::Value input : member.inputs) stage.arrays.push_back(position_of(input));
       for (const ir::Value output : member.outputs) stage.arrays.push_back(position_of(output));
     }
@@ -42,7 +42,7 @@ class TiledStep final : public Step {
     for (size_t i = 0; i < output_bytes_.size(); ++i) {
       whole.push_back((frame[slots_.outputs[i]] = allocate_array(output_bytes_[i])).data());
     }
-    context.pool.parallel_ranges(tiles_, 1, [&](int64_t begin, int64_t end) {
+    context.pool.parallel_ranges(ceil_div(rows_, tile_rows_), 1, [&](int64_t begin, int64_t end) {
       const Memory scratch = Memory::allocate(scratch_bytes_);
       for (int64_t tile = begin; tile < end; ++tile) run_tile(tile, whole, scratch.data());
     });
@@ -55,7 +55,7 @@ class TiledStep final : public Step {
  private:
   struct Stage {
     KernelCall call;
-    int64_t units_per_tile;
+    int64_t units_per_row;
     std::vector<size_t> arrays;  // Positions among the inputs, the outputs and the temporaries.
   };
   struct Temporary {
@@ -70,6 +70,7 @@ class TiledStep final : public Step {
   }
 
   void run_tile(int64_t tile, const std::vector<std::byte*>& whole, std::byte* scratch) const {
+    const int64_t end_row = std::min((tile + 1) * tile_rows_, rows_);
     for (const Stage& stage : stages_) {
       Addresses addresses(stage.arrays.size());
       for (size_t i = 0; i < stage.arrays.size(); ++i) {
@@ -78,12 +79,13 @@ class TiledStep final : public Step {
                            ? whole[array]
                            : base_of(temporaries_[array - whole.size()], tile, scratch);
       }
-      stage.call.run(addresses.data(), tile * stage.units_per_tile,
-                     (tile + 1) * stage.units_per_tile);
+      stage.call.run(addresses.data(), tile * tile_rows_ * stage.units_per_row,
+                     end_row * stage.units_per_row);
     }
   }
 
-  int64_t tiles_;
+  int64_t rows_;
+  int64_t tile_rows_;
   std::vector<Stage> stages_;
   std::vector<int64_t> output_bytes_;
   std::vector<Temporary> temporaries_;

@@ -203,6 +203,18 @@ class Generator {
         return indexed(x, false);
       case 13:
         return indexed(x, true);
+      case 19: {
+        const Value zeros = b_.splat(x.shape(), 0);
+        const Value few =
+            like({x.type(), each_axis(x, [&](int64_t size) { return 1 + size / 20; })});
+        Dims low = x.dims();
+        for (int i = 0; i < x.rank(); ++i) low[i] -= few.dims()[i];
+        const Value padded =
+            b_.pad(few, b_.scalar(x.type(), 0), low, Dims(x.rank()), Dims(x.rank()));
+        return b_.binary(
+            Op::Add, x,
+            one_of({b_.dynamic_update_slice(zeros, few, starts(x)), indexed(zeros, true), padded}));
+      }
       case 14:
         return b_.binary(Op::Add, x, b_.iota(x.shape(), axis));
       case 15:
