@@ -1,5 +1,6 @@
 #include "base/thread_pool.h"
 
+#include <sched.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -42,6 +43,17 @@ bool watch_for(const Condition& condition) {
   return false;
 }
 
+// When the other cores are busy for a moment, the kernel wakes a worker on its waker's core, and
+// takes many milliseconds to part them again. A mask without that core moves the worker at once.
+void leave_cpu(int cpu) {
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) return;
+  cpu_set_t others = allowed;
+  CPU_CLR(cpu, &others);
+  if (sched_setaffinity(0, sizeof others, &others) == 0)
+    sched_setaffinity(0, sizeof allowed, &allowed);
+}
+
 }  // namespace
 
 class ThreadPool::Workers {
@@ -68,6 +80,7 @@ class ThreadPool::Workers {
       shares_[i].end = ceil_div(count * (i + 1), threads);
     }
     task_ = &task;
+    caller_cpu_.store(sched_getcpu(), std::memory_order_relaxed);
     ++generation_;
     if (sleepers_ > 0) generation_.notify_all();
     drain(0);
@@ -106,6 +119,8 @@ class ThreadPool::Workers {
         --sleepers_;
       }
       seen = generation_;
+      if (const int cpu = sched_getcpu(); cpu == caller_cpu_.load(std::memory_order_relaxed))
+        leave_cpu(cpu);
       if (seen % 2 == 0) continue;
       ++inside_;
       if (generation_ == seen) drain(self);
@@ -136,6 +151,7 @@ class ThreadPool::Workers {
   // Odd while a loop is open to workers.
   alignas(64) std::atomic<uint32_t> generation_;
   const FunctionRef<void(int64_t)>* task_ = nullptr;
+  std::atomic<int> caller_cpu_;
   std::atomic<bool> stopping_;
   std::atomic<int> sleepers_;
   alignas(64) std::atomic<int> inside_;
