@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "base/memory.h"
+#include "base/settings.h"
 #include "base/thread_pool.h"
 #include "ir/graph.h"
 
@@ -17,6 +18,6 @@ using Service =
     std::function<std::vector<Memory>(std::vector<Memory> operands, ThreadPool&, Launch* launch)>;
 
 // Called when the program is compiled. The node outlives the service.
-Service bind_service(const ir::Node& node);
+Service bind_service(const ir::Node& node, const Settings& settings);
 
 }  // namespace nybble::runtime

@@ -1,0 +1,35 @@
+#pragma once
+
+#include "base/tensor.h"
+#include "ir/graph.h"
+
+namespace nybble::ir {
+
+// One of the attributes that a foreign function is given.
+struct CallAttribute {
+  enum class Kind : uint8_t { Scalar, Array, String, Dictionary };
+
+  std::string name;
+  Kind kind;
+  Tensor tensor;
+  std::string text;
+  std::vector<CallAttribute> entries;  // In order of their names.
+};
+
+// Op::CustomCall: a handler that the host has registered, called through XLA's FFI. Operands and
+// results are transposed to the layouts that the handler wants, so it is told other dimensions.
+struct ForeignCallAttrs {
+  std::string target;
+  std::vector<CallAttribute> attributes;  // In order of their names.
+  std::vector<Dims> operand_dims;
+  std::vector<Dims> result_dims;
+  // For each result, the operand that it starts out as, or -1.
+  Dims aliases;
+  bool side_effects = false;
+
+  std::string describe() const;
+  void verify(const Node& node) const;
+  bool has_effects() const { return side_effects; }
+};
+
+}  // namespace nybble::ir

@@ -1,0 +1,99 @@
+#include "ir/sharding.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/arithmetic.h"
+
+namespace nybble::ir {
+namespace {
+
+std::string joined(const Dims& values) {
+  const std::string text = nybble::to_string(values);
+  return text.substr(1, text.size() - 2);
+}
+
+Shape marked_shape(Shape shape, const ShardingAttrs& attrs) {
+  const Sharding& sharding = attrs.sharding;
+  require(sharding.dims.size() == shape.rank(), "the sharding {} does not suit {}",
+          to_string(sharding), shape);
+  if (attrs.role == ShardingAttrs::Role::Split) shape.dims = sharding.tile_dims(shape.dims);
+  for (int axis = 0; attrs.role == ShardingAttrs::Role::Join && axis < shape.rank(); ++axis) {
+    shape.dims[axis] = checked_mul(shape.dims[axis], sharding.dims[axis].count);
+  }
+  return shape;
+}
+
+}  // namespace
+
+Split Split::then(const Split& minor) const {
+  if (count == 1) return minor;
+  Split both{checked_mul(count, minor.count), parts};
+  for (size_t i = 0; i < parts.size(); ++i) {
+    both.parts[i] = parts[i] * minor.count + minor.part_of(i);
+  }
+  return both;
+}
+
+Split Sharding::tiles() const {
+  Split all;
+  for (const Split& split : dims) all = all.then(split);
+  return all.then(unreduced);
+}
+
+bool Sharding::is_balanced() const {
+  const Split all = tiles();
+  if (all.count == 1) return true;
+  if (all.count > std::ssize(all.parts)) return false;
+  Dims holders(all.count);
+  for (const int64_t part : all.parts) ++holders[part];
+  return std::ranges::count(holders, holders[0]) == all.count;
+}
+
+bool Sharding::divides(const Dims& whole) const {
+  return std::ranges::equal(
+      whole, dims, [](int64_t size, const Split& split) { return size % split.count == 0; });
+}
+
+Dims Sharding::tile_dims(const Dims& whole) const {
+  require(divides(whole), "the sharding {} does not cut {} into equal tiles", to_string(*this),
+          whole);
+  Dims tile = whole;
+  for (size_t axis = 0; axis < dims.size(); ++axis) tile[axis] /= dims[axis].count;
+  return tile;
+}
+
+std::string to_string(const Sharding& sharding) {
+  const Split tiles = sharding.tiles();
+  if (tiles.count == 1) return "{replicated}";
+  Dims order = sequence(std::ssize(tiles.parts));
+  std::ranges::sort(order, {}, [&](int64_t i) { return std::pair(tiles.parts[i], i); });
+  Dims counts;
+  for (const Split& split : sharding.dims) counts.push_back(split.count);
+  const int64_t copies = std::ssize(order) / tiles.count;
+  std::string tail = copies > 1 ? " last_tile_dim_replicate" : "";
+  if (sharding.unreduced.count > 1) {
+    counts.push_back(sharding.unreduced.count);
+    tail = copies > 1 ? " last_tile_dims={unreduced, replicated}" : " last_tile_dims={unreduced}";
+  }
+  if (copies > 1) counts.push_back(copies);
+  return fmt::format("{{devices={}{}{}}}", counts, joined(order), tail);
+}
+
+std::string ShardingAttrs::describe() const {
+  constexpr std::array kNames = {"sharding", "split", "join"};
+  return fmt::format("{} {}", kNames[static_cast<size_t>(role)], to_string(sharding));
+}
+
+void ShardingAttrs::verify(const Node& node) const {
+  require(node.operands.size() == 1 &&
+              node.shapes == std::vector{marked_shape(node.operands[0].shape(), *this)},
+          "the result does not follow from the operand and its sharding");
+  require(sharding.is_balanced(), "the sharding {} uses a mesh axis twice", to_string(sharding));
+}
+
+Value mark_sharding(Builder& builder, Value x, const ShardingAttrs& attrs) {
+  return builder.add({Op::CustomCall, {x}, {marked_shape(x.shape(), attrs)}, attrs})[0];
+}
+
+}  // namespace nybble::ir

@@ -1,0 +1,56 @@
+// How an array is spread over a program's partitions, free of any mesh or syntax.
+#pragma once
+
+#include "ir/builder.h"
+
+namespace nybble::ir {
+
+// A cut into equal parts, and the part that each partition holds.
+struct Split {
+  int64_t count = 1;
+  Dims parts;  // Empty if the count is 1.
+
+  int64_t part_of(int64_t partition) const { return count == 1 ? 0 : parts[partition]; }
+  // Cuts each part again.
+  Split then(const Split& minor) const;
+  bool operator==(const Split&) const = default;
+};
+
+struct Sharding {
+  std::vector<Split> dims;
+  // The array is the sum of these parts, which all have its shape.
+  Split unreduced;
+
+  static Sharding replicated(int rank) { return {std::vector<Split>(rank)}; }
+
+  // Every cut as one, in row-major order, with the unreduced parts last.
+  Split tiles() const;
+  bool is_replicated() const { return tiles().count == 1; }
+  // Whether all tiles are held, by equally many partitions.
+  bool is_balanced() const;
+  bool divides(const Dims& whole) const;
+  Dims tile_dims(const Dims& whole) const;
+  bool operator==(const Sharding&) const = default;
+};
+
+// In the syntax of XLA's HLO, which is what hosts read.
+std::string to_string(const Sharding& sharding);
+
+// Op::CustomCall, until the program is partitioned.
+struct ShardingAttrs {
+  enum class Role : uint8_t {
+    Hint,   // The result is the operand.
+    Split,  // From a whole array to each device's tile, for a per-device body.
+    Join,   // And back.
+  };
+
+  Role role;
+  Sharding sharding;
+
+  std::string describe() const;
+  void verify(const Node& node) const;
+};
+
+Value mark_sharding(Builder& builder, Value x, const ShardingAttrs& attrs);
+
+}  // namespace nybble::ir

@@ -1,0 +1,167 @@
+#include "runtime/ffi/call.h"
+
+#include <algorithm>
+#include <deque>
+
+#include "ir/custom_call.h"
+#include "runtime/ffi/context.h"
+#include "runtime/ffi/registry.h"
+
+namespace nybble::runtime::ffi {
+namespace {
+
+int type_code(ElementType type) {
+  using enum ElementType;
+  // The position of a type is its code. Bool fills the gaps, and is found at 1.
+  constexpr std::array kByCode = {
+      Bool, Bool,   I8,       I16, I32,  I64,           U8,         U16,        U32,
+      U64,  F16,    F32,      F64, Bool, Bool,          C64,        BF16,       Token,
+      C128, F8E5M2, F8E4M3FN, I4,  U4,   F8E4M3B11FNUZ, F8E5M2FNUZ, F8E4M3FNUZ, I2,
+      U2,   F8E4M3, F8E3M4,   I1,  U1,   F4E2M1FN,      F8E8M0FNU};
+  const auto found = std::find(kByCode.begin() + 1, kByCode.end(), type);
+  if (found == kByCode.end()) unimplemented("XLA's FFI has no type {}", type);
+  return static_cast<int>(found - kByCode.begin());
+}
+
+// Attributes as a handler reads them. They point into the node.
+class AttributeTable {
+ public:
+  explicit AttributeTable(const std::vector<ir::CallAttribute>& attributes) {
+    for (const ir::CallAttribute& attribute : attributes) {
+      names_.push_back(&strings_.emplace_back(Bytes{attribute.name.data(), attribute.name.size()}));
+      add_value(attribute);
+    }
+    table_ = {{}, std::ssize(kinds_), kinds_.data(), names_.data(), values_.data()};
+  }
+
+  const Attributes& table() const { return table_; }
+
+ private:
+  void add(AttributeKind kind, const void* value) {
+    kinds_.push_back(kind);
+    values_.push_back(value);
+  }
+
+  void add_value(const ir::CallAttribute& attribute) {
+    using Kind = ir::CallAttribute::Kind;
+    const Shape& shape = attribute.tensor.shape;
+    const void* data = attribute.tensor.memory.data();
+    switch (attribute.kind) {
+      case Kind::Scalar:
+        return add(AttributeKind::Scalar,
+                   &scalars_.emplace_back(Scalar{type_code(shape.type), data}));
+      case Kind::Array:
+        return add(AttributeKind::Array,
+                   &arrays_.emplace_back(
+                       Array{type_code(shape.type), static_cast<size_t>(shape.count()), data}));
+      case Kind::String:
+        return add(AttributeKind::String,
+                   &strings_.emplace_back(Bytes{attribute.text.data(), attribute.text.size()}));
+      case Kind::Dictionary:
+        nested_.push_back(std::make_unique<AttributeTable>(attribute.entries));
+        return add(AttributeKind::Dictionary, &nested_.back()->table());
+    }
+  }
+
+  std::deque<Bytes> strings_;
+  std::deque<Scalar> scalars_;
+  std::deque<Array> arrays_;
+  std::vector<std::unique_ptr<AttributeTable>> nested_;
+  std::vector<AttributeKind> kinds_;
+  std::vector<const Bytes*> names_;
+  std::vector<const void*> values_;
+  Attributes table_;
+};
+
+std::vector<Buffer> describe_buffers(const std::vector<Shape>& shapes,
+                                     const std::vector<Dims>& dims) {
+  std::vector<Buffer> buffers;
+  for (size_t i = 0; i < shapes.size(); ++i) {
+    const int rank = shapes[i].type == ElementType::Token ? 0 : shapes[i].rank();
+    buffers.push_back({{}, type_code(shapes[i].type), nullptr, rank, dims[i].data()});
+  }
+  return buffers;
+}
+
+class BoundCall {
+ public:
+  explicit BoundCall(const ir::Node& node)
+      : node_(node),
+        attrs_(node.attrs<ir::ForeignCallAttrs>()),
+        handlers_(find_handlers(attrs_.target)),
+        attributes_(attrs_.attributes),
+        buffers_(describe_buffers(shapes_of(node.operands), attrs_.operand_dims)) {
+    const std::vector<Buffer> results = describe_buffers(node.shapes, attrs_.result_dims);
+    buffers_.insert(buffers_.end(), results.begin(), results.end());
+    kinds_.assign(buffers_.size(), kBufferKind);
+    const Launch none;
+    Context context{none, 1};
+    call(Stage::Instantiate, context, buffers_);
+    instance_ = context.states[0];
+  }
+
+  std::vector<Memory> run(std::vector<Memory> operands, ThreadPool& pool,
+                          const Launch& launch) const {
+    std::vector<Buffer> buffers = buffers_;
+    for (size_t i = 0; i < operands.size(); ++i) buffers[i].data = operands[i].data();
+    std::vector<Memory> results;
+    for (size_t i = 0; i < node_.shapes.size(); ++i) {
+      const int64_t size = node_.shapes[i].bytes();
+      const int64_t alias = attrs_.aliases[i];
+      if (alias < 0 || size == 0) {
+        results.push_back(Memory::allocate(size));
+      } else {
+        Memory& operand = operands[alias];
+        results.push_back(operand.can_overwrite() ? std::move(operand)
+                                                  : Memory::copy_of(operand.data(), size));
+        buffers[alias].data = results.back().data();
+      }
+      buffers[operands.size() + i].data = results.back().data();
+    }
+    Context context{launch, pool.threads(), {instance_}};
+    for (const Stage stage : {Stage::Prepare, Stage::Initialize, Stage::Execute}) {
+      call(stage, context, buffers);
+    }
+    return results;
+  }
+
+ private:
+  void call(Stage stage, Context& context, std::vector<Buffer>& buffers) const {
+    Handler* handler = handlers_[static_cast<size_t>(stage)];
+    if (handler == nullptr) return;
+    std::vector<Buffer*> pointers;
+    pointers.reserve(buffers.size());
+    for (Buffer& buffer : buffers) pointers.push_back(&buffer);
+    const int64_t operands = std::ssize(node_.operands);
+    CallFrame frame{{},
+                    api(),
+                    &context,
+                    stage,
+                    {{}, operands, kinds_.data(), pointers.data()},
+                    {{}, std::ssize(node_.shapes), kinds_.data(), pointers.data() + operands},
+                    attributes_.table()};
+    std::unique_ptr<Error> error(handler(&frame));
+    const std::unique_ptr<Future> future(frame.future);
+    if (future && !error) error = future->wait();
+    if (error) throw Error(*error);
+  }
+
+  const ir::Node& node_;
+  const ir::ForeignCallAttrs& attrs_;
+  Handlers handlers_;
+  AttributeTable attributes_;
+  std::vector<Buffer> buffers_;  // Operands, then results, with no data.
+  std::vector<int> kinds_;
+  State instance_;
+};
+
+}  // namespace
+
+Service bind_call(const ir::Node& node) {
+  return [call = std::make_shared<const BoundCall>(node)](std::vector<Memory> operands,
+                                                          ThreadPool& pool, Launch* launch) {
+    return call->run(std::move(operands), pool, launch != nullptr ? *launch : Launch());
+  };
+}
+
+}  // namespace nybble::runtime::ffi

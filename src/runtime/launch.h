@@ -1,0 +1,58 @@
+// What one run sees of the world outside its program: its device, its peers and the host.
+#pragma once
+
+#include <span>
+
+#include "base/function_ref.h"
+#include "base/tensor.h"
+
+namespace nybble::runtime {
+
+// The way of a stream of arrays from one device to another.
+struct Address {
+  int64_t from;
+  int64_t to;
+  int64_t channel;
+
+  auto operator<=>(const Address&) const = default;
+};
+
+// Carries arrays between the devices of one launch. Every collective is built on this.
+class Network {
+ public:
+  virtual ~Network() = default;
+
+  // Never waits. Arrays with one address arrive in order.
+  virtual void send(const Address& address, Tensor array) = 0;
+  // Fails once another device has, or if nobody is left to send.
+  virtual Tensor receive(const Address& address) = 0;
+  // Runs device(0) to device(count - 1) at the same time, and rethrows the first failure.
+  virtual void run_side_by_side(int64_t count, FunctionRef<void(int64_t)> device) = 0;
+};
+
+// The other end of a program's send, recv, infeed and outfeed. Several devices may call at once.
+class Host {
+ public:
+  virtual ~Host() = default;
+
+  virtual void send(int64_t device, int64_t channel, const Tensor& array) = 0;
+  virtual Tensor receive(int64_t device, int64_t channel, const Shape& shape) = 0;
+  virtual void outfeed(int64_t device, const Tensor& array) = 0;
+  virtual Tensor infeed(int64_t device) = 0;
+};
+
+// Something that the host hands to foreign functions, which ask for it by its type.
+struct UserData {
+  int64_t type;
+  void* data;
+};
+
+struct Launch {
+  int64_t device = 0;  // In the program's grid.
+  Network* network = nullptr;
+  Host* host = nullptr;
+  std::span<const UserData> user_data;
+  int64_t id = 0;
+};
+
+}  // namespace nybble::runtime

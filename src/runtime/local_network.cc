@@ -1,0 +1,77 @@
+#include "runtime/local_network.h"
+
+#include "base/error.h"
+#include "runtime/spare_threads.h"
+
+namespace nybble::runtime {
+
+void LocalNetwork::abandon(const std::exception_ptr& error) {
+  if (!error_) error_ = error;
+  for (auto& [address, mailbox] : mailboxes_) mailbox.filled.notify_all();
+}
+
+void LocalNetwork::stop_running() {
+  if (--running_ > 0) return;
+  abandon(std::make_exception_ptr(
+      Error(ErrorCode::FailedPrecondition,
+            "deadlock: a device waits for data that no other will send; every device of a group "
+            "must reach the same collectives in the same order")));
+}
+
+void LocalNetwork::send(const Address& address, Tensor array) {
+  std::unique_lock lock(mutex_);
+  Mailbox& mailbox = mailboxes_[address];
+  mailbox.arrays.emplace(mailbox.sent, std::move(array));
+  if (mailbox.sent++ >= mailbox.claimed) return;
+  ++running_;
+  lock.unlock();
+  mailbox.filled.notify_all();
+}
+
+Tensor LocalNetwork::receive(const Address& address) {
+  std::unique_lock lock(mutex_);
+  Mailbox& mailbox = mailboxes_[address];
+  const int64_t number = mailbox.claimed++;
+  if (number >= mailbox.sent) stop_running();
+  mailbox.filled.wait(lock, [&] { return error_ || number < mailbox.sent; });
+  if (error_) std::rethrow_exception(error_);
+  return std::move(mailbox.arrays.extract(number).mapped());
+}
+
+void LocalNetwork::run_side_by_side(int64_t count, FunctionRef<void(int64_t)> device) {
+  int64_t unfinished = count;
+  std::condition_variable finished;
+  // The last device to finish passes its place among the running back to the caller.
+  const auto finish = [&](const std::exception_ptr& error) {
+    const std::lock_guard lock(mutex_);
+    if (error) abandon(error);
+    if (--unfinished > 0) return stop_running();
+    finished.notify_one();
+  };
+  const auto run = [&](int64_t index) {
+    std::exception_ptr error;
+    try {
+      device(index);
+    } catch (...) {
+      error = std::current_exception();
+    }
+    finish(error);
+  };
+
+  std::unique_lock lock(mutex_);
+  running_ += count - 1;
+  lock.unlock();
+  for (int64_t index = 1; index < count; ++index) {
+    try {
+      run_on_spare_thread([&run, index] { run(index); });
+    } catch (...) {
+      finish(std::current_exception());
+    }
+  }
+  run(0);
+  lock.lock();
+  finished.wait(lock, [&] { return unfinished == 0; });
+  if (error_) std::rethrow_exception(error_);
+}
+
+}  // namespace nybble::runtime
