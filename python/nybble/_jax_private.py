@@ -4,15 +4,20 @@ JAX decides what a platform can do by its name, in lists that a plugin has no pu
 A list that a release has moved costs one feature, with a warning, and never the whole plugin.
 """
 
+import dataclasses
 import functools
 import types
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
+import jax
+import numpy as np
 from jax._src import compilation_cache, xla_bridge
 from jax._src import lib as jaxlib
 from jax._src.interpreters import mlir
+
+from nybble import ffi_registry
 
 
 def jaxlib_version() -> tuple[int, ...]:
@@ -53,17 +58,139 @@ def _allow_persistent_cache(platform: str) -> None:
     setattr(compilation_cache, is_cache_used.__name__, also_for_us)
 
 
+class _RulesWithCpuFallback(dict[Any, Any]):
+    """Our lowering rules: the CPU's, whenever registered, for primitives that have no general one."""
+
+    # Their general rules are loops where the CPU's call LAPACK.
+    _BETTER_ON_CPU = frozenset({"eigh", "lu", "ormqr", "svd", "tridiagonal_solve"})
+
+    def __contains__(self, primitive: Any) -> bool:
+        return super().__contains__(primitive) or (
+            primitive in mlir._platform_specific_lowerings["cpu"]
+            and (primitive not in mlir._lowerings or primitive.name in self._BETTER_ON_CPU)
+        )
+
+    def __missing__(self, primitive: Any) -> Any:
+        if primitive not in self:
+            raise KeyError(primitive)
+        return mlir._platform_specific_lowerings["cpu"][primitive]
+
+    def get(self, primitive: Any, default: Any = None) -> Any:
+        return self[primitive] if primitive in self else default  # noqa: SIM401
+
+
+def _borrow_cpu_lowerings(platform: str) -> None:
+    rules = mlir._platform_specific_lowerings
+    rules[platform] = _RulesWithCpuFallback(rules[platform])
+
+
+def _borrow_cpu_handlers(platform: str) -> None:
+    """FFI targets that are registered for the CPU, jaxlib's LAPACK among them, serve us too."""
+    client = jaxlib.xla_client
+    host = client.xla_platform_names["cpu"]
+
+    def register_target(name: str, handler: Any, _: str, api_version: int, *__: Any) -> None:
+        # jaxlib's own xla_* targets reach into XLA's runtime, past the public interface.
+        if api_version == 1 and not name.startswith("xla_"):
+            ffi_registry.register_handler(name, handler)
+
+    def forward(table: dict[str, Any], ours: Callable[..., None]) -> None:
+        theirs = table.get(host)
+
+        def both(*args: Any) -> None:
+            if theirs is not None:
+                theirs(*args)
+            ours(*args)
+
+        table[host] = both
+
+    for name, handler in client.custom_call_targets("cpu").items():
+        register_target(name, handler, host, int(isinstance(handler, Mapping)))
+    forward(client._custom_callback_handler, register_target)
+    client.register_custom_call_handler(platform, register_target)
+    if hasattr(client, "register_custom_type_handler"):
+        forward(client._custom_type_id_handler, ffi_registry.register_type)
+        client.register_custom_type_handler(platform, ffi_registry.register_type)
+
+
+class _SendsToHost:
+    """A lowering context that passes for a TPU's, for which JAX lowers callbacks to send and recv."""
+
+    platforms = ("tpu",)
+
+    def __init__(self, context: Any) -> None:
+        self._context = context
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._context, name)
+
+
+def _allow_callbacks(platform: str) -> None:
+    from jax._src import callback, checkify
+
+    # The function has moved between these modules.
+    homes = [
+        m for m in (callback, mlir, jax.interpreters.mlir) if "emit_python_callback" in vars(m)
+    ]
+    emit = vars(homes[0])["emit_python_callback"]
+
+    @functools.wraps(emit)
+    def also_for_us(ctx: Any, *args: Any, **kwargs: Any) -> Any:
+        if tuple(ctx.module_context.platforms) == (platform,):
+            ctx = dataclasses.replace(ctx, module_context=_SendsToHost(ctx.module_context))
+            kwargs.pop("partitioned", None)  # A program over whole arrays has one shard.
+        return emit(ctx, *args, **kwargs)
+
+    for home in homes:
+        setattr(home, emit.__name__, also_for_us)
+    # Each use needs channels of its own.
+    getattr(mlir, "_uncacheable_primitives", set()).add(checkify.check_p)
+
+
+def _allow_dlpack(platform: str) -> None:
+    """jaxlib speaks DLPack only for its own CPU, with which we can share memory."""
+    from jax._src import array, dlpack
+
+    def through_cpu(method: Callable[..., Any]) -> None:
+        @functools.wraps(method)
+        def also_for_us(x: Any, *args: Any, **kwargs: Any) -> Any:
+            if len(x.devices()) == 1 and x.device.platform == platform:
+                x = jax.device_put(np.asarray(x), jax.local_devices(backend="cpu")[0])
+            return method(x, *args, **kwargs)
+
+        setattr(array.ArrayImpl, method.__name__, also_for_us)
+
+    through_cpu(array.ArrayImpl.__dlpack__)
+    through_cpu(array.ArrayImpl.__dlpack_device__)
+    place = dlpack._place_array
+
+    def on_default_backend(x: Any, device: Any, source: Any, copy: bool | None) -> Any:
+        if device is None and source.platform == "cpu" and jax.default_backend() == platform:
+            return jax.device_put(np.array(x) if copy else np.asarray(x))
+        return place(x, device, source, copy)
+
+    setattr(dlpack, place.__name__, on_default_backend)
+
+
 _FEATURES: dict[str, Callable[[str], None]] = {
     "a quiet start": _silence_experimental_warning,
     "buffer donation": _allow_donation,
     "the persistent cache": _allow_persistent_cache,
+    "the CPU's lowering rules": _borrow_cpu_lowerings,
+    "FFI calls and LAPACK": _borrow_cpu_handlers,
+    "Python callbacks": _allow_callbacks,
+    "DLPack": _allow_dlpack,
 }
+# Under the name "cpu", JAX grants the others by itself.
+_FEATURES_AS_CPU = (_silence_experimental_warning, _borrow_cpu_handlers, _allow_callbacks)
 
 
 def enable_features(platform: str) -> None:
     """Gives a registered platform what JAX keeps for the platforms that it knows."""
     for feature, enable in _FEATURES.items():
+        if platform == "cpu" and enable not in _FEATURES_AS_CPU:
+            continue
         try:
             enable(platform)
-        except (AttributeError, ImportError, KeyError) as error:
+        except (AttributeError, ImportError, LookupError) as error:
             warnings.warn(f"Nybble cannot have {feature} in this JAX: {error!r}", stacklevel=2)

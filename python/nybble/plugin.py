@@ -1,6 +1,7 @@
 """The `jax_plugins` entry point."""
 
 import os
+import re
 
 import jax
 
@@ -18,6 +19,15 @@ def keep_builtin_cpu(platform: str) -> None:
         jax.config.update("jax_platforms", ",".join([*chosen, "cpu"]))
 
 
+def device_options() -> dict[str, int] | None:
+    """As many devices as JAX was told to give its own CPU, unless NYBBLE_DEVICES is set."""
+    flag = re.search(r"--xla_force_host_platform_device_count=(\d+)", os.getenv("XLA_FLAGS", ""))
+    count = getattr(jax.config, "jax_num_cpu_devices", None) or -1
+    if count < 0 and flag:
+        count = int(flag[1])
+    return None if count <= 0 or os.getenv("NYBBLE_DEVICES") else {"cpu_device_count": count}
+
+
 def initialize() -> None:
     """Registers the plugin. JAX calls this when it first needs a backend."""
     platform = os.environ.get("NYBBLE_PLATFORM") or "nybble"
@@ -28,7 +38,9 @@ def initialize() -> None:
     jaxlib = _jax_private.jaxlib_version()
     demanded = hosts.pjrt_version(jaxlib) if hosts.demands_own_version(jaxlib) else None
     with hosts.environment(NYBBLE_PJRT_API=os.environ.get("NYBBLE_PJRT_API") or demanded):
-        _jax_private.register_plugin(platform, library_path(), 0 if replaces_cpu else _PRIORITY)
+        _jax_private.register_plugin(
+            platform, library_path(), 0 if replaces_cpu else _PRIORITY, device_options()
+        )
+    _jax_private.enable_features(platform)
     if not replaces_cpu:
-        _jax_private.enable_features(platform)
         keep_builtin_cpu(platform)

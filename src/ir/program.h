@@ -4,7 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "ir/graph.h"
+#include "ir/devices.h"
+#include "ir/sharding.h"
 
 namespace nybble::ir {
 
@@ -12,6 +13,7 @@ namespace nybble::ir {
 struct Port {
   bool donated = false;     // For parameters.
   std::string memory_kind;  // Empty for the default.
+  std::optional<Sharding> sharding;
 };
 
 // Tuples are flattened: a port is one array.
@@ -20,6 +22,8 @@ struct Program {
   Region main;
   std::vector<Port> parameters;
   std::vector<Port> results;
+  // A partitioned `main` takes and gives the ports of this many devices, one after another.
+  int64_t devices_per_run = 1;
 };
 
 }  // namespace nybble::ir

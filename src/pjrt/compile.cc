@@ -1,8 +1,10 @@
 // From a host's program to an executable on devices.
 #include <algorithm>
 
+#include "passes/place.h"
 #include "pjrt/executable.h"
 #include "pjrt/functions.h"
+#include "pjrt/sharded_signature.h"
 #include "pjrt/stored_executable.h"
 #include "reader/reader.h"
 
@@ -28,12 +30,26 @@ std::vector<PJRT_NamedValue> costs_of(const runtime::Footprint& footprint) {
           abi::named_float("bytes accessed", static_cast<float>(footprint.bytes_accessed))};
 }
 
+bool reaches_outside(const ir::Node& node) {
+  if (const auto* call = node.attributes.find<ir::PerDeviceAttrs>()) {
+    return contains(*call->body, reaches_outside);
+  }
+  return node.has_effects && (node.op == ir::Op::HostTransfer || node.op == ir::Op::CustomCall);
+}
+
+double guess_seconds(const runtime::Footprint& footprint) {
+  constexpr double kFlopsPerSecond = 2e11;
+  constexpr double kBytesPerSecond = 4e10;
+  return footprint.flops / kFlopsPerSecond + footprint.bytes_accessed / kBytesPerSecond;
+}
+
 std::shared_ptr<const Compiled> compile(std::string_view source, std::string_view option_bytes,
                                         const Settings& defaults) {
   CompileOptions options = CompileOptions::parse(option_bytes);
   const Settings settings = options.apply_to(defaults);
-  return std::make_shared<Compiled>(reader::read_program(source), source, std::move(options),
-                                    settings);
+  const ir::Grid grid{options.replicas, options.partitions};
+  return std::make_shared<Compiled>(passes::place(reader::read_program(source, grid), grid), source,
+                                    std::move(options), settings);
 }
 
 std::string_view source_of(const PJRT_Program* given) {
@@ -90,6 +106,7 @@ void deserialize_and_load(PJRT_Executable_DeserializeAndLoad_Args& args) {
 
 Ports::Ports(std::vector<Shape> port_shapes, const std::vector<ir::Port>& ports)
     : shapes(std::move(port_shapes)) {
+  shapes.resize(ports.size());  // Every device has the same.
   for (size_t i = 0; i < shapes.size(); ++i) {
     memory_kinds.push_back(memory_kind_named(ports[i].memory_kind));
     if (ports[i].donated) donated.push_back(static_cast<int64_t>(i));
@@ -113,11 +130,14 @@ Compiled::Compiled(const ir::Program& program, std::string_view program_source,
       parameters(executable.parameter_shapes(), program.parameters),
       results(executable.result_shapes(), program.results),
       fingerprint(fingerprint_of(source, options.bytes)),
-      costs(costs_of(executable.footprint())) {
-  if (options.device_count() > 1) unimplemented("programs for several devices are not supported");
-}
+      costs(costs_of(executable.footprint())),
+      signature(options.device_count() > 1 ? sharded_signature(program) : ""),
+      devices_per_run(program.devices_per_run),
+      has_effects(program.main->has_effects && contains(*program.main, reaches_outside)),
+      seconds(guess_seconds(executable.footprint())) {}
 
 std::string Compiled::optimized_program() const {
+  if (!signature.empty()) return signature;
   unimplemented("an optimised program is not StableHLO; NYBBLE_DUMP shows it");
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <deque>
 #include <memory>
 #include <mutex>
@@ -54,6 +55,11 @@ struct Compiled {
   const Ports results;
   const std::string fingerprint;
   const std::vector<PJRT_NamedValue> costs;
+  const std::string signature;  // Only for several devices.
+  const int64_t devices_per_run;
+  const bool has_effects;  // On the world outside the program's own devices.
+  // How long the last call took, or a guess at the first.
+  mutable std::atomic<double> seconds;
 };
 
 }  // namespace nybble::pjrt

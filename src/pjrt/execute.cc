@@ -1,8 +1,9 @@
+#include "pjrt/call.h"
 #include "pjrt/event.h"
+#include "pjrt/execute_context.h"
 #include "pjrt/functions.h"
-#include "pjrt/inputs.h"
-
-struct PJRT_ExecuteContext {};
+#include "runtime/dispatch_queue.h"
+#include "runtime/spare_threads.h"
 
 namespace nybble::pjrt {
 namespace {
@@ -10,79 +11,104 @@ namespace {
 using runtime::Contents;
 using runtime::Event;
 
-std::vector<Memory> run(const Compiled& compiled, Inputs& inputs, ThreadPool& pool) {
-  std::vector<Memory> results = compiled.executable.run(inputs.take(pool), pool);
-  inputs.detach(results, pool);
-  return results;
-}
+// Handing a call to another thread and waking the caller again takes some 50 microseconds, and
+// leaves the caches cold.
+constexpr double kLongSeconds = 0.005;
 
-// Runs on the thread that delivers the last argument. Fills in `results` at once.
-Event run_later(const std::shared_ptr<const Compiled>& compiled, Inputs inputs,
-                const std::shared_ptr<ThreadPool>& pool, std::vector<Contents>& results) {
-  std::vector<runtime::Promise> promises(compiled->results.size());
-  for (const runtime::Promise& promise : promises) results.push_back(promise.contents());
-  const Event start = inputs.ready();
+// Fills in `results` at once.
+Event run_later(Call now, const Compiled& compiled, std::vector<Contents>& results) {
+  struct Later {
+    std::optional<Call> call;
+    std::vector<runtime::Promise> promises;
+  };
+  const Event start = now.ready();
+  const auto later = std::make_shared<Later>(Later{std::move(now)});
+  later->promises.resize(results.size());
+  for (size_t i = 0; i < results.size(); ++i) results[i] = later->promises[i].contents();
   Event done = Event::pending();
-  start.on_ready([compiled, pool, done, inputs = std::move(inputs),
-                  promises = std::move(promises)](const std::exception_ptr& error) mutable {
+  const auto task = [later, start, done] {
+    std::vector<Memory> memories;
+    std::exception_ptr error = start.wait();
     try {
-      if (error) std::rethrow_exception(error);
-      std::vector<Memory> memories = run(*compiled, inputs, *pool);
-      for (size_t i = 0; i < promises.size(); ++i) promises[i].set(std::move(memories[i]));
-      done.set();
+      if (!error) memories = later->call->run();
     } catch (...) {
-      for (runtime::Promise& promise : promises) promise.fail(std::current_exception());
-      done.set(std::current_exception());
+      error = std::current_exception();
     }
-  });
+    later->call.reset();
+    for (size_t i = 0; i < later->promises.size(); ++i) {
+      runtime::Promise promise = std::move(later->promises[i]);
+      error ? promise.fail(error) : promise.set(std::move(memories[i]));
+    }
+    done.set(error);
+  };
+  // A callback may wait for a program of its own, so it must not hold up the queue.
+  compiled.has_effects ? runtime::run_on_spare_thread(task) : runtime::dispatch_after(start, task);
   return done;
 }
 
-PJRT_Device* device_for(const PJRT_LoadedExecutable_Execute_Args& args) {
+std::span<PJRT_Device* const> devices_for(const PJRT_LoadedExecutable_Execute_Args& args,
+                                          const Compiled& compiled) {
   const PJRT_LoadedExecutable& loaded = *args.executable;
-  require(args.num_devices == 1, "the program runs on 1 device, but got arguments for {}",
-          args.num_devices);
+  const int count = compiled.options.device_count();
+  if (args.execute_device != nullptr && count > 1) {
+    unimplemented("a program for {} devices must be started on all of them in one call", count);
+  }
+  require(args.num_devices == count, "the program runs on {} device{}, but got arguments for {}",
+          count, count == 1 ? "" : "s", args.num_devices);
   if (args.execute_device == nullptr) {
     require(!loaded.devices.empty(), "a portable executable needs execute_device");
-    return loaded.devices[0];
+    return loaded.devices;
   }
   require(args.execute_device->client == loaded.client, "execute_device is another client's");
-  return args.execute_device;
+  return {&args.execute_device, 1};
 }
 
 void execute(PJRT_LoadedExecutable_Execute_Args& args) {
   const std::shared_ptr<const Compiled> compiled = need(args.executable, "executable").compiled();
-  const std::shared_ptr<ThreadPool>& pool = args.executable->client->pool;
-  PJRT_Device* device = device_for(args);
+  const std::span<PJRT_Device* const> devices = devices_for(args, *compiled);
   const PJRT_ExecuteOptions no_options{};
   const PJRT_ExecuteOptions& options = args.options != nullptr ? *args.options : no_options;
   const Ports& ports = compiled->results;
-  const auto outputs = abi::list_of(args.output_lists != nullptr ? args.output_lists[0] : nullptr,
-                                    ports.size(), "output_lists");
-
-  Inputs inputs(
-      compiled->parameters,
-      abi::list_of(args.argument_lists != nullptr ? args.argument_lists[0] : nullptr, args.num_args,
-                   "argument_lists"),
-      device,
+  const auto kept =
       abi::list_of(options.non_donatable_input_indices, options.num_non_donatable_input_indices,
-                   "non_donatable_input_indices"));
-  inputs.claim();
+                   "non_donatable_input_indices");
+  // Effects happen in the order of the calls.
+  if (compiled->has_effects) runtime::wait_for_dispatched();
 
-  const auto set_output = [&](size_t i, Contents contents) {
-    outputs[i] = new PJRT_Buffer(device->memory(ports.memory_kinds[i]), ports.shapes[i],
-                                 std::move(contents));
-  };
-  Event done;
-  if (inputs.ready().succeeded()) {
-    std::vector<Memory> results = run(*compiled, inputs, *pool);
-    for (size_t i = 0; i < ports.size(); ++i) set_output(i, Contents(std::move(results[i])));
-  } else {
-    std::vector<Contents> results;
-    done = run_later(compiled, std::move(inputs), pool, results);
-    for (size_t i = 0; i < ports.size(); ++i) set_output(i, std::move(results[i]));
+  std::vector<Inputs> inputs;
+  inputs.reserve(devices.size());
+  for (size_t i = 0; i < devices.size(); ++i) {
+    abi::list_of(args.output_lists != nullptr ? args.output_lists[i] : nullptr, ports.size(),
+                 "output_lists");
+    inputs.emplace_back(
+        compiled->parameters,
+        abi::list_of(args.argument_lists != nullptr ? args.argument_lists[i] : nullptr,
+                     args.num_args, "argument_lists"),
+        devices[i], kept);
   }
-  if (args.device_complete_events != nullptr) args.device_complete_events[0] = to_handle(done);
+  Call call(compiled, args.executable->client->pool, std::move(inputs), options);
+
+  const auto set_outputs = [&](auto results) {
+    for (size_t i = 0; i < results.size(); ++i) {
+      const size_t device = i / ports.size();
+      const size_t port = i % ports.size();
+      args.output_lists[device][port] =
+          new PJRT_Buffer(devices[device]->memory(ports.memory_kinds[port]), ports.shapes[port],
+                          Contents(std::move(results[i])));
+    }
+  };
+  const bool is_long = compiled->seconds.load(std::memory_order_relaxed) > kLongSeconds;
+  Event done;
+  if (call.ready().succeeded() && (!is_long || compiled->has_effects)) {
+    set_outputs(call.run());
+  } else {
+    std::vector<Contents> results(devices.size() * ports.size());
+    done = run_later(std::move(call), *compiled, results);
+    set_outputs(std::move(results));
+  }
+  for (size_t i = 0; i < devices.size() && args.device_complete_events != nullptr; ++i) {
+    args.device_complete_events[i] = to_handle(done);
+  }
 }
 
 }  // namespace

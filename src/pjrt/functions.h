@@ -14,9 +14,11 @@ void add_device_functions(abi::Handlers& handlers);
 void add_event_functions(abi::Handlers& handlers);
 void add_executable_functions(abi::Handlers& handlers);
 void add_execute_functions(abi::Handlers& handlers);
+void add_stream_functions(abi::Handlers& handlers);
 void add_topology_functions(abi::Handlers& handlers);
 
 // An extension goes in front of the chain `next`.
+PJRT_Extension_Base* ffi_extension(PJRT_Extension_Base* next);
 PJRT_Extension_Base* layouts_extension(PJRT_Extension_Base* next);
 
 }  // namespace nybble::pjrt

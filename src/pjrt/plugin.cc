@@ -9,6 +9,8 @@ namespace {
 constexpr abi::StableHloVersion kNewestStableHlo = {1, 17, 0};
 // Earlier hosts know no extension of ours, and some crash on a chain.
 constexpr int kFirstVersionWithExtensions = 51;
+// The FFI extension had other layouts before.
+constexpr int kFirstVersionWithFfi = 81;
 
 void attributes(PJRT_Plugin_Attributes_Args& args) {
   const auto advertise = [](const abi::StableHloVersion& current) {
@@ -27,10 +29,11 @@ abi::Offer make_offer() {
   abi::Offer offer;
   offer.handlers.add([](PJRT_Plugin_Initialize_Args&) {});  // Some hosts never call it.
   offer.handlers.add<attributes>();
-  for (const auto add : {abi::add_error_functions, add_async_transfer_functions,
-                         add_buffer_creation_functions, add_buffer_functions, add_client_functions,
-                         add_compile_functions, add_device_functions, add_event_functions,
-                         add_executable_functions, add_execute_functions, add_topology_functions}) {
+  for (const auto add :
+       {abi::add_error_functions, add_async_transfer_functions, add_buffer_creation_functions,
+        add_buffer_functions, add_client_functions, add_compile_functions, add_device_functions,
+        add_event_functions, add_executable_functions, add_execute_functions, add_stream_functions,
+        add_topology_functions}) {
     add(offer.handlers);
   }
   try {
@@ -40,6 +43,9 @@ abi::Offer make_offer() {
   }
   if (!offer.pinned || offer.pinned->minor() >= kFirstVersionWithExtensions) {
     offer.extensions = layouts_extension(nullptr);
+  }
+  if (!offer.pinned || offer.pinned->minor() >= kFirstVersionWithFfi) {
+    offer.extensions = ffi_extension(offer.extensions);
   }
   return offer;
 }

@@ -1,0 +1,97 @@
+"""Hands FFI handlers and types to the plugin, through PJRT's FFI extension."""
+
+import ctypes
+import functools
+from collections.abc import Mapping
+from ctypes import c_char_p, c_int, c_int64, c_size_t, c_void_p
+from typing import Any
+
+from nybble.paths import library_path
+
+_FFI_EXTENSION = 5
+_Function = ctypes.CFUNCTYPE(c_void_p, c_void_p)
+
+
+class _Extension(ctypes.Structure):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("type", c_int),
+        ("next", c_void_p),
+        ("register_type", _Function),
+        ("add_user_data", _Function),
+        ("register_handler", _Function),
+    )
+
+
+class _RegisterHandler(ctypes.Structure):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("name", c_char_p),
+        ("name_size", c_size_t),
+        ("handler", c_void_p),
+        ("platform", c_char_p),
+        ("platform_size", c_size_t),
+        ("traits", c_int),
+    )
+
+
+class _RegisterType(ctypes.Structure):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("extensions", c_void_p),
+        ("name", c_char_p),
+        ("name_size", c_size_t),
+        ("id", c_int64),
+        ("info", c_void_p),
+    )
+
+
+@functools.cache
+def _extension() -> _Extension:
+    get_api = ctypes.CDLL(library_path()).GetPjrtApi
+    get_api.restype = ctypes.POINTER(c_void_p)
+    address = get_api()[1]
+    while address:
+        extension = _Extension.from_address(address)
+        if extension.type == _FFI_EXTENSION:
+            return extension
+        address = extension.next
+    raise LookupError("this version of PJRT has no FFI extension")
+
+
+def _pointer_in(capsule: Any) -> int:
+    name_of = ctypes.PYFUNCTYPE(c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
+    pointer_of = ctypes.PYFUNCTYPE(c_void_p, ctypes.py_object, c_char_p)(
+        ("PyCapsule_GetPointer", ctypes.pythonapi)
+    )
+    return int(pointer_of(capsule, name_of(capsule)))
+
+
+def register_handler(name: str, handler: Any) -> None:
+    """`handler` is a capsule, or a capsule for each stage, as jax.ffi takes it."""
+    stages = handler if isinstance(handler, Mapping) else {"execute": handler}
+    target = name.encode()
+    for stage, capsule in stages.items():
+        if stage not in ("instantiate", "prepare", "initialize", "execute"):
+            continue
+        platform = f"nybble/{stage}".encode()
+        size = ctypes.sizeof(_RegisterHandler)
+        args = _RegisterHandler(
+            size, target, len(target), _pointer_in(capsule), platform, len(platform)
+        )
+        if _extension().register_handler(ctypes.addressof(args)):
+            raise ValueError(f"Nybble refused the {stage} handler of {name!r}")
+
+
+def register_type(name: str, registration: Mapping[str, Any]) -> None:
+    """`registration` is as jax.ffi.register_ffi_type takes it."""
+    type_id = c_int64.from_address(_pointer_in(registration["type_id"]))
+    # XLA's description of a type has its deleter after a size and a list of extensions.
+    deleter = _pointer_in(registration["type_info"]) + 2 * ctypes.sizeof(c_void_p)
+    info = (c_void_p * 3)(c_void_p.from_address(deleter))
+    encoded = name.encode()
+    size = ctypes.sizeof(_RegisterType)
+    args = _RegisterType(size, None, encoded, len(encoded), type_id, ctypes.addressof(info))
+    if _extension().register_type(ctypes.addressof(args)):
+        raise ValueError(f"the FFI type {name!r} is already registered with another id")
+    type_id.value = args.id

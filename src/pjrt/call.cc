@@ -1,0 +1,62 @@
+#include "pjrt/call.h"
+
+#include <algorithm>
+#include <chrono>
+
+#include "pjrt/execute_context.h"
+#include "runtime/local_network.h"
+
+namespace nybble::pjrt {
+
+Call::Call(std::shared_ptr<const Compiled> compiled, std::shared_ptr<ThreadPool> pool,
+           std::vector<Inputs> inputs, const PJRT_ExecuteOptions& options)
+    : compiled_(std::move(compiled)),
+      pool_(std::move(pool)),
+      inputs_(std::move(inputs)),
+      host_(options, inputs_.size(), *pool_),
+      id_(options.launch_id) {
+  if (options.context != nullptr) user_data_ = options.context->user_data;
+  for (Inputs& some : inputs_) some.claim();
+}
+
+runtime::Event Call::ready() const {
+  if (inputs_.size() == 1) return inputs_[0].ready();
+  std::vector<runtime::Event> events;
+  events.reserve(inputs_.size());
+  for (const Inputs& some : inputs_) events.push_back(some.ready());
+  return runtime::when_all(events);
+}
+
+std::vector<Memory> Call::run_from(int64_t first, runtime::Launch launch) {
+  const std::span served = std::span(inputs_).subspan(first, compiled_->devices_per_run);
+  std::vector<Memory> arguments = served[0].take(*pool_);
+  for (Inputs& more : served.subspan(1)) {
+    std::ranges::move(more.take(*pool_), std::back_inserter(arguments));
+  }
+  launch.device = first;
+  return compiled_->executable.run(std::move(arguments), *pool_, &launch);
+}
+
+std::vector<Memory> Call::run() {
+  const auto start = std::chrono::steady_clock::now();
+  runtime::LocalNetwork network;
+  const runtime::Launch launch{0, &network, &host_, user_data_, id_};
+  const int64_t served = compiled_->devices_per_run;
+  std::vector<Memory> results;
+  if (served == std::ssize(inputs_)) {
+    results = run_from(0, launch);
+  } else {
+    const int64_t each = std::ssize(compiled_->results.shapes);
+    results.resize(inputs_.size() * each);
+    network.run_side_by_side(std::ssize(inputs_) / served, [&](int64_t run) {
+      std::ranges::move(run_from(run * served, launch), results.begin() + run * served * each);
+    });
+  }
+  for (const Inputs& some : inputs_) some.detach(results, *pool_);
+  compiled_->seconds.store(
+      std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count(),
+      std::memory_order_relaxed);
+  return results;
+}
+
+}  // namespace nybble::pjrt

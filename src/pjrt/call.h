@@ -1,0 +1,34 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "pjrt/host_callbacks.h"
+#include "pjrt/inputs.h"
+
+namespace nybble::pjrt {
+
+// One call of a program on all of its devices. It keeps what it needs, so it may run later.
+class Call {
+ public:
+  // `inputs` has an entry for each device.
+  Call(std::shared_ptr<const Compiled> compiled, std::shared_ptr<ThreadPool> pool,
+       std::vector<Inputs> inputs, const PJRT_ExecuteOptions& options);
+
+  runtime::Event ready() const;
+  // Once ready, and only once. The results of the first device, then of the second, and so on.
+  std::vector<Memory> run();
+
+ private:
+  // One run of the executable, which serves the devices from `first` on.
+  std::vector<Memory> run_from(int64_t first, runtime::Launch launch);
+
+  std::shared_ptr<const Compiled> compiled_;
+  std::shared_ptr<ThreadPool> pool_;
+  std::vector<Inputs> inputs_;
+  HostCallbacks host_;
+  std::vector<runtime::UserData> user_data_;
+  int64_t id_;
+};
+
+}  // namespace nybble::pjrt

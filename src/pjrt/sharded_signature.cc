@@ -1,0 +1,50 @@
+#include "pjrt/sharded_signature.h"
+
+namespace nybble::pjrt {
+namespace {
+
+std::string type_of(ir::Value value) {
+  if (value.type() == ElementType::Token) return "!stablehlo.token";
+  std::string text = "tensor<";
+  for (const int64_t size : value.dims()) text += fmt::format("{}x", size);
+  return fmt::format("{}{}>", text,
+                     value.type() == ElementType::I1 ? "i1" : info(value.type()).name);
+}
+
+std::string sharding_of(const ir::Port& port) {
+  return port.sharding ? to_string(*port.sharding) : "{replicated}";
+}
+
+std::string joined(size_t count, FunctionRef<std::string(size_t)> item) {
+  std::string text;
+  for (size_t i = 0; i < count; ++i) text += (i == 0 ? "" : ", ") + item(i);
+  return text;
+}
+
+}  // namespace
+
+std::string sharded_signature(const ir::Program& program) {
+  const ir::Graph& graph = *program.main;
+  const size_t inputs = program.parameters.size();
+  const size_t outputs = program.results.size();
+  const std::string parameters = joined(
+      inputs, [&](size_t i) { return fmt::format("%arg{}: {}", i, type_of(graph.parameters[i])); });
+  const std::string parameter_shardings =
+      joined(inputs, [&](size_t i) { return '"' + sharding_of(program.parameters[i]) + '"'; });
+  const std::string types = joined(outputs, [&](size_t i) { return type_of(graph.results[i]); });
+  const std::string results = joined(outputs, [](size_t i) { return fmt::format("%result{}", i); });
+  std::string shardings =
+      joined(outputs, [&](size_t i) { return sharding_of(program.results[i]); });
+  if (outputs != 1) shardings = '{' + shardings + '}';
+  const std::string body =
+      outputs == 0
+          ? "return"
+          : fmt::format("{0} = stablehlo.custom_call @nybble() : () -> ({1})\n    return {0} : {1}",
+                        results, types);
+  return fmt::format(
+      "module attributes {{mhlo.spmd_parameters_shardings = [{}], mhlo.spmd_output_sharding = "
+      "\"{}\"}} {{\n  func.func @main({}) -> ({}) {{\n    {}\n  }}\n}}\n",
+      parameter_shardings, shardings, parameters, types, body);
+}
+
+}  // namespace nybble::pjrt

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string>
+
+#include "ir/program.h"
+
+namespace nybble::pjrt {
+
+// An MLIR module with a placed program's signature on one device, and its shardings. This is how
+// a host learns what they are.
+std::string sharded_signature(const ir::Program& program);
+
+}  // namespace nybble::pjrt

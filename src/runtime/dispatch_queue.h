@@ -1,0 +1,18 @@
+// Long programs run in the background, so that the host can go on preparing the next. They run
+// one at a time, in the order in which they become ready, because each wants every core.
+#pragma once
+
+#include <functional>
+
+#include "runtime/event.h"
+
+namespace nybble::runtime {
+
+// Runs the task once `start` has happened or failed. The task must not throw. Waits if the host
+// is far ahead, since whatever is queued holds on to its memory.
+void dispatch_after(const Event& start, std::function<void()> task);
+
+// Returns when nothing in the queue is running or ready to run.
+void wait_for_dispatched();
+
+}  // namespace nybble::runtime
