@@ -59,7 +59,7 @@ def _allow_persistent_cache(platform: str) -> None:
 
 
 class _RulesWithCpuFallback(dict[Any, Any]):
-    """Our lowering rules: the CPU's, whenever registered, for primitives that have no general one."""
+    """The CPU's rules, whenever registered, for the primitives that have no general one."""
 
     # Their general rules are loops where the CPU's call LAPACK.
     _BETTER_ON_CPU = frozenset({"eigh", "lu", "ormqr", "svd", "tridiagonal_solve"})
@@ -114,7 +114,7 @@ def _borrow_cpu_handlers(platform: str) -> None:
 
 
 class _SendsToHost:
-    """A lowering context that passes for a TPU's, for which JAX lowers callbacks to send and recv."""
+    """Passes for a TPU's context, in which JAX lowers callbacks to send and recv."""
 
     platforms = ("tpu",)
 

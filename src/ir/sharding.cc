@@ -35,6 +35,15 @@ Split Split::then(const Split& minor) const {
   return both;
 }
 
+std::vector<Dims> Split::groups(int64_t partitions) const {
+  std::vector<Dims> groups(partitions / count, Dims(count));
+  Dims seen(count);
+  for (int64_t partition = 0; partition < partitions; ++partition) {
+    groups[seen[part_of(partition)]++][part_of(partition)] = partition;
+  }
+  return groups;
+}
+
 Split Sharding::tiles() const {
   Split all;
   for (const Split& split : dims) all = all.then(split);

@@ -13,6 +13,9 @@ struct Split {
   int64_t part_of(int64_t partition) const { return count == 1 ? 0 : parts[partition]; }
   // Cuts each part again.
   Split then(const Split& minor) const;
+  // Lists of one holder of each part. The n-th holders agree on every other mesh axis, so they go
+  // together. The parts must be held equally often.
+  std::vector<Dims> groups(int64_t partitions) const;
   bool operator==(const Split&) const = default;
 };
 

@@ -100,17 +100,14 @@ Values Collectives::shares_of_each(Value x, int64_t axis) const {
   return parts;
 }
 
-Value Collectives::combine(const Values& parts, const ir::Graph& combiner) const {
-  require(combiner.parameters.size() == 2 && combiner.results.size() == 1,
-          "the region must combine two scalars into one");
-  const ElementType type = combiner.results[0].type();
-  Value total = builder_.convert(parts[0], type);
+Value Collectives::combine(const Values& parts, Combiner combiner) const {
+  Value total = parts[0];
   for (int64_t i = 1; i < size_; ++i) {
-    const Value next = builder_.map(combiner, {total, builder_.convert(parts[i], type)})[0];
+    const Value next = combiner(total, parts[i]);
     total = equal_groups_ ? next
                           : choose(builder_.binary(Op::Less, builder_.scalar(I32, i),
                                                    device_entry(builder_, sizes_)),
-                                   next, total);
+                                   next, builder_.convert(total, next.type()));
   }
   return total;
 }
@@ -120,7 +117,7 @@ Value Collectives::all_gather(Value x, int64_t axis) const {
   return builder_.concatenate(from_each(x), axis);
 }
 
-Value Collectives::all_reduce(Value x, const ir::Graph& combiner) const {
+Value Collectives::all_reduce(Value x, Combiner combiner) const {
   if (size_ <= 2 || !equal_groups_ || x.count() < kMinSharedReduction || x.count() % size_ != 0) {
     return combine(from_each(x), combiner);
   }
@@ -128,7 +125,7 @@ Value Collectives::all_reduce(Value x, const ir::Graph& combiner) const {
   return builder_.reshape(all_gather(share, 0), x.dims());
 }
 
-Value Collectives::reduce_scatter(Value x, int64_t axis, const ir::Graph& combiner) const {
+Value Collectives::reduce_scatter(Value x, int64_t axis, Combiner combiner) const {
   return combine(shares_of_each(x, axis), combiner);
 }
 
@@ -145,7 +142,7 @@ Value Collectives::broadcast(Value x, Value root) const {
   return result;
 }
 
-Value Collectives::reduce(Value x, Value root, const ir::Graph& combiner) const {
+Value Collectives::reduce(Value x, Value root, Combiner combiner) const {
   const Value total = combine(from_each(x), combiner);
   return choose(builder_.binary(Op::Equal, root, device_entry(builder_, positions_)), total,
                 builder_.splat(total.shape(), 0));

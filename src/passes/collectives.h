@@ -20,21 +20,23 @@ ir::Value device_entry(ir::Builder& builder, const Dims& table);
 // Collectives within disjoint groups of devices. A device that is in none gets zeros.
 class Collectives {
  public:
+  using Combiner = FunctionRef<ir::Value(ir::Value, ir::Value)>;
+
   Collectives(ir::Builder& builder, const std::vector<Dims>& groups, int64_t devices);
 
   // x on each member of this device's group.
   ir::Values from_each(ir::Value x) const;
 
   ir::Value all_gather(ir::Value x, int64_t axis) const;
-  ir::Value all_reduce(ir::Value x, const ir::Graph& combiner) const;
-  ir::Value reduce_scatter(ir::Value x, int64_t axis, const ir::Graph& combiner) const;
+  ir::Value all_reduce(ir::Value x, Combiner combiner) const;
+  ir::Value reduce_scatter(ir::Value x, int64_t axis, Combiner combiner) const;
   ir::Value all_to_all(ir::Value x, int64_t split_axis, int64_t concat_axis) const;
   // `root` is an I32 scalar: a position in the group.
   ir::Value broadcast(ir::Value x, ir::Value root) const;
-  ir::Value reduce(ir::Value x, ir::Value root, const ir::Graph& combiner) const;
+  ir::Value reduce(ir::Value x, ir::Value root, Combiner combiner) const;
 
  private:
-  ir::Value combine(const ir::Values& parts, const ir::Graph& combiner) const;
+  ir::Value combine(const ir::Values& parts, Combiner combiner) const;
   // This device's share of the axis of each member's x.
   ir::Values shares_of_each(ir::Value x, int64_t axis) const;
   ir::Value choose(ir::Value condition, ir::Value a, ir::Value b) const;

@@ -86,7 +86,9 @@ class WithinDevice {
     const Value x = node.operands[0];
     if (mark->role == Role::Hint || mark->sharding.is_replicated()) return Values{x};
     if (mark->role == Role::Split) return Values{own_tile(builder, x, mark->sharding)};
-    const Collectives peers(builder, groups(mark->sharding.tiles()), grid_.size());
+    const std::vector<Dims> groups = mark->sharding.tiles().groups(grid_.partitions);
+    const Collectives peers(builder, device_groups(groups, GroupMode::CrossPartition, grid_),
+                            grid_.size());
     return Values{join_tiles(builder, peers.from_each(x), mark->sharding)};
   }
 
@@ -110,17 +112,6 @@ class WithinDevice {
     const Value is_spare =
         builder.convert(own_part(builder, sharding.unreduced, 1), ElementType::Bool);
     return builder.select(builder.broadcast(is_spare, dims), builder.splat(tile.shape(), 0), tile);
-  }
-
-  // The n-th holders of all tiles agree on every other mesh axis, so they form a group.
-  std::vector<Dims> groups(const ir::Split& tiles) const {
-    std::vector<Dims> groups(grid_.partitions / tiles.count, Dims(tiles.count));
-    Dims seen(tiles.count);
-    for (int64_t partition = 0; partition < grid_.partitions; ++partition) {
-      const int64_t tile = tiles.parts[partition];
-      groups[seen[tile]++][tile] = partition;
-    }
-    return device_groups(groups, GroupMode::CrossPartition, grid_);
   }
 
   ir::Grid grid_;

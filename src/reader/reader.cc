@@ -5,9 +5,9 @@
 
 namespace nybble::reader {
 
-ir::Program read_program(std::string_view source) {
+ir::Program read_program(std::string_view source, const ir::Grid& grid) {
   const std::unique_ptr<Module> module = parse_module(source);
-  return import_program(*module, entry_function(*module), {});
+  return import_program(*module, entry_function(*module), {.grid = grid});
 }
 
 }  // namespace nybble::reader

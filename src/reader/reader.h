@@ -8,6 +8,6 @@ namespace nybble::reader {
 
 // Reads the entry function of an MLIR module, bytecode or text, of any StableHLO version.
 // The program keeps no reference to `source`.
-ir::Program read_program(std::string_view source);
+ir::Program read_program(std::string_view source, const ir::Grid& grid = {});
 
 }  // namespace nybble::reader

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "ir/match.h"
+#include "reader/import/sharding.h"
 #include "reader/import/site.h"
 
 namespace nybble::reader {
@@ -12,6 +13,7 @@ using ir::Value;
 using ir::Values;
 
 Values import_call(Site& site) {
+  if (is_per_device_call(site)) return import_per_device_call(site);
   return site.importer.inline_call(site.attributes.get("callee").as_string(), site.operands);
 }
 

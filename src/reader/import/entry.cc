@@ -1,10 +1,13 @@
 #include "reader/import/entry.h"
 
+#include "reader/import/sharding_syntax.h"
+
 namespace nybble::reader {
 namespace {
 
 // One port for each array within the types.
-std::vector<ir::Port> read_ports(const std::vector<const Type*>& types,
+std::vector<ir::Port> read_ports(const Importer& importer, const ir::Values& arrays,
+                                 const std::vector<const Type*>& types,
                                  std::span<const Attribute* const> attributes) {
   std::vector<ir::Port> ports;
   for (size_t i = 0; i < types.size(); ++i) {
@@ -13,6 +16,9 @@ std::vector<ir::Port> read_ports(const std::vector<const Type*>& types,
       const Dictionary& given = attributes[i]->as_dictionary();
       port.donated = given.find("tf.aliasing_output") != nullptr || given.flag("jax.buffer_donor");
       port.memory_kind = given.string("mhlo.memory_kind");
+      if (types[i]->kind == Type::Kind::Tensor) {
+        port.sharding = find_sharding(importer, given, arrays[ports.size()].rank());
+      }
     }
     ports.insert(ports.end(), leaf_count(*types[i]), port);
   }
@@ -61,11 +67,15 @@ ir::Program import_program(const Module& module, const Operation& function,
   ir::Program program;
   program.name = module.root.attributes.string("sym_name");
   if (program.name.empty()) program.name = name;
-  program.main = Importer(module, options).import_function(name, parameters);
+  options.grid.validate();
+  Importer importer(module, options);
+  program.main = importer.import_function(name, parameters);
   check_types(type.members, program.main->parameters, "argument");
   check_types(type.results, program.main->results, "the function's result");
-  program.parameters = read_ports(type.members, function.attributes.array("arg_attrs"));
-  program.results = read_ports(type.results, function.attributes.array("res_attrs"));
+  program.parameters = read_ports(importer, program.main->parameters, type.members,
+                                  function.attributes.array("arg_attrs"));
+  program.results = read_ports(importer, program.main->results, type.results,
+                               function.attributes.array("res_attrs"));
   return program;
 }
 

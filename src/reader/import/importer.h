@@ -8,6 +8,7 @@
 
 #include "base/function_ref.h"
 #include "ir/builder.h"
+#include "ir/devices.h"
 #include "reader/import/op_table.h"
 #include "reader/module.h"
 
@@ -18,6 +19,8 @@ struct ImportOptions {
   std::vector<Shape> argument_shapes;
   // These go before the op table.
   OpImporters extra_importers;
+  // The devices that will run the program.
+  ir::Grid grid;
 };
 
 // Regions that see nothing around them. Each takes its own parameters, and then `captures`.

@@ -8,9 +8,11 @@ namespace {
 constexpr OpImporters (*kFamilies[])() = {
     check_importers,           //
     chlo_importers,            //
+    collective_importers,      //
     control_importers,         //
     custom_call_importers,     //
     elementwise_importers,     //
+    foreign_call_importers,    //
     indexing_importers,        //
     linear_algebra_importers,  //
     normalization_importers,   //

@@ -35,9 +35,11 @@ const OpImporter* find_importer(std::string_view name);
 
 OpImporters check_importers();
 OpImporters chlo_importers();
+OpImporters collective_importers();
 OpImporters control_importers();
 OpImporters custom_call_importers();
 OpImporters elementwise_importers();
+OpImporters foreign_call_importers();
 OpImporters indexing_importers();
 OpImporters linear_algebra_importers();
 OpImporters normalization_importers();

@@ -1,22 +1,108 @@
-// Annotations of where data live. A whole-array program runs once, so they change nothing.
-#include "reader/import/site.h"
+// Annotations of where data live, and regions that run on each device. With one partition they
+// all vanish; otherwise passes/partition.h resolves what is built here.
+#include "reader/import/sharding.h"
+
+#include "ir/devices.h"
+#include "reader/import/sharding_syntax.h"
 
 namespace nybble::reader {
 namespace {
 
-ir::Values import_nothing(Site& /*site*/) { return {}; }
+using ir::Value;
+using ir::Values;
+using Role = ir::ShardingAttrs::Role;
+
+bool is_partitioned(const Site& site) { return site.importer.options().grid.partitions > 1; }
+
+Values import_nothing(Site& /*site*/) { return {}; }
+
+Values import_shardy_hint(Site& site) {
+  if (!is_partitioned(site)) return site.operands;
+  const Attribute* given = site.attributes.find("out_sharding");
+  const Value x = site.operand();
+  const ir::Sharding sharding = read_shardy_sharding(
+      site.importer, given != nullptr ? *given : site.attributes.get("sharding"), x.rank());
+  return {mark_sharding(site.builder, x, {Role::Hint, sharding})};
+}
+
+Values import_hint(Site& site) {
+  if (site.operands.size() != 1) return site.operands;
+  const auto sharding = find_sharding(site.importer, site.attributes, site.operand().rank());
+  if (!sharding) return site.operands;
+  return {mark_sharding(site.builder, site.operand(), {Role::Hint, *sharding})};
+}
+
+Values call_per_device(const Site& site, const ir::Region& body, const Values& operands) {
+  return site.builder.add(
+      {ir::Op::CustomCall, operands, shapes_of(body->results), ir::PerDeviceAttrs{body}});
+}
+
+Values import_manual_computation(Site& site) {
+  const std::span<const Block> body = site.regions(1);
+  if (!is_partitioned(site)) return site.importer.inline_block(body[0], site.operands);
+  const auto mark = [&](Values values, std::string_view name, Role role) {
+    const auto shardings = site.attributes.array(name);
+    require(shardings.size() == values.size(), "{} has {} entries for {} arrays", name,
+            shardings.size(), values.size());
+    const Attribute* axes = role == Role::Hint ? nullptr : &site.attributes.get("manual_axes");
+    for (size_t i = 0; i < values.size(); ++i) {
+      values[i] = mark_sharding(
+          site.builder, values[i],
+          {role, read_shardy_sharding(site.importer, *shardings[i], values[i].rank(), axes)});
+    }
+    return values;
+  };
+  const Values tiles = mark(site.operands, "in_shardings", Role::Split);
+  const Closure closure = site.importer.close(body, shapes_of(tiles));
+  const Values results = call_per_device(site, closure.regions[0], join(tiles, closure.captures));
+  return mark(mark(results, "out_shardings", Role::Join), "out_shardings", Role::Hint);
+}
+
+// The Sharding before it says how to cut.
+Values import_full_to_shard(Site& site) {
+  const auto* hint = site.operand().node->attributes.find<ir::ShardingAttrs>();
+  if (site.operand().count() == 0) return {site.builder.splat(site.result_shape(), 0)};
+  if (!is_partitioned(site)) return site.operands;
+  require(hint != nullptr, "the operand must come from a Sharding custom call");
+  return {mark_sharding(site.builder, site.operand(), {Role::Split, hint->sharding})};
+}
+
+Values import_shard_to_full(Site& site) {
+  const auto sharding = find_sharding(site.importer, site.attributes, site.operand().rank());
+  if (!sharding) return site.operands;
+  return {mark_sharding(site.builder, site.operand(), {Role::Join, *sharding})};
+}
 
 constexpr OpImporter kImporters[] = {
-    {"custom_call Sharding", kVariadic, import_identity, Quantized::Stored},
+    {"custom_call SPMDFullToShardShape", 1, import_full_to_shard, Quantized::Stored},
+    {"custom_call SPMDShardToFullShape", 1, import_shard_to_full, Quantized::Stored},
+    {"custom_call Sharding", kVariadic, import_hint, Quantized::Stored},
     {"custom_call xla.sdy.FuncResultSharding", kVariadic, import_identity, Quantized::Stored},
+    {"sdy.all_gather", 1, import_shardy_hint, Quantized::Stored},
+    {"sdy.all_reduce", 1, import_shardy_hint, Quantized::Stored},
+    {"sdy.all_slice", 1, import_shardy_hint, Quantized::Stored},
+    {"sdy.all_to_all", 1, import_shardy_hint, Quantized::Stored},
+    {"sdy.collective_permute", 1, import_shardy_hint, Quantized::Stored},
     {"sdy.data_flow_edge", 1, import_identity, Quantized::Stored},
+    {"sdy.manual_computation", kVariadic, import_manual_computation, Quantized::Stored},
     {"sdy.propagation_barrier", 1, import_identity, Quantized::Stored},
-    {"sdy.reshard", 1, import_identity, Quantized::Stored},
-    {"sdy.sharding_constraint", 1, import_identity, Quantized::Stored},
+    {"sdy.reduce_scatter", 1, import_shardy_hint, Quantized::Stored},
+    {"sdy.reshard", 1, import_shardy_hint, Quantized::Stored},
+    {"sdy.sharding_constraint", 1, import_shardy_hint, Quantized::Stored},
     {"sdy.sharding_group", 1, import_nothing, Quantized::Stored},
 };
 
 }  // namespace
+
+bool is_per_device_call(const Site& site) {
+  return is_partitioned(site) && site.attributes.string("callee").starts_with("shmap_body");
+}
+
+Values import_per_device_call(Site& site) {
+  const ir::Region body =
+      site.importer.import_function(site.attributes.string("callee"), shapes_of(site.operands));
+  return call_per_device(site, body, site.operands);
+}
 
 OpImporters sharding_importers() { return kImporters; }
 

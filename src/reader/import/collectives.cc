@@ -1,0 +1,197 @@
+// The ops by which a program meets other devices and its host.
+#include "passes/collectives.h"
+
+#include <algorithm>
+
+#include "reader/import/mesh.h"
+#include "reader/import/scalar_regions.h"
+#include "reader/import/site.h"
+
+namespace nybble::reader {
+namespace {
+
+using ir::Op;
+using ir::Value;
+using ir::Values;
+using passes::Collectives;
+using passes::GroupMode;
+using Route = ir::TransferAttrs::Route;
+
+const ir::Grid& grid_of(const Site& site) { return site.importer.options().grid; }
+
+// Rows may be padded with -1.
+std::vector<Dims> rows_of(const Site& site, std::string_view name) {
+  const Attribute* given = site.attributes.find(name);
+  if (given == nullptr) return {};
+  if (given->kind == Attribute::Kind::Struct) {
+    return Mesh(site.importer, given->fields.get("mesh")).groups(given->fields.array("axes"));
+  }
+  require(given->kind == Attribute::Kind::Elements &&
+              given->type->shape().count() <= 4 * ir::kMaxDevices,
+          "{} must be a matrix of at most {} devices", name, ir::kMaxDevices);
+  const Dims ids = given->as_integers();
+  std::vector<Dims> rows;
+  for (size_t i = 0; i < ids.size(); ++i) {
+    require(given->type->dims.size() == 2, "{} must be a matrix", name);
+    if (i % given->type->dims[1] == 0) rows.emplace_back();
+    if (ids[i] != -1) rows.back().push_back(ids[i]);
+  }
+  return rows;
+}
+
+GroupMode mode_of(const Site& site, GroupMode with_channel) {
+  if (site.attributes.flag("use_global_device_ids")) return GroupMode::FlattenedIds;
+  return site.attributes.integer("channel_id", 0) > 0 ? with_channel : GroupMode::CrossReplica;
+}
+
+Collectives collectives_of(const Site& site, GroupMode with_channel) {
+  const ir::Grid& grid = grid_of(site);
+  return {site.builder,
+          passes::device_groups(rows_of(site, "replica_groups"), mode_of(site, with_channel), grid),
+          grid.size()};
+}
+
+std::vector<Dims> pairs_of(const Site& site, GroupMode mode) {
+  const std::vector<Dims> pairs = rows_of(site, "source_target_pairs");
+  return pairs.empty() ? pairs : passes::device_groups(pairs, mode, grid_of(site));
+}
+
+// The combiner may use values from around it, and control flow.
+auto combiner_of(const Site& site) {
+  return [&site, closure = close_scalar_region(site, site.regions(1)[0], 2)](Value a, Value b) {
+    const ElementType type = closure.graph().parameters[0].type();
+    const Values results = apply_to_elements(
+        site.builder, closure, {site.builder.convert(a, type), site.builder.convert(b, type)});
+    require(results.size() == 1, "the region must return one scalar");
+    return results[0];
+  };
+}
+
+// A group of one has nothing to combine, but its result has the combiner's type all the same.
+Values for_each_result(const Site& site, FunctionRef<Value(Value x, size_t index)> build) {
+  Values results;
+  for (size_t i = 0; i < site.result_types.size(); ++i) {
+    const Value result = build(site.operand(i), i);
+    results.push_back(site.op.regions.empty() || site.result_types[i]->quantization
+                          ? result
+                          : site.builder.convert(result, site.result_element(i)));
+  }
+  return results;
+}
+
+Value root_of(const Site& site, size_t index) {
+  ir::Builder& builder = site.builder;
+  if (!site.attributes.flag("has_dynamic_root")) return builder.scalar(ElementType::I32, 0);
+  return builder.reshape(builder.slice_axis(site.operands.back(), 0, index, index + 1), {});
+}
+
+Values import_all_gather(Site& site) {
+  const Collectives group = collectives_of(site, GroupMode::CrossReplicaAndPartition);
+  const int64_t axis = site.attributes.integer("all_gather_dim");
+  return for_each_result(site, [&](Value x, size_t) { return group.all_gather(x, axis); });
+}
+
+Values import_all_reduce(Site& site) {
+  const Collectives group = collectives_of(site, GroupMode::CrossReplicaAndPartition);
+  const auto combiner = combiner_of(site);
+  return for_each_result(site, [&](Value x, size_t) { return group.all_reduce(x, combiner); });
+}
+
+Values import_reduce_scatter(Site& site) {
+  const Collectives group = collectives_of(site, GroupMode::CrossReplicaAndPartition);
+  const int64_t axis = site.attributes.integer("scatter_dimension");
+  return for_each_result(
+      site, [&](Value x, size_t) { return group.reduce_scatter(x, axis, combiner_of(site)); });
+}
+
+Values import_all_to_all(Site& site) {
+  const Collectives group = collectives_of(site, GroupMode::CrossPartition);
+  return for_each_result(site, [&](Value x, size_t) {
+    return group.all_to_all(x, site.attributes.integer("split_dimension"),
+                            site.attributes.integer("concat_dimension"));
+  });
+}
+
+Values import_broadcast(Site& site) {
+  const Collectives group = collectives_of(site, GroupMode::CrossPartition);
+  return for_each_result(site,
+                         [&](Value x, size_t i) { return group.broadcast(x, root_of(site, i)); });
+}
+
+Values import_reduce(Site& site) {
+  const Collectives group = collectives_of(site, GroupMode::CrossPartition);
+  const auto combiner = combiner_of(site);
+  return for_each_result(
+      site, [&](Value x, size_t i) { return group.reduce(x, root_of(site, i), combiner); });
+}
+
+Values import_cross_replica_sum(Site& site) {
+  const auto add = [&](Value a, Value b) { return site.builder.binary(Op::Add, a, b); };
+  return {collectives_of(site, GroupMode::CrossReplica).all_reduce(site.operand(), add)};
+}
+
+Values import_permute(Site& site) {
+  return {passes::collective_permute(site.builder, site.operand(),
+                                     pairs_of(site, mode_of(site, GroupMode::CrossPartition)),
+                                     grid_of(site).size())};
+}
+
+template <bool kReplica>
+Values import_id(Site& site) {
+  const ir::Grid& grid = grid_of(site);
+  Dims table = sequence(grid.size());
+  for (int64_t& id : table) id = kReplica ? id / grid.partitions : id % grid.partitions;
+  return {site.builder.convert(passes::device_entry(site.builder, table), ElementType::U32)};
+}
+
+ir::TransferAttrs transfer_of(const Site& site, bool receives) {
+  if (site.op.name.ends_with("feed")) return {Route::Feed};
+  const int64_t channel = site.attributes.integer("channel_id");
+  require(channel >= 0, "the channel {} is negative", channel);
+  const ir::Grid& grid = grid_of(site);
+  const std::vector<Dims> pairs =
+      pairs_of(site, grid.partitions > 1 ? GroupMode::CrossPartition : GroupMode::CrossReplica);
+  if (site.attributes.flag("is_host_transfer") || pairs.empty()) return {Route::Channel, channel};
+  return {Route::Peer, channel, passes::other_ends(pairs, grid.size(), receives)};
+}
+
+// Effects keep their order, so tokens need not be threaded through.
+Values import_send(Site& site) {
+  require(!site.operands.empty(), "expected a token");
+  site.builder.add({Op::HostTransfer,
+                    site.operand_range(0, site.operands.size() - 1),
+                    {},
+                    transfer_of(site, false)});
+  return {site.builder.token()};
+}
+
+Values import_receive(Site& site) {
+  std::vector<Shape> shapes = site.result_shapes();
+  require(!shapes.empty(), "expected a token");
+  shapes.pop_back();
+  return join(site.builder.add({Op::HostTransfer, {}, shapes, transfer_of(site, true)}),
+              {site.builder.token()});
+}
+
+constexpr OpImporter kImporters[] = {
+    {"stablehlo.all_gather", kVariadic, import_all_gather, Quantized::Stored},
+    {"stablehlo.all_reduce", kVariadic, import_all_reduce},
+    {"stablehlo.all_to_all", kVariadic, import_all_to_all, Quantized::Stored},
+    {"stablehlo.collective_broadcast", kVariadic, import_broadcast},
+    {"stablehlo.collective_permute", 1, import_permute},
+    {"stablehlo.collective_reduce", kVariadic, import_reduce},
+    {"stablehlo.cross-replica-sum", 1, import_cross_replica_sum},
+    {"stablehlo.infeed", 1, import_receive, Quantized::Stored},
+    {"stablehlo.outfeed", kVariadic, import_send, Quantized::Stored},
+    {"stablehlo.partition_id", 0, import_id<false>},
+    {"stablehlo.recv", 1, import_receive, Quantized::Stored},
+    {"stablehlo.reduce_scatter", 1, import_reduce_scatter},
+    {"stablehlo.replica_id", 0, import_id<true>},
+    {"stablehlo.send", kVariadic, import_send, Quantized::Stored},
+};
+
+}  // namespace
+
+OpImporters collective_importers() { return kImporters; }
+
+}  // namespace nybble::reader

@@ -1,0 +1,132 @@
+// Custom calls of handlers that the host registers.
+#include <algorithm>
+
+#include "ir/custom_call.h"
+#include "reader/import/site.h"
+
+namespace nybble::reader {
+namespace {
+
+using ir::CallAttribute;
+using ir::Values;
+
+constexpr int64_t kTypedFfi = 4;
+
+std::vector<CallAttribute> call_attributes(const Dictionary& dictionary);
+
+Tensor numbers_of(std::span<const Attribute* const> items, const Dims& dims) {
+  const Tensor tensor =
+      Tensor::zeros({items.empty() ? ElementType::I64 : items[0]->type->element, dims});
+  for (size_t i = 0; i < items.size(); ++i) tensor.set_bits(i, items[i]->integer);
+  return tensor;
+}
+
+CallAttribute call_attribute(std::string name, const Attribute* value) {
+  using enum Attribute::Kind;
+  using Kind = CallAttribute::Kind;
+  const auto is_number = [](const Attribute* item) {
+    return item->kind == Integer || item->kind == Float;
+  };
+  if (is_number(value)) return {std::move(name), Kind::Scalar, numbers_of({&value, 1}, {})};
+  if (value->kind == Elements) return {std::move(name), Kind::Array, value->as_tensor()};
+  if (value->kind == Array && std::ranges::all_of(value->items, is_number)) {
+    return {std::move(name), Kind::Array, numbers_of(value->items, {std::ssize(value->items)})};
+  }
+  if (value->kind == String) return {std::move(name), Kind::String, {}, std::string(value->text)};
+  require(value->kind == Dictionary, "the attribute {} is of a kind that the FFI cannot pass: {}",
+          quoted(name), to_string(*value));
+  return {std::move(name), Kind::Dictionary, {}, {}, call_attributes(value->fields)};
+}
+
+std::vector<CallAttribute> call_attributes(const Dictionary& dictionary) {
+  std::vector<CallAttribute> attributes;
+  attributes.reserve(dictionary.entries.size());
+  for (const auto& [name, value] : dictionary.entries) {
+    attributes.push_back(call_attribute(std::string(name), value));
+  }
+  std::ranges::sort(attributes, {}, &CallAttribute::name);
+  return attributes;
+}
+
+// JAX keeps a typed call's attributes beside backend_config, where older StableHLO has no room.
+const Dictionary* typed_config(const Dictionary& attributes) {
+  for (const std::string_view name : {"mhlo.backend_config", "backend_config"}) {
+    const Attribute* config = attributes.find(name);
+    if (config != nullptr && config->kind == Attribute::Kind::Dictionary) return &config->fields;
+  }
+  return nullptr;
+}
+
+// From major to minor, which is the reverse of a layout.
+Dims axis_order(const Site& site, std::string_view name, size_t index, const Shape& shape) {
+  const auto layouts = site.attributes.array(name);
+  if (layouts.empty() || shape.type == ElementType::Token) return sequence(shape.rank());
+  require(index < layouts.size(), "{} is too short", name);
+  Dims order = layouts[index]->as_integers();
+  require(order.size() == shape.rank(), "the layout {} does not suit {}", order, shape);
+  validate_axes(order, shape.rank(), name);
+  std::ranges::reverse(order);
+  return order;
+}
+
+Dims aliases_of(const Site& site) {
+  Dims aliases(site.result_types.size(), -1);
+  for (const Attribute* alias : site.attributes.array("output_operand_aliases")) {
+    const Dictionary& fields = alias->as_dictionary();
+    const Dims path = fields.integers("output_tuple_indices");
+    if (path.size() > 1 || site.op.operands.size() != site.operands.size()) {
+      unimplemented("aliases within tuples are not supported");
+    }
+    const int64_t result = path.empty() ? 0 : path[0];
+    require(result >= 0 && result < std::ssize(aliases), "there is no result {} to alias", result);
+    aliases[result] = fields.integer("operand_index");
+  }
+  return aliases;
+}
+
+Values import_foreign_call(Site& site) {
+  ir::Builder& builder = site.builder;
+  ir::ForeignCallAttrs attrs{std::string(site.attributes.string("call_target_name"))};
+  const Dictionary* config = typed_config(site.attributes);
+  if (config == nullptr && site.attributes.integer("api_version", 1) != kTypedFfi) {
+    unimplemented(
+        "the target {} is not built in, and only the typed FFI (api_version = 4) is served",
+        quoted(attrs.target));
+  }
+  if (config != nullptr) attrs.attributes = call_attributes(*config);
+  attrs.aliases = aliases_of(site);
+  attrs.side_effects = site.attributes.flag("has_side_effect");
+
+  ir::Node call{ir::Op::CustomCall};
+  for (size_t i = 0; i < site.operands.size(); ++i) {
+    const ir::Value x = site.operands[i];
+    attrs.operand_dims.push_back(x.dims());
+    call.operands.push_back(
+        builder.transpose(x, axis_order(site, "operand_layouts", i, x.shape())));
+  }
+  const std::vector<Shape> shapes = site.result_shapes();
+  std::vector<Dims> orders;
+  for (size_t i = 0; i < shapes.size(); ++i) {
+    orders.push_back(axis_order(site, "result_layouts", i, shapes[i]));
+    attrs.result_dims.push_back(shapes[i].dims);
+    call.shapes.push_back({shapes[i].type, pick(shapes[i].dims, orders[i])});
+  }
+  call.attributes = std::move(attrs);
+  Values results = builder.add(std::move(call));
+  for (size_t i = 0; i < shapes.size(); ++i) {
+    if (!std::ranges::is_sorted(orders[i])) {
+      results[i] = builder.broadcast(results[i], shapes[i].dims, orders[i]);
+    }
+  }
+  return results;
+}
+
+constexpr OpImporter kImporters[] = {
+    {"custom_call *", kVariadic, import_foreign_call, Quantized::Stored},
+};
+
+}  // namespace
+
+OpImporters foreign_call_importers() { return kImporters; }
+
+}  // namespace nybble::reader

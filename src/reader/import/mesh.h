@@ -1,0 +1,29 @@
+// Named axes over numbered devices, in Shardy's or StableHLO's spelling.
+#pragma once
+
+#include "ir/sharding.h"
+#include "reader/import/importer.h"
+
+namespace nybble::reader {
+
+class Mesh {
+ public:
+  // From a mesh, or the name of one.
+  Mesh(const Importer& importer, const Attribute& attribute);
+
+  int64_t size() const { return product(sizes_); }
+  // The cut along a list of axis references, the first the most significant. If `only` is given,
+  // axes with other names are skipped.
+  ir::Split split(std::span<const Attribute* const> axes, const Attribute* only = nullptr) const;
+  // The devices that differ only along the axes, in the order of those.
+  std::vector<Dims> groups(std::span<const Attribute* const> axes) const;
+
+ private:
+  ir::Split split_along(const Dictionary& reference) const;
+
+  std::vector<std::string_view> names_;
+  Dims sizes_;
+  Dims devices_;  // In row-major order.
+};
+
+}  // namespace nybble::reader
