@@ -5,7 +5,6 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
-
 import nybble
 
 COMMAND = Path(nybble.library_path()).parent.parent / "bin" / "nybble"
@@ -38,3 +37,20 @@ def evaluate(folder, program, inputs, result_types, **settings):
     result = command("run", "-", *arguments, stdin=program, **settings)
     assert result.returncode == 0, result.stderr
     return [np.load(path).view(type_) for path, type_ in zip(outputs, result_types, strict=True)]
+
+
+def evaluate_op(folder, op, *operands):
+    """The result of one op whose operands and result are vectors of the same type."""
+    dtype = operands[0].dtype
+    element = {
+        "complex64": "complex<f32>",
+        "complex128": "complex<f64>",
+        "float8_e4m3fn": "f8E4M3FN",
+    }.get(dtype.name, dtype.name.replace("float", "f").replace("int", "i"))
+    tensor = f"tensor<{len(operands[0])}x{element}>"
+    names = [f"%x{i}" for i in range(len(operands))]
+    program = f"""func.func @main({", ".join(f"{name}: {tensor}" for name in names)}) -> {tensor} {{
+      %y = "{op}"({", ".join(names)}) : ({", ".join([tensor] * len(names))}) -> {tensor}
+      return %y : {tensor}
+    }}"""
+    return evaluate(folder, program, operands, [dtype])[0]

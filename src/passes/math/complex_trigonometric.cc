@@ -46,7 +46,8 @@ Complex tanh(Complex z) {
   const Expr divisor = fma(h.sinh, h.sinh, cosine * cosine);
   const Complex saturated{copysign(z.re.number(1), z.re),
                           select(is_infinite(z.re), 0, 4 * wave * exp(-2 * abs(z.re)))};
-  return select(abs(z.re) > 20, saturated, {h.sinh * h.cosh / divisor, wave / divisor});
+  const Expr is_saturated = is_infinite(z.re) | ((abs(z.re) > 20) & is_finite(z.im));
+  return select(is_saturated, saturated, {h.sinh * h.cosh / divisor, wave / divisor});
 }
 
 Complex sin(Complex z) { return swapped(sinh(swapped(z))); }

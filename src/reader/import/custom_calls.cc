@@ -1,4 +1,5 @@
 // Custom calls that need no code of their own.
+#include "ir/routine.h"
 #include "reader/import/site.h"
 
 namespace nybble::reader {
@@ -30,6 +31,19 @@ Values import_shape_assertion(Site& site) {
   invalid("{}", message);
 }
 
+// Does nothing, but keeps its operands computed.
+class Sink final : public ir::Routine {
+ public:
+  std::string describe() const override { return "custom_call dce_sink"; }
+  void run(const ir::RoutineCall& /*call*/) const override {}
+  double flops() const override { return 0; }
+  bool has_effects() const override { return true; }
+};
+
+Values import_sink(Site& site) {
+  return ir::call_routine(site.builder, std::make_shared<Sink>(), site.operands, {});
+}
+
 constexpr OpImporter kImporters[] = {
     {"custom_call AllocateBuffer", 0, import_allocate, Quantized::Stored},
     {"custom_call CreateBuffer", 0, import_allocate, Quantized::Stored},
@@ -39,6 +53,7 @@ constexpr OpImporter kImporters[] = {
     {"custom_call Pin", 1, import_identity, Quantized::Stored},
     {"custom_call Unpin", 1, import_identity, Quantized::Stored},
     {"custom_call annotate_device_placement", kVariadic, import_identity, Quantized::Stored},
+    {"custom_call dce_sink", kVariadic, import_sink, Quantized::Stored},
     {"custom_call shape_assertion", kVariadic, import_shape_assertion},
 };
 
