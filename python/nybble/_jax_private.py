@@ -85,32 +85,34 @@ def _borrow_cpu_lowerings(platform: str) -> None:
 
 
 def _borrow_cpu_handlers(platform: str) -> None:
-    """FFI targets that are registered for the CPU, jaxlib's LAPACK among them, serve us too."""
+    """FFI targets and types for the CPU, jaxlib's LAPACK among them, serve us too."""
     client = jaxlib.xla_client
-    host = client.xla_platform_names["cpu"]
 
-    def register_target(name: str, handler: Any, _: str, api_version: int, *__: Any) -> None:
+    def register_target(name: str, handler: Any, api_version: int = 0, *_: Any, **__: Any) -> None:
         # jaxlib's own xla_* targets reach into XLA's runtime, past the public interface.
         if api_version == 1 and not name.startswith("xla_"):
             ffi_registry.register_handler(name, handler)
 
-    def forward(table: dict[str, Any], ours: Callable[..., None]) -> None:
-        theirs = table.get(host)
+    def share(theirs: Callable[..., None], waiting: Any, ours: Callable[..., None]) -> None:
+        """JAX keeps what is registered before a platform starts in lists, by its XLA name."""
+        served = (platform, "cpu", "Host")
 
-        def both(*args: Any) -> None:
-            if theirs is not None:
-                theirs(*args)
-            ours(*args)
+        @functools.wraps(theirs)
+        def both(name: str, thing: Any, platform: str = "cpu", *args: Any, **kwargs: Any) -> None:
+            theirs(name, thing, platform, *args, **kwargs)
+            if platform in served:
+                ours(name, thing, *args, **kwargs)
 
-        table[host] = both
+        for key in served:
+            for entry in waiting.get(key, ()):
+                ours(*entry)
+        setattr(client, theirs.__name__, both)
 
     for name, handler in client.custom_call_targets("cpu").items():
-        register_target(name, handler, host, int(isinstance(handler, Mapping)))
-    forward(client._custom_callback_handler, register_target)
-    client.register_custom_call_handler(platform, register_target)
-    if hasattr(client, "register_custom_type_handler"):
-        forward(client._custom_type_id_handler, ffi_registry.register_type)
-        client.register_custom_type_handler(platform, ffi_registry.register_type)
+        register_target(name, handler, int(isinstance(handler, Mapping)))
+    share(client.register_custom_call_target, client._custom_callback, register_target)
+    if hasattr(client, "register_custom_type"):
+        share(client.register_custom_type, client._custom_type_id, ffi_registry.register_type)
 
 
 class _SendsToHost:

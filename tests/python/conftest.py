@@ -33,6 +33,21 @@ def run_command():
     return lambda *words, **variables: _run([command_path(), *map(str, words)], variables)
 
 
+def pytest_configure():
+    """Eight devices in this process, and the usual one in those that it starts."""
+    import jax
+
+    jax.config.update("jax_num_cpu_devices", 8)
+
+
+@pytest.fixture
+def x64():
+    import jax
+
+    with jax.enable_x64(True):
+        yield
+
+
 @pytest.fixture
 def build_folder():
     return Path(os.environ.get("NYBBLE_BUILD", ROOT / "build"))

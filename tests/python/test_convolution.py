@@ -9,6 +9,8 @@ import numpy as np
 import pytest
 from jax import lax
 
+pytestmark = pytest.mark.usefixtures("x64")
+
 
 def dilate(x, factors):
     out = np.zeros((*x.shape[:2], *((np.array(x.shape[2:]) - 1) * factors + 1)))

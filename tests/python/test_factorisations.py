@@ -7,6 +7,8 @@ import pytest
 import scipy.linalg
 from jax import lax
 
+pytestmark = pytest.mark.usefixtures("x64")
+
 each_type = pytest.mark.parametrize("dtype", [np.float32, np.float64, np.complex64, np.complex128])
 
 

@@ -4,6 +4,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+pytestmark = pytest.mark.usefixtures("x64")
+
 # Each radix, the two-step form, Bluestein's algorithm, and axes that are not the last.
 SHAPES = [
     *((3, n) for n in (1, 2, 3, 7, 16, 30, 64, 98, 127, 131, 262, 1000, 1024)),

@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 from jax import lax
 
+pytestmark = pytest.mark.usefixtures("x64")
+
 TYPES = [
     *(np.bool_, np.int8, np.uint16, np.int32, np.uint32, np.int64, np.uint64, ml_dtypes.int4),
     *(np.float16, np.float32, np.float64, ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn),

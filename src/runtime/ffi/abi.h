@@ -60,7 +60,10 @@ struct Api;
 struct Context;
 class Future;
 
-struct CallFrame : Head<CallFrame> {
+struct CallFrame {
+  // Handlers demand exactly this size, which leaves out the last field.
+  size_t struct_size = sizeof(CallFrame) - sizeof(void*);
+  void* extensions = nullptr;
   const Api* api;
   Context* context;
   Stage stage;

@@ -97,8 +97,8 @@ struct SetState : StateCall {
   void call() const {
     State& slot = state();
     Deleter* deleter = find_deleter(*type);
-    // JAX cannot list the types that it was given before the plugin loaded; their objects stay.
-    slot = {*type, std::shared_ptr<void>(object, deleter != nullptr ? deleter : [](void*) {})};
+    require(deleter != nullptr, "the type of a handler's state is not registered");
+    slot = {*type, std::shared_ptr<void>(object, deleter)};
   }
 };
 

@@ -12,15 +12,22 @@ namespace {
 
 int type_code(ElementType type) {
   using enum ElementType;
-  // The position of a type is its code. Bool fills the gaps, and is found at 1.
-  constexpr std::array kByCode = {
-      Bool, Bool,   I8,       I16, I32,  I64,           U8,         U16,        U32,
-      U64,  F16,    F32,      F64, Bool, Bool,          C64,        BF16,       Token,
-      C128, F8E5M2, F8E4M3FN, I4,  U4,   F8E4M3B11FNUZ, F8E5M2FNUZ, F8E4M3FNUZ, I2,
-      U2,   F8E4M3, F8E3M4,   I1,  U1,   F4E2M1FN,      F8E8M0FNU};
-  const auto found = std::find(kByCode.begin() + 1, kByCode.end(), type);
-  if (found == kByCode.end()) unimplemented("XLA's FFI has no type {}", type);
-  return static_cast<int>(found - kByCode.begin());
+  constexpr std::pair<ElementType, int> kCodes[] = {
+      {Bool, 1},        {I8, 2},          {I16, 3},
+      {I32, 4},         {I64, 5},         {U8, 6},
+      {U16, 7},         {U32, 8},         {U64, 9},
+      {F16, 10},        {F32, 11},        {F64, 12},
+      {C64, 15},        {BF16, 16},       {Token, 17},
+      {C128, 18},       {F8E5M2, 19},     {F8E4M3FN, 20},
+      {I4, 21},         {U4, 22},         {F8E4M3B11FNUZ, 23},
+      {F8E5M2FNUZ, 24}, {F8E4M3FNUZ, 25}, {I2, 26},
+      {U2, 27},         {F8E4M3, 28},     {F8E3M4, 29},
+      {I1, 30},         {U1, 31},         {F4E2M1FN, 32},
+      {F8E8M0FNU, 33}};
+  for (const auto& [known, code] : kCodes) {
+    if (known == type) return code;
+  }
+  unimplemented("XLA's FFI has no type {}", type);
 }
 
 // Attributes as a handler reads them. They point into the node.
@@ -133,13 +140,13 @@ class BoundCall {
     pointers.reserve(buffers.size());
     for (Buffer& buffer : buffers) pointers.push_back(&buffer);
     const int64_t operands = std::ssize(node_.operands);
-    CallFrame frame{{},
-                    api(),
-                    &context,
-                    stage,
-                    {{}, operands, kinds_.data(), pointers.data()},
-                    {{}, std::ssize(node_.shapes), kinds_.data(), pointers.data() + operands},
-                    attributes_.table()};
+    CallFrame frame{
+        .api = api(),
+        .context = &context,
+        .stage = stage,
+        .operands = {{}, operands, kinds_.data(), pointers.data()},
+        .results = {{}, std::ssize(node_.shapes), kinds_.data(), pointers.data() + operands},
+        .attributes = attributes_.table()};
     std::unique_ptr<Error> error(handler(&frame));
     const std::unique_ptr<Future> future(frame.future);
     if (future && !error) error = future->wait();

@@ -1,0 +1,153 @@
+"""Collectives and sharded programs on eight devices, more than most test machines have cores."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+import ml_dtypes
+import numpy as np
+import pytest
+from jax import lax
+from jax.sharding import Mesh, NamedSharding
+from jax.sharding import PartitionSpec as P
+
+X = np.arange(8 * 16, dtype=np.float32).reshape(8, 16)
+
+
+@pytest.fixture(params=["shardy", "older annotations"])
+def mesh(request):
+    before = jax.config.jax_use_shardy_partitioner
+    jax.config.update("jax_use_shardy_partitioner", request.param == "shardy")
+    devices = np.array(jax.devices())[[3, 0, 1, 2, 7, 6, 5, 4]]
+    yield Mesh(devices.reshape(4, 2), ("a", "b"))
+    jax.config.update("jax_use_shardy_partitioner", before)
+
+
+def per_device(mesh, function, in_specs, out_specs, **options):
+    return jax.jit(
+        jax.shard_map(
+            function, mesh=mesh, in_specs=in_specs, out_specs=out_specs, check_vma=False, **options
+        )
+    )
+
+
+def assert_sharded(array, expected, mesh, spec):
+    assert array.sharding.is_equivalent_to(NamedSharding(mesh, spec), array.ndim)
+    for shard in array.addressable_shards:
+        np.testing.assert_array_equal(shard.data, expected[shard.index])
+
+
+@pytest.mark.parametrize(
+    ("function", "spec", "expected"),
+    [
+        (lambda x: lax.psum(x, "a"), P(None, "b"), X.reshape(4, 2, 16).sum(0)),
+        (lambda x: lax.pmax(x, ("a", "b")), P(), X[6:, 8:]),
+        (lambda x: lax.all_gather(x, "b", axis=1, tiled=True), P("a"), X),
+        (
+            lambda x: lax.psum_scatter(x, "b", scatter_dimension=1, tiled=True),
+            P("a", "b"),
+            X[:, :8] + X[:, 8:],
+        ),
+        (lambda x: lax.all_to_all(x, "a", 1, 0, tiled=True), P(None, ("b", "a")), X),
+        (
+            lambda x: lax.ppermute(x, "a", [(0, 1), (1, 2), (2, 3)]),
+            P("a", "b"),
+            np.pad(X[:6], [(2, 0), (0, 0)]),
+        ),
+        (lambda x: x * 0 + lax.axis_index("a"), P("a", "b"), X // 32),
+    ],
+    ids=["psum", "pmax", "all_gather", "psum_scatter", "all_to_all", "ppermute", "axis_index"],
+)
+def test_collective(mesh, function, spec, expected):
+    assert_sharded(per_device(mesh, function, P("a", "b"), spec)(X), expected, mesh, spec)
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.complex64, ml_dtypes.bfloat16])
+def test_large_sum(mesh, dtype):
+    x = (np.arange(4 << 16).reshape(4, -1) % 7).astype(dtype)
+    total = per_device(mesh, lambda x: lax.psum(x, "a"), P("a"), P())(x)
+    np.testing.assert_array_equal(total, x.sum(0, keepdims=True))
+
+
+def test_packed_tiles_that_start_within_a_byte(mesh):
+    x = (np.arange(12) - 6).astype(ml_dtypes.int4)
+    gathered = per_device(mesh, lambda x: lax.all_gather(x, "a", tiled=True), P("a"), P())(x)
+    np.testing.assert_array_equal(gathered, x)
+
+
+def test_collectives_in_loops(mesh):
+    def rotate(_, x):
+        return lax.ppermute(x, "a", [(i, (i + 1) % 4) for i in range(4)])
+
+    inside = per_device(mesh, lambda x: lax.fori_loop(0, 101, rotate, x), P("a"), P("a"))
+    np.testing.assert_array_equal(inside(X), np.roll(X, 2, 0))
+    step = per_device(mesh, functools.partial(rotate, 0), P("a"), P("a"))
+    around = jax.jit(lambda x: lax.fori_loop(0, 7, lambda _, x: step(x) + 1, x))
+    np.testing.assert_array_equal(around(X), np.roll(X, 14, 0) + 7)
+
+
+def test_nested_and_partly_manual(mesh):
+    inner = jax.shard_map(
+        lambda x: lax.psum(x, "b"), in_specs=P(None, "b"), out_specs=P(None, "b"), axis_names={"b"}
+    )
+    outer = per_device(mesh, lambda x: inner(2 * x), P("a"), P("a"), axis_names={"a"})
+    np.testing.assert_array_equal(outer(X), 2 * np.tile(X[:, :8] + X[:, 8:], 2))
+
+
+def test_gradient_through_collectives(mesh):
+    loss = per_device(mesh, lambda x: lax.psum(jnp.sum(x * x), ("a", "b")), P("a", "b"), P())
+    np.testing.assert_array_equal(jax.grad(loss)(X), 2 * X)
+
+
+@pytest.mark.parametrize(
+    ("function", "spec"),
+    [
+        (lambda x: x + 1, P("a", "b")),
+        (lambda x: x.T, P("b", "a")),
+        (lambda x: x.sum(0), P("b")),
+        (lambda x: x @ np.ones((16, 3), np.float32), P("a")),
+        (lambda x: x.reshape(8, 4, 4), P("a", "b")),
+        (lambda x: x.sum(), P()),
+    ],
+)
+def test_results_inherit_shardings(mesh, function, spec):
+    x = jax.device_put(X, NamedSharding(mesh, P("a", "b")))
+    assert_sharded(jax.jit(function)(x), function(X), mesh, spec)
+
+
+def test_requested_shardings_and_donation(mesh):
+    def function(x):
+        return x + 1, lax.with_sharding_constraint(x * 2, NamedSharding(mesh, P(None, "a")))
+
+    x = jax.device_put(X, NamedSharding(mesh, P("b")))
+    wanted = (NamedSharding(mesh, P(("b", "a"))), None)
+    first, second = jax.jit(function, out_shardings=wanted, donate_argnums=0)(x)
+    assert_sharded(first, X + 1, mesh, P(("b", "a")))
+    assert_sharded(second, X * 2, mesh, P(None, "a"))
+    assert x.is_deleted()
+
+
+def test_pmap():
+    centred = jax.pmap(lambda x: x - lax.pmean(x, "i"), axis_name="i")(X)
+    np.testing.assert_array_equal(centred, X - X.mean(0))
+
+
+def test_a_failing_device_releases_the_others(mesh):
+    def refuse_one(x):
+        if x[0, 0] == 32:
+            raise ValueError("not this one")
+        return x
+
+    def function(x):
+        return lax.psum(jax.pure_callback(refuse_one, x, x), "a")
+
+    with pytest.raises(jax.errors.JaxRuntimeError, match="not this one"):
+        per_device(mesh, function, P("a"), P())(X).block_until_ready()
+
+
+def test_a_collective_that_some_devices_skip_is_an_error(mesh):
+    def function(x):
+        return lax.cond(lax.axis_index("a") == 0, lambda: lax.psum(x, "a"), lambda: x)
+
+    with pytest.raises(jax.errors.JaxRuntimeError, match="deadlock"):
+        per_device(mesh, function, P("a"), P("a"))(X).block_until_ready()

@@ -1,0 +1,96 @@
+"""Users' FFI handlers, and JAX's linear algebra on jaxlib's LAPACK handlers."""
+
+import ctypes
+import pathlib
+import shutil
+import subprocess
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+import scipy.linalg
+
+pytestmark = pytest.mark.usefixtures("x64")
+
+X = np.arange(6, dtype=np.float32).reshape(2, 3)
+
+
+@pytest.fixture(scope="module")
+def handlers(tmp_path_factory):
+    """Registers them for the CPU, as users' code does."""
+    path = tmp_path_factory.mktemp("ffi") / "handlers.so"
+    source = pathlib.Path(__file__).with_name("ffi_handlers.cc")
+    compiler = shutil.which("c++") or "clang++-22"
+    flags = ["-std=c++17", "-shared", "-fPIC", "-isystem", jax.ffi.include_dir()]
+    subprocess.run([compiler, *flags, source, "-o", path], check=True)
+    library = ctypes.CDLL(str(path))
+    capsule = jax.ffi.pycapsule
+    library.counter_id.restype = library.counter_info.restype = ctypes.c_void_p
+    counter = {
+        "type_id": capsule(library.counter_id()),
+        "type_info": capsule(library.counter_info()),
+    }
+    jax.ffi.register_ffi_type("counter", counter)
+    jax.ffi.register_ffi_target("affine", capsule(library.Affine))
+    jax.ffi.register_ffi_target("increment_later", capsule(library.IncrementLater), "nybble")
+    stages = {"instantiate": capsule(library.MakeCounter), "execute": capsule(library.Count)}
+    jax.ffi.register_ffi_target("count", stages)
+
+
+def affine(mode="add", **layouts):
+    return jax.ffi.ffi_call("affine", X, **layouts)(
+        X, scale=np.float32(2), offsets=np.int32([10, 20]), mode=mode, extra={"negate": True}
+    )
+
+
+def test_attributes(handlers):
+    np.testing.assert_array_equal(affine(), -(2 * X + [[10, 20, 10], [20, 10, 20]]))
+
+
+def test_layouts(handlers):
+    by_columns = affine(input_layouts=[(1, 0)], output_layouts=(1, 0))
+    np.testing.assert_array_equal(by_columns, -(2 * X + [[10], [20]]))
+
+
+def test_errors(handlers):
+    with pytest.raises(jax.errors.JaxRuntimeError, match=r"INVALID_ARGUMENT.*unknown mode swap"):
+        affine("swap").block_until_ready()
+    with pytest.raises(jax.errors.JaxRuntimeError, match="No FFI handler registered for absent"):
+        jax.ffi.ffi_call("absent", X)(X)
+
+
+def test_an_asynchronous_handler_in_place(handlers):
+    x = jnp.float32([5, 6])
+    y = jax.ffi.ffi_call("increment_later", x, input_output_aliases={0: 0})(x)
+    assert (x.tolist(), y.tolist()) == ([5, 6], [6, 6])
+
+
+def test_state(handlers):
+    call = jax.ffi.ffi_call("count", np.float32(0), has_side_effect=True)
+    count = jax.jit(lambda: call(first=np.float32(7)))
+    assert [count() for _ in range(3)] == [7, 8, 9]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.complex128])
+def test_linear_algebra(dtype):
+    real, imaginary = np.random.default_rng(0).standard_normal((2, 3, 7, 7))
+    a = (real + 1j * imaginary if dtype == np.complex128 else real).astype(dtype)
+    hermitian = a + a.conj().swapaxes(1, 2)
+
+    def assert_close(actual, expected):
+        np.testing.assert_allclose(actual, expected, rtol=0, atol=1000 * np.finfo(dtype).eps)
+
+    assert_close(a @ jnp.linalg.solve(a, hermitian), hermitian)
+    u, s, vh = jnp.linalg.svd(a[:, :5], full_matrices=False)
+    assert_close(u * s[:, None] @ vh, a[:, :5])
+    for matrix, (values, vectors) in [
+        (hermitian, jnp.linalg.eigh(hermitian)),
+        (a, jnp.linalg.eig(a)),
+    ]:
+        assert_close(matrix @ vectors, vectors * values[:, None])
+    t, z = jax.scipy.linalg.schur(a[0])
+    assert_close(z @ t @ z.conj().T, a[0])
+    assert_close(jax.scipy.linalg.hessenberg(a[0]), scipy.linalg.hessenberg(a[0]))
+    q, r, order = jax.scipy.linalg.qr(a[0], pivoting=True)
+    assert_close(q @ r, a[0][:, order])
