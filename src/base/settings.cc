@@ -102,6 +102,9 @@ bool Settings::set(std::string_view name, std::string_view value) {
   return false;
 }
 
-int Settings::thread_count() const { return threads > 0 ? threads : usable_cpus(); }
+int Settings::thread_count() const {
+  static const int usable = usable_cpus();
+  return threads > 0 ? threads : usable;
+}
 
 }  // namespace nybble

@@ -28,6 +28,15 @@ class Routine {
   virtual std::string describe() const = 0;
   virtual void run(const RoutineCall& call) const = 0;
   virtual double flops() const = 0;
+
+  // A routine whose work is independent batches can run a few at a time between the kernels around
+  // it. partition() of an input or, counting on, an output is a divisor n of batches() such that
+  // the k-th of n equal parts of the batches touches only the k-th part of that array.
+  virtual int64_t batches() const { return 1; }
+  virtual int64_t partition(size_t /*array*/, int64_t /*count*/) const { return 1; }
+  virtual void run_batches(const RoutineCall& call, int64_t /*first*/, int64_t /*end*/) const {
+    run(call);
+  }
   // Such a routine runs once for each of its nodes, in order, even if nothing uses its results.
   virtual bool has_effects() const { return false; }
 };

@@ -103,6 +103,11 @@ class Execution {
     if (depth_parts_ > 1) add_partial_sums();
   }
 
+  void run_batches(void* out, Range batches) {
+    out_ = static_cast<std::byte*>(out);
+    run_block(batches, {0, spec_.rows}, {0, spec_.columns});
+  }
+
  private:
   // Dividing the depth changes the rounding, so it follows from the shapes alone.
   int64_t choose_depth_parts(double cycles) const {
@@ -292,6 +297,12 @@ class Matmul::Plan {
     }
   }
 
+  void run_batches(const OperandData& lhs, const OperandData& rhs, void* out, Range batches) const {
+    Execution(swaps_ ? swapped_spec_ : spec_, *method_, swaps_ ? rhs : lhs, swaps_ ? lhs : rhs,
+              nullptr)
+        .run_batches(out, batches);
+  }
+
   std::string_view method() const { return method_ ? method_->name : "empty"; }
 
  private:
@@ -315,6 +326,11 @@ void Matmul::run(const OperandData& lhs, const OperandData& rhs, void* out,
 
 void Matmul::run(RowSource lhs, const void* rhs, void* out, ThreadPool& pool) const {
   plan_->run({}, OperandData{{rhs}}, &lhs, out, pool);
+}
+
+void Matmul::run_batches(const void* lhs, const void* rhs, void* out, int64_t first,
+                         int64_t end) const {
+  plan_->run_batches(OperandData{{lhs}}, OperandData{{rhs}}, out, {first, end});
 }
 
 std::string_view Matmul::method() const { return plan_->method(); }

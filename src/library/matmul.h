@@ -117,6 +117,9 @@ class Matmul {
   // Ignores the layout of the left operand.
   void run(RowSource lhs, const void* rhs, void* out, ThreadPool& pool) const;
 
+  // Some of the batches of a product that is not empty, on this thread.
+  void run_batches(const void* lhs, const void* rhs, void* out, int64_t first, int64_t end) const;
+
   // The loop that was chosen, for people to read.
   std::string_view method() const;
 

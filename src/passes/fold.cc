@@ -53,7 +53,7 @@ std::optional<Tensor> evaluate_constant(ir::Value value) {
   if (!graph) return std::nullopt;
 
   const IeeeFloatMode mode;
-  const Schedule schedule = make_schedule(graph, false);
+  const Schedule schedule = make_schedule(graph, {.optimize = false});
   std::vector<Memory> arrays(graph->value_count);
   for (const auto& node : graph->nodes) {
     if (const Tensor* constant = ir::constant_of(node->result()))

@@ -40,7 +40,7 @@ passes::Schedule compile(const ir::Region& graph, const Settings& settings,
   };
   observe("imported", *graph);
   passes::Schedule schedule =
-      passes::make_schedule(passes::run_pipeline(graph, settings, observe), settings.optimize);
+      passes::make_schedule(passes::run_pipeline(graph, settings, observe), settings);
   dump.write("schedule", [&] { return passes::to_string(schedule); });
   dump.write("kernels", [&] { return kernels_text(schedule.tasks); });
   return schedule;

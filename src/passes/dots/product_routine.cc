@@ -1,11 +1,37 @@
 #include "passes/dots/product_routine.h"
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 #include "library/scratch.h"
 
 namespace nybble::passes::dots {
+
+namespace {
+
+constexpr size_t kLhs = 0;
+constexpr size_t kRhs = 4;
+
+// The product of the leading batch axes that step through the array in whole, dense parts.
+int64_t leading_batches(const Dims& batch, const library::MatrixLayout& layout, int64_t rows,
+                        int64_t depth, int64_t count) {
+  const Dims dims = concat(batch, Dims{rows, depth});
+  const Dims strides = concat(layout.batch_strides, Dims{layout.stride, layout.depth_stride});
+  if (is_packed(layout.type) || std::ranges::min(strides) < 0) return 1;
+  int64_t last = layout.offset;
+  for (size_t axis = 0; axis < dims.size(); ++axis) last += (dims[axis] - 1) * strides[axis];
+  int64_t parts = 1;
+  for (size_t axis = 0; axis < batch.size(); ++axis) {
+    last -= (dims[axis] - 1) * strides[axis];
+    if (dims[axis] > 1 && (parts * dims[axis] * strides[axis] != count || last >= strides[axis]))
+      break;
+    parts *= dims[axis];
+  }
+  return parts;
+}
+
+}  // namespace
 
 ProductRoutine::ProductRoutine(library::MatmulSpec spec, ArrayInputs arrays)
     : spec_(std::move(spec)),
@@ -43,6 +69,28 @@ void ProductRoutine::run(const ir::RoutineCall& call) const {
   }
   matmul_.run(library::OperandData{data[0], data[1], data[2], data[3]},
               library::OperandData{data[4], data[5], data[6], data[7]}, call.outputs[0], call.pool);
+}
+
+int64_t ProductRoutine::partition(size_t array, int64_t count) const {
+  if (indexed_arrays_ > 0 || spec_.lhs_quantization.any() || spec_.rhs_quantization.any() ||
+      spec_.flops() == 0)
+    return 1;
+  int64_t parts = 0;
+  if (array == arrays_[kLhs]->input)
+    parts = leading_batches(spec_.batch, spec_.lhs, spec_.rows, spec_.depth, count);
+  if (array == arrays_[kRhs]->input) {
+    parts =
+        std::gcd(parts, leading_batches(spec_.batch, spec_.rhs, spec_.columns, spec_.depth, count));
+  }
+  if (parts != 0) return parts;
+  const library::MatrixLayout out{spec_.type, spec_.out.row_stride, spec_.out.column_stride, 0,
+                                  spec_.out.batch_strides};
+  return leading_batches(spec_.batch, out, spec_.rows, spec_.columns, count);
+}
+
+void ProductRoutine::run_batches(const ir::RoutineCall& call, int64_t first, int64_t end) const {
+  matmul_.run_batches(call.inputs[arrays_[kLhs]->input], call.inputs[arrays_[kRhs]->input],
+                      call.outputs[0], first, end);
 }
 
 void ProductRoutine::add_offsets(const IndexInput& index, const std::byte* data,

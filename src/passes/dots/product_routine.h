@@ -34,6 +34,9 @@ class ProductRoutine final : public ir::Routine {
   std::string describe() const override;
   void run(const ir::RoutineCall& call) const override;
   double flops() const override { return spec_.flops(); }
+  int64_t batches() const override { return batches_; }
+  int64_t partition(size_t array, int64_t count) const override;
+  void run_batches(const ir::RoutineCall& call, int64_t first, int64_t end) const override;
 
   const library::MatmulSpec& spec() const { return spec_; }
   std::string_view method() const { return matmul_.method(); }

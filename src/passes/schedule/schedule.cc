@@ -74,25 +74,25 @@ void print(const Schedule& schedule, const std::string& indent, std::string& tex
 
 }  // namespace
 
-Schedule make_schedule(const ir::Region& graph, bool optimize) {
+Schedule make_schedule(const ir::Region& graph, const Settings& settings) {
   Schedule schedule{graph};
   for (const ir::Value result : graph->results)
     schedule.results.push_back(ir::strip_reshapes(result));
-  for (Task& ordered : order_tasks(*graph, fuse(*graph, optimize))) {
+  for (Task& ordered : order_tasks(*graph, fuse(*graph, settings.optimize))) {
     ScheduledTask& task = schedule.tasks.emplace_back(ScheduledTask{std::move(ordered)});
     const ir::Node& node = *task.node;
     if (task.kind == Task::Fusion) {
       const ir::Values inputs(task.inputs.begin(), task.inputs.end() - task.updated().size());
       task.fusion.emplace(kernel::Fusion{inputs, task.outputs});
     } else if (node.op == Op::While) {
-      task.regions.push_back(make_schedule(node.regions[0], optimize));
-      task.regions.push_back(make_schedule(loop_step(node), optimize));
+      task.regions.push_back(make_schedule(node.regions[0], settings));
+      task.regions.push_back(make_schedule(loop_step(node), settings));
     } else if (node.op == Op::Case) {
       for (const ir::Region& branch : node.regions)
-        task.regions.push_back(make_schedule(branch, optimize));
+        task.regions.push_back(make_schedule(branch, settings));
     }
   }
-  if (optimize) tile_chains(schedule);
+  if (settings.optimize) tile_chains(schedule, settings.thread_count());
   plan_lifetimes(schedule);
   return schedule;
 }

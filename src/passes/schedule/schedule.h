@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "base/settings.h"
 #include "kernel/nest/planned_fusion.h"
 #include "passes/schedule/task.h"
 
@@ -16,7 +17,7 @@ struct ScheduledTask : Task {
   // A Case's branches. For a While: its condition, and then a step that runs the body and gives
   // the next value of the condition as one more result.
   std::vector<Schedule> regions;
-  // A Tiled task's fusions. Their work divides into equal rows, which run a tile at a time.
+  // A Tiled task's members. Their work divides into equal rows, which run a tile at a time.
   std::vector<ScheduledTask> stages;
   int64_t rows = 1;
   int64_t tile_rows = 1;
@@ -32,7 +33,7 @@ struct Schedule {
   ir::Values results;  // Without their reshapes.
 };
 
-Schedule make_schedule(const ir::Region& graph, bool optimize);
+Schedule make_schedule(const ir::Region& graph, const Settings& settings);
 
 // One line, such as "kernel reduce".
 std::string name_of(const Task& task);

@@ -13,7 +13,7 @@ struct Task {
     Fusion,  // Generated code. The inputs are the kernel's, then any targets of a Scatter.
     Window,  // A contiguous part of inputs[0], shared and not copied. Scalar indices follow.
     Node,    // One op, whose operands are the inputs.
-    Tiled,   // Fusions that run in turn on one part of their arrays at a time.
+    Tiled,   // Fusions and routines that run in turn on one part of their arrays at a time.
   };
 
   Kind kind;

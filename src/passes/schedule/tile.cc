@@ -6,6 +6,7 @@
 #include <set>
 
 #include "base/arithmetic.h"
+#include "ir/routine.h"
 
 namespace nybble::passes {
 namespace {
@@ -19,16 +20,27 @@ constexpr int64_t kLeastArrayBytes = 256 << 10;
 constexpr size_t kMaxStages = 16;
 constexpr size_t kMaxPostponed = 8;
 
+// Of an input or, counting on, an output.
+int64_t partition_of(const ScheduledTask& task, size_t array) {
+  if (task.fusion) return task.fusion->partition(array);
+  const size_t inputs = task.inputs.size();
+  const int64_t count =
+      (array < inputs ? task.inputs[array] : task.outputs[array - inputs]).count();
+  return task.node->attrs<ir::RoutineAttrs>().routine->partition(array, count);
+}
+
 int64_t output_partition(const ScheduledTask& task) {
   int64_t partition = 0;
   for (size_t i = 0; i < task.outputs.size(); ++i)
-    partition = std::gcd(partition, task.fusion->partition(task.inputs.size() + i));
+    partition = std::gcd(partition, partition_of(task, task.inputs.size() + i));
   return partition;
 }
 
 class Tiler {
  public:
-  explicit Tiler(const Schedule& schedule) : readers_(schedule.graph->value_count) {
+  Tiler(const Schedule& schedule, int threads)
+      : least_batches_(std::max<int64_t>(kLeastTiles, 4 * threads)),
+        readers_(schedule.graph->value_count) {
     for (const ScheduledTask& task : schedule.tasks) {
       for (const ir::Value input : task.inputs) ++readers_[input.id()];
     }
@@ -36,7 +48,9 @@ class Tiler {
   }
 
   void add(ScheduledTask task) {
-    if (!task.fusion || task.fusion->is_scatter()) {
+    const bool is_batched =
+        task.node->op == ir::Op::Routine && output_partition(task) >= least_batches_;
+    if (task.fusion ? task.fusion->is_scatter() : !is_batched) {
       flush();
       tasks_.push_back(std::move(task));
     } else if (reads(task, postponed_outputs_) || !join(task)) {
@@ -67,7 +81,7 @@ class Tiler {
     bool is_related = stages_.empty();
     for (size_t i = 0; i < task.inputs.size(); ++i) {
       const ir::Value input = task.inputs[i];
-      const int64_t shared = std::gcd(partition, task.fusion->partition(i));
+      const int64_t shared = std::gcd(partition, partition_of(task, i));
       const bool is_written = written_.contains(input.id());
       if (is_written) partition = shared;
       if (shared < kLeastTiles) continue;
@@ -75,8 +89,15 @@ class Tiler {
       is_related |= is_written || (is_known && input.shape().bytes() >= kLeastArrayBytes);
     }
     for (const ir::Value output : task.outputs) tiled.emplace(output.id(), output.shape().bytes());
-    if (!is_related || partition < kLeastTiles || total(tiled) / partition > kMaxTileBytes)
-      return false;
+    // A batch of a product may be larger than the cache, and still saves storing all the others.
+    const bool has_routine =
+        !task.fusion || !std::ranges::all_of(stages_, [](const ScheduledTask& stage) {
+          return stage.fusion.has_value();
+        });
+    const bool fits = has_routine
+                          ? partition >= least_batches_
+                          : partition >= kLeastTiles && total(tiled) / partition <= kMaxTileBytes;
+    if (!is_related || !fits) return false;
     partition_ = partition;
     tiled_bytes_ = std::move(tiled);
     for (const ir::Value output : task.outputs) written_.insert(output.id());
@@ -146,6 +167,7 @@ class Tiler {
     tiled_bytes_.clear();
   }
 
+  int64_t least_batches_;  // That keep every thread busy.
   std::vector<int> readers_;
   std::vector<ScheduledTask> tasks_;
 
@@ -160,8 +182,8 @@ class Tiler {
 
 }  // namespace
 
-void tile_chains(Schedule& schedule) {
-  Tiler tiler(schedule);
+void tile_chains(Schedule& schedule, int threads) {
+  Tiler tiler(schedule, threads);
   for (ScheduledTask& task : schedule.tasks) tiler.add(std::move(task));
   schedule.tasks = tiler.finish();
 }

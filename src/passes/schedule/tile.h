@@ -1,6 +1,6 @@
 // Kernels that work row by row on large arrays, as those of a softmax or a layer norm do, are run
 // a few rows at a time. Each finds the rows in cache, and what passes only between them is never
-// stored whole.
+// stored whole. Batched products join in, so attention holds the scores of one head at a time.
 #pragma once
 
 #include "passes/schedule/schedule.h"
@@ -8,6 +8,6 @@
 namespace nybble::passes {
 
 // Replaces runs of such tasks by Tiled ones. Lifetimes are not planned yet.
-void tile_chains(Schedule& schedule);
+void tile_chains(Schedule& schedule, int threads);
 
 }  // namespace nybble::passes

@@ -36,6 +36,13 @@ void count_arithmetic(const ir::Graph& graph, double times, Footprint& footprint
   }
 }
 
+// The scratch of one thread.
+int64_t tile_bytes(const passes::ScheduledTask& task) {
+  int64_t bytes = task.stages.empty() ? 0 : -total_bytes(task.outputs);
+  for (const passes::ScheduledTask& stage : task.stages) bytes += total_bytes(stage.outputs);
+  return bytes / task.rows * task.tile_rows;
+}
+
 // The input whose memory an output takes, if the plan owns it.
 bool reuses_input(const passes::ScheduledTask& task, size_t output, std::vector<int64_t>& owned) {
   const ir::Values updated = task.updated();
@@ -68,7 +75,7 @@ int64_t replay(const passes::Schedule& schedule, size_t owned_parameters, Footpr
       if (!reuses_input(task, i, owned) && !shares)
         live += owned[task.outputs[i].id()] = task.outputs[i].shape().bytes();
     }
-    peak = std::max(peak, live);
+    peak = std::max(peak, live + tile_bytes(task));
     const bool loops = task.node->op == Op::While;
     for (const passes::Schedule& region : task.regions) {
       peak = std::max(peak, (loops ? live : before) +

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "base/arithmetic.h"
+#include "ir/routine.h"
 #include "runtime/plan/step.h"
 
 namespace nybble::runtime {
@@ -25,11 +26,7 @@ class TiledStep final : public Step {
       return position;
     };
     for (const passes::ScheduledTask& member : task.stages) {
-      kernel::FusedCode part = member.fusion->generate_tiled(rows_);
-      Stage& stage =
-          stages_.emplace_back(Stage{{kernel::Kernel::share(std::move(part.code)), settings.tier,
-                                      part.native_ns, part.interpreted_ns},
-                                     part.units / rows_});
+      Stage& stage = stages_.emplace_back(make_stage(member, settings.tier));
       for (const ir::Value input : member.inputs) stage.arrays.push_back(position_of(input));
       for (const ir::Value output : member.outputs) stage.arrays.push_back(position_of(output));
     }
@@ -44,18 +41,24 @@ class TiledStep final : public Step {
     }
     context.pool.parallel_ranges(ceil_div(rows_, tile_rows_), 1, [&](int64_t begin, int64_t end) {
       const Memory scratch = Memory::allocate(scratch_bytes_);
-      for (int64_t tile = begin; tile < end; ++tile) run_tile(tile, whole, scratch.data());
+      for (int64_t tile = begin; tile < end; ++tile)
+        run_tile(tile, whole, scratch.data(), context.pool);
     });
   }
 
   void forecast(Forecast& forecast, double runs) const override {
-    for (const Stage& stage : stages_) forecast.expect(stage.call, runs);
+    for (const Stage& stage : stages_) {
+      if (!stage.routine) forecast.expect(stage.call, runs);
+    }
   }
 
  private:
+  // A kernel, or else a routine.
   struct Stage {
     KernelCall call;
+    std::shared_ptr<const ir::Routine> routine;
     int64_t units_per_row;
+    size_t input_count;
     std::vector<size_t> arrays;  // Positions among the inputs, the outputs and the temporaries.
   };
   struct Temporary {
@@ -63,13 +66,27 @@ class TiledStep final : public Step {
     int64_t tile_bytes;
   };
 
-  // A kernel addresses a temporary as if it were whole, from a base that puts this tile in scratch.
+  Stage make_stage(const passes::ScheduledTask& task, Tier tier) const {
+    if (!task.fusion) {
+      const auto& routine = task.node->attrs<ir::RoutineAttrs>().routine;
+      return {{}, routine, routine->batches() / rows_, task.inputs.size()};
+    }
+    kernel::FusedCode part = task.fusion->generate_tiled(rows_);
+    return {
+        {kernel::Kernel::share(std::move(part.code)), tier, part.native_ns, part.interpreted_ns},
+        nullptr,
+        part.units / rows_,
+        task.inputs.size()};
+  }
+
+  // A stage addresses a temporary as if it were whole, from a base that puts this tile in scratch.
   std::byte* base_of(const Temporary& temporary, int64_t tile, std::byte* scratch) const {
     return reinterpret_cast<std::byte*>(reinterpret_cast<intptr_t>(scratch) + temporary.offset -
                                         tile * temporary.tile_bytes);
   }
 
-  void run_tile(int64_t tile, const std::vector<std::byte*>& whole, std::byte* scratch) const {
+  void run_tile(int64_t tile, const std::vector<std::byte*>& whole, std::byte* scratch,
+                ThreadPool& pool) const {
     const int64_t end_row = std::min((tile + 1) * tile_rows_, rows_);
     for (const Stage& stage : stages_) {
       Addresses addresses(stage.arrays.size());
@@ -79,8 +96,15 @@ class TiledStep final : public Step {
                            ? whole[array]
                            : base_of(temporaries_[array - whole.size()], tile, scratch);
       }
-      stage.call.run(addresses.data(), tile * tile_rows_ * stage.units_per_row,
-                     end_row * stage.units_per_row);
+      const int64_t begin = tile * tile_rows_ * stage.units_per_row;
+      const int64_t end = end_row * stage.units_per_row;
+      if (stage.routine) {
+        const std::span<std::byte* const> all(addresses.data(), stage.arrays.size());
+        stage.routine->run_batches(
+            {{all.data(), stage.input_count}, all.subspan(stage.input_count), pool}, begin, end);
+      } else {
+        stage.call.run(addresses.data(), begin, end);
+      }
     }
   }
 

@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 
 #include "ir/builder.h"
+#include "ir/dot.h"
 #include "passes/fold.h"
 #include "passes/pipeline.h"
 #include "passes/schedule/loop_kernel.h"
@@ -22,7 +23,7 @@ using Body = FunctionRef<Values(Builder&, const Values&)>;
 
 Schedule scheduled(const std::vector<Shape>& parameters, Body body) {
   const auto ignore = [](std::string_view, const ir::Graph&) {};
-  return make_schedule(run_pipeline(ir::make_region(parameters, body), {}, ignore), true);
+  return make_schedule(run_pipeline(ir::make_region(parameters, body), {}, ignore), {.threads = 2});
 }
 
 Value softmax(Builder& b, Value x) {
@@ -68,6 +69,17 @@ TEST(Tiling, ALargeSoftmaxStoresOnlyItsResult) {
   ASSERT_EQ(schedule.tasks.size(), 1);
   EXPECT_EQ(schedule.tasks[0].stages.size(), 3);
   EXPECT_EQ(schedule.tasks[0].outputs.size(), 1);
+}
+
+TEST(Tiling, AttentionNeverHoldsTheScoresOfEveryHead) {
+  const Shape heads{F32, {16, 256, 32}};
+  const Schedule schedule = scheduled({heads, heads}, [](Builder& b, const Values& v) {
+    const Value scores = ir::dot(b, v[0], v[1], {{0}, {0}, {2}, {2}}, F32);
+    const Value weights = b.reshape(softmax(b, b.reshape(scores, {4096, 256})), scores.dims());
+    return Values{ir::dot(b, weights, v[1], {{0}, {0}, {2}, {1}}, F32)};
+  });
+  ASSERT_EQ(schedule.tasks.size(), 1);
+  EXPECT_EQ(ir::shapes_of(schedule.tasks[0].outputs), std::vector{heads});
 }
 
 TEST(Loops, SmallOnesBecomeOneKernel) {
