@@ -26,7 +26,6 @@ class Result:
     # Nybble's figure, then XLA:CPU's.
     first_ms: list[float]
     steady_ms: list[float]
-    temporary_bytes: list[int]
 
 
 def elapsed_ms(call: Callable[[], Any]) -> float:
@@ -59,13 +58,12 @@ def first_call(lowered: Any, arguments: Any) -> tuple[Any, float]:
 
 def race(program: Program, budget_ms: float) -> Result:
     function, inputs = program.build(np.random.default_rng(0))
-    result = Result(program.name, [], [], [])
+    result = Result(program.name, [], [])
     calls = []
     for backend in BACKENDS:
         arguments = jax.block_until_ready(jax.device_put(inputs, jax.devices(backend)[0]))
         compiled, first_ms = first_call(jax.jit(function).lower(*arguments), arguments)
         result.first_ms.append(first_ms)
-        result.temporary_bytes.append(compiled.memory_analysis().temp_size_in_bytes)
         calls.append(partial(compiled, *arguments))
         for _ in range(WARM_UP_CALLS):
             elapsed_ms(calls[-1])
@@ -85,8 +83,7 @@ def row(result: Result) -> str:
         f"{ms[0]:.3g} | {ms[1]:.3g} | {speed_up(ms):.1f}"
         for ms in (result.first_ms, result.steady_ms)
     )
-    memory = " | ".join(f"{size / 2**20:.1f}" for size in result.temporary_bytes)
-    return f"| {result.name} | {' | '.join(times)} | {memory} |"
+    return f"| {result.name} | {' | '.join(times)} |"
 
 
 def main() -> None:
@@ -103,8 +100,8 @@ def main() -> None:
     for backend in BACKENDS:
         jax.jit(jax.numpy.cos)(jax.device_put(np.zeros(1 << 22), jax.devices(backend)[0]))
 
-    print("| Program | First result, ms | XLA:CPU | Ratio | Steady, ms | XLA:CPU | Ratio ", end="")
-    print("| Temporaries, MiB | XLA:CPU |\n|---" + "|--:" * 8 + "|")
+    print("| Program | First result, ms | XLA:CPU | Ratio | Steady, ms | XLA:CPU | Ratio |")
+    print("|---" + "|--:" * 6 + "|")
     results = []
     for program in chosen:
         with jax.enable_x64(program.x64):
@@ -112,7 +109,7 @@ def main() -> None:
         print(row(results[-1]), flush=True)
     first = statistics.geometric_mean(speed_up(result.first_ms) for result in results)
     steady = statistics.geometric_mean(speed_up(result.steady_ms) for result in results)
-    print(f"| **Geometric mean** | | | **{first:.1f}** | | | **{steady:.2f}** | | |")
+    print(f"| **Geometric mean** | | | **{first:.1f}** | | | **{steady:.2f}** |")
     if options.json:
         options.json.write_text(json.dumps([asdict(result) for result in results]))
 

@@ -18,24 +18,17 @@ struct Pass {
   bool only_optimizes;
 };
 
-// clang-format off
 const std::initializer_list<Pass> kPasses = {
     {"split_complex", split_complex, false},
-
     {"simplify", simplify, true},
-
     {"lower_sorts", lower_sorts, false},
-
     {"lower_convolutions", lower_convolutions, false},
-
     {"lower_dots", lower_dots, false},
-
     {"widen_accumulators", widen_accumulators, false},
     {"split_reductions", split_reductions, true},
     {"simplify", simplify, true},
     {"hoist_invariants", hoist_invariants, true},
 };
-// clang-format on
 
 }  // namespace
 
