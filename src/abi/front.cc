@@ -25,25 +25,17 @@ static_assert(offsetof(PaddedTable, slots) == kFirstSlotOffset);
 const Offer* offer = nullptr;
 std::atomic<int> newest_possible_host = std::numeric_limits<int>::max();
 
-// A struct of an old size caps the host's version at the last that had the size.
-void note_host_size(const ChangedStruct& changed, size_t struct_size) {
-  int last = 0;
-  for (const Layout& layout : changed.layouts) {
-    if (layout.struct_size == struct_size) last = layout.revisions.last;
-  }
-  const int minor = Revision{last}.minor();
-  if (minor < newest_possible_host.load(std::memory_order_relaxed)) newest_possible_host = minor;
-}
-
 // Returns the layout that it read.
 const Layout& widen(Struct which, const void* old, Scratch& newest) {
   const ChangedStruct* changed = changes_of(which);
   if (changed == nullptr) refuse_short_struct(which, struct_size_of(old), info(which).size);
   const Layout& layout = identify(*changed, struct_size_of(old), offer->pinned);
-  note_host_size(*changed, layout.struct_size);
+  if (layout.last_minor_of_size < newest_possible_host.load(std::memory_order_relaxed)) {
+    newest_possible_host = layout.last_minor_of_size;
+  }
   std::fill_n(newest.bytes, info(which).size, std::byte{0});
   *reinterpret_cast<size_t*>(&newest) = info(which).size;
-  copy_to_newest(*changed, layout, old, &newest);
+  copy_to_newest(layout, old, &newest);
   return layout;
 }
 
@@ -55,7 +47,7 @@ PJRT_Error* call_with_old_args(Struct function, void* args) {
   if (function == Struct::Executable_Serialize_Args) {
     wrap_serialized_executable(*reinterpret_cast<PJRT_Executable_Serialize_Args*>(&newest));
   }
-  copy_from_newest(*changes_of(function), layout, &newest, args);
+  copy_from_newest(layout, &newest, args);
   return nullptr;
 }
 

@@ -6,6 +6,33 @@
 #include "base/error.h"
 
 namespace nybble::abi {
+namespace {
+
+std::vector<Run> runs_of(const std::vector<Field>& fields, const std::vector<int>& offsets) {
+  std::vector<Run> runs;
+  for (size_t i = 0; i < fields.size(); ++i) {
+    if (offsets[i] == kAbsent) continue;
+    const bool follows = i > 0 && offsets[i - 1] != kAbsent &&
+                         offsets[i] - offsets[i - 1] == fields[i].offset - fields[i - 1].offset;
+    if (!follows) runs.push_back({offsets[i], fields[i].offset});
+    runs.back().size = offsets[i] + fields[i].size - runs.back().offset;
+  }
+  return runs;
+}
+
+const ChangedStruct* completed(const ChangedStruct& facts) {
+  auto* changed = new ChangedStruct(facts);
+  for (Layout& layout : changed->layouts) {
+    layout.runs = runs_of(facts.fields, layout.offsets);
+    for (const Layout& other : facts.layouts) {
+      if (other.struct_size != layout.struct_size) continue;
+      layout.last_minor_of_size = Revision{other.revisions.last}.minor();
+    }
+  }
+  return changed;
+}
+
+}  // namespace
 
 Revision Revision::newest() { return {static_cast<int>(history().revisions.size()) - 1}; }
 
@@ -74,7 +101,7 @@ const ChangedStruct* changes_of(Struct which) {
   static const auto kByStruct = [] {
     std::array<const ChangedStruct*, std::size(kStructs)> by_struct{};
     for (const ChangedStruct& changed : history().changed_structs) {
-      by_struct[index(changed.which)] = &changed;
+      by_struct[index(changed.which)] = completed(changed);
     }
     return by_struct;
   }();

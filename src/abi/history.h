@@ -46,11 +46,22 @@ struct Field {
 
 constexpr int kAbsent = -1;
 
+// Neighbouring fields that move as one between a layout and the newest.
+struct Run {
+  int offset;
+  int newest_offset;
+  int size;
+};
+
 struct Layout {
   Range revisions;
   size_t struct_size;
   size_t end;                // Past struct_size where the header forgot to count the last fields.
   std::vector<int> offsets;  // Of each Field, or kAbsent.
+
+  // changes_of() works these out.
+  std::vector<Run> runs;
+  int last_minor_of_size = 0;  // No later version has this struct_size.
 };
 
 struct ChangedStruct {

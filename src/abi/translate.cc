@@ -5,16 +5,6 @@
 #include "base/error.h"
 
 namespace nybble::abi {
-namespace {
-
-void copy_field(const void* from, int from_offset, void* to, int to_offset, int size) {
-  const std::byte* source = static_cast<const std::byte*>(from) + from_offset;
-  std::byte* target = static_cast<std::byte*>(to) + to_offset;
-  // A constant size makes the common case one move.
-  size == 8 ? std::memcpy(target, source, 8) : std::memcpy(target, source, size);
-}
-
-}  // namespace
 
 const Layout& identify(const ChangedStruct& changed, size_t struct_size,
                        std::optional<Revision> expected) {
@@ -38,41 +28,41 @@ void refuse_short_struct(Struct which, size_t struct_size, size_t least) {
           index(which) < kFunctionCount ? "_Args" : "", struct_size, least);
 }
 
-void copy_to_newest(const ChangedStruct& changed, const Layout& layout, const void* old,
-                    void* newest) {
-  for (size_t i = 0; i < changed.fields.size(); ++i) {
-    const Field& field = changed.fields[i];
-    if (layout.offsets[i] == kAbsent) continue;
-    copy_field(old, layout.offsets[i], newest, field.offset, field.size);
+void copy_to_newest(const Layout& layout, const void* old, void* newest) {
+  for (const Run& run : layout.runs) {
+    std::memcpy(static_cast<std::byte*>(newest) + run.newest_offset,
+                static_cast<const std::byte*>(old) + run.offset, run.size);
   }
 }
 
-void copy_from_newest(const ChangedStruct& changed, const Layout& layout, const void* newest,
-                      void* old) {
-  for (size_t i = 0; i < changed.fields.size(); ++i) {
-    const Field& field = changed.fields[i];
-    if (layout.offsets[i] == kAbsent) continue;
-    copy_field(newest, field.offset, old, layout.offsets[i], field.size);
+void copy_from_newest(const Layout& layout, const void* newest, void* old) {
+  for (const Run& run : layout.runs) {
+    std::memcpy(static_cast<std::byte*>(old) + run.offset,
+                static_cast<const std::byte*>(newest) + run.newest_offset, run.size);
   }
 }
 
-Dialect::Dialect(Struct which, Revision revision) : which_(which), changed_(changes_of(which)) {
-  if (changed_ == nullptr) return;
-  layout_ = changed_->at(revision);
-  if (layout_ == &changed_->layouts.back()) layout_ = nullptr;
-  for (size_t i = 0; layout_ != nullptr && i < changed_->fields.size(); ++i) {
-    if (layout_->offsets[i] == kAbsent) absent_fields_.push_back(changed_->fields[i]);
+Dialect::Dialect(Struct which, Revision revision) : which_(which) {
+  const ChangedStruct* changed = changes_of(which);
+  if (changed == nullptr) return;
+  layout_ = changed->at(revision);
+  if (layout_ == &changed->layouts.back()) layout_ = nullptr;
+  for (size_t i = 0; layout_ != nullptr && i < changed->fields.size(); ++i) {
+    if (layout_->offsets[i] == kAbsent) absent_fields_.push_back(changed->fields[i]);
   }
 }
 
 void Dialect::write(const void* newest, void* old) const {
-  is_newest() ? std::memcpy(old, newest, end()) : std::memset(old, 0, end());
+  if (is_newest()) {
+    std::memcpy(old, newest, end());
+  } else {
+    copy_from_newest(*layout_, newest, old);
+  }
   *static_cast<Head*>(old) = {struct_size(), nullptr};
-  if (!is_newest()) copy_from_newest(*changed_, *layout_, newest, old);
 }
 
 void Dialect::read(const void* old, void* newest) const {
-  if (!is_newest()) return copy_to_newest(*changed_, *layout_, old, newest);
+  if (!is_newest()) return copy_to_newest(*layout_, old, newest);
   std::memcpy(static_cast<Head*>(newest) + 1, static_cast<const Head*>(old) + 1,
               end() - sizeof(Head));
 }

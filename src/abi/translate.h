@@ -14,11 +14,9 @@ const Layout& identify(const ChangedStruct& changed, size_t struct_size,
 
 [[noreturn]] void refuse_short_struct(Struct which, size_t struct_size, size_t least);
 
-// These two copy the fields that both layouts have, and touch no other byte.
-void copy_to_newest(const ChangedStruct& changed, const Layout& layout, const void* old,
-                    void* newest);
-void copy_from_newest(const ChangedStruct& changed, const Layout& layout, const void* newest,
-                      void* old);
+// These two copy the fields that both layouts have, and touch no others.
+void copy_to_newest(const Layout& layout, const void* old, void* newest);
+void copy_from_newest(const Layout& layout, const void* newest, void* old);
 
 // How one revision lays out one struct, for calling as that revision.
 class Dialect {
@@ -39,7 +37,6 @@ class Dialect {
 
  private:
   Struct which_{};
-  const ChangedStruct* changed_ = nullptr;
   const Layout* layout_ = nullptr;
   std::vector<Field> absent_fields_;
 };

@@ -133,11 +133,11 @@ PJRT_Error* update_processes(PJRT_Client_UpdateGlobalProcessInfo_Args& args) {
   std::vector<uint64_t> words(count * to->end / sizeof(uint64_t));
   for (size_t i = 0; i < count; ++i) {
     PJRT_ProcessInfo info{};
-    abi::copy_to_newest(changed, *from,
-                        reinterpret_cast<std::byte*>(args.process_infos) + i * stride, &info);
+    abi::copy_to_newest(*from, reinterpret_cast<std::byte*>(args.process_infos) + i * stride,
+                        &info);
     uint64_t* element = words.data() + i * to->end / sizeof(uint64_t);
     if (to == &changed.layouts.back()) *element = to->struct_size;
-    abi::copy_from_newest(changed, *to, &info, element);
+    abi::copy_from_newest(*to, &info, element);
   }
   const Replacement infos(args.process_infos, reinterpret_cast<PJRT_ProcessInfo*>(words.data()));
   return forward(args);

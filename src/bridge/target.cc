@@ -30,6 +30,13 @@ bool gains_only_results(Struct which) {
          which == Struct::Executable_GetCompiledMemoryStats_Args;
 }
 
+bool is_set(const std::byte* field, int size) {
+  constexpr uint64_t kZero = 0;
+  // A constant size makes the common case one comparison.
+  return size == sizeof(kZero) ? std::memcmp(field, &kZero, sizeof(kZero)) != 0
+                               : std::memcmp(field, &kZero, size) != 0;
+}
+
 const Target* the_target = nullptr;
 
 }  // namespace
@@ -39,7 +46,12 @@ Target::Target(const PJRT_Api* api, std::optional<abi::Revision> pinned)
       presented_minor_(pinned ? pinned->minor() : std::max(minor(), kOldestPresented)),
       passes_extension_chains_(std::min(minor(), presented_minor_) >=
                                kFirstVersionWithSettledChains) {
-  for (size_t i = 0; i < dialects_.size(); ++i) dialects_[i] = {Struct(i), revision()};
+  for (size_t i = 0; i < dialects_.size(); ++i) {
+    dialects_[i] = {Struct(i), revision()};
+    for (const abi::Field& field : dialects_[i].absent_fields()) {
+      if (std::ranges::count(kDispensable, field.name) == 0) lost_fields_[i].push_back(field);
+    }
+  }
 }
 
 void* Target::translate(Struct which, void* newest, abi::Scratch& scratch) const {
@@ -52,12 +64,11 @@ void* Target::translate(Struct which, void* newest, abi::Scratch& scratch) const
                                 : is_newer_than_known();
   if (size_will_do && chain_will_do) return newest;
 
-  for (const abi::Field& field : own.absent_fields()) {
+  for (const abi::Field& field : lost_fields_[abi::index(which)]) {
     std::byte* bytes = static_cast<std::byte*>(newest) + field.offset;
     if (gains_only_results(which)) {
       std::memset(bytes, 0, field.size);
-    } else if (std::count(bytes, bytes + field.size, std::byte{0}) != field.size &&
-               std::ranges::count(kDispensable, field.name) == 0) {
+    } else if (is_set(bytes, field.size)) {
       unimplemented("{} sets {}, which the plugin's PJRT {} does not have", abi::info(which).name,
                     field.name, revision().name());
     }

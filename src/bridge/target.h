@@ -41,6 +41,8 @@ class Target : public abi::Library {
   int presented_minor_;
   bool passes_extension_chains_;
   std::array<abi::Dialect, std::size(abi::kStructs)> dialects_;
+  // Of each struct's absent fields, those that a host would miss.
+  std::array<std::vector<abi::Field>, std::size(abi::kStructs)> lost_fields_;
 };
 
 void set_target(const Target* target);

@@ -11,8 +11,8 @@ namespace {
 
 // In bytes, or in packed elements: a multiple of 8 of those starts on a byte at every width.
 constexpr int64_t kGrain = int64_t{128} << 10;
-// Both sides of a square tile of the widest elements fit the first-level cache.
-constexpr int64_t kTileSide = 32;
+// A tile that is transposed passes through this much of the first-level cache.
+constexpr int64_t kTileBytes = int64_t{16} << 10;
 
 struct Axis {
   int64_t size = 1;
@@ -50,17 +50,31 @@ void copy_tile(const std::byte* from, std::byte* to, Axis rows, Axis columns) {
       std::memcpy(to, from, columns.size * Size);
       continue;
     }
+#pragma GCC unroll 4
     for (int64_t column = 0; column < columns.size; ++column) {
       std::memcpy(to + column * columns.to_stride, from + column * columns.from_stride, Size);
     }
   }
 }
 
-auto tile_copier(int64_t element_size) {
-  if (element_size == 1) return copy_tile<1>;
-  if (element_size == 2) return copy_tile<2>;
-  if (element_size == 4) return copy_tile<4>;
-  return element_size == 8 ? copy_tile<8> : copy_tile<16>;
+// Reads whole rows of one side and writes whole rows of the other. Going directly would walk
+// down a column, whose lines share one cache set when the rows' length is a power of two.
+template <int Size>
+void transpose_tile(const std::byte* from, std::byte* to, Axis rows, Axis columns) {
+  alignas(64) std::byte staged[kTileBytes];
+  const int64_t pitch = rows.size * Size;
+  copy_tile<Size>(from, staged, {columns.size, columns.from_stride, pitch},
+                  {rows.size, rows.from_stride, Size});
+  copy_tile<Size>(staged, to, {rows.size, Size, rows.to_stride},
+                  {columns.size, pitch, columns.to_stride});
+}
+
+template <int Size = 1>
+auto tile_copier(int64_t element_size, bool transposes) {
+  if constexpr (Size < 16) {
+    if (element_size > Size) return tile_copier<2 * Size>(element_size, transposes);
+  }
+  return transposes ? transpose_tile<Size> : copy_tile<Size>;
 }
 
 Axis take_axis(std::vector<Axis>& axes, std::vector<Axis>::iterator position) {
@@ -80,8 +94,9 @@ void copy_strided(std::vector<Axis> axes, int64_t element_size, const std::byte*
                         ? Axis()
                         : take_axis(axes, std::min_element(axes.begin(), axes.end(), reads_faster));
   const bool transposes = rows.from_stride != 0 && reads_faster(rows, columns);
-  const int64_t width = std::min(columns.size, transposes ? kTileSide : kGrain / element_size);
-  const int64_t height = std::min(rows.size, ceil_div(kTileSide * kTileSide, width));
+  const int64_t side = element_size <= 4 ? 64 : 32;
+  const int64_t width = std::min(columns.size, transposes ? side : kGrain / element_size);
+  const int64_t height = std::clamp<int64_t>(kTileBytes / (width * element_size), 1, rows.size);
 
   axes.push_back({ceil_div(rows.size, height), height * rows.from_stride, height * rows.to_stride});
   axes.push_back(
@@ -89,7 +104,7 @@ void copy_strided(std::vector<Axis> axes, int64_t element_size, const std::byte*
   int64_t tiles = 1;
   for (const Axis& axis : axes) tiles *= axis.size;
 
-  const auto copy = tile_copier(element_size);
+  const auto copy = tile_copier(element_size, transposes);
   const int64_t grain = ceil_div(kGrain / 4, width * height * element_size);
   pool.parallel_ranges(tiles, grain, [&](int64_t begin, int64_t end) {
     for (int64_t tile = begin; tile < end; ++tile) {

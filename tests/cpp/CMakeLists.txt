@@ -44,3 +44,6 @@ target_include_directories(packed_int4 PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(packed_int4 PRIVATE ${CMAKE_DL_LIBS})
 add_test(NAME c_example COMMAND packed_int4 $<TARGET_FILE:pjrt_nybble>)
 set_tests_properties(c_example PROPERTIES PASS_REGULAR_EXPRESSION "packed out: ef cd 21 09")
+
+add_executable(bridge_calls ${PROJECT_SOURCE_DIR}/bench/bridge_calls.cc)
+target_link_libraries(bridge_calls PRIVATE nybble_probe)

@@ -7,10 +7,10 @@ import (
 	"os"
 	"slices"
 
-	"github.com/gomlx/compute/dtypes"
-	"github.com/gomlx/go-xla/pjrt"
-	"github.com/gomlx/go-xla/stablehlo"
-	"github.com/gomlx/go-xla/types/shapes"
+	"github.com/gomlx/go-xla/pkg/pjrt"
+	"github.com/gomlx/go-xla/pkg/stablehlo"
+	"github.com/gomlx/go-xla/pkg/types/dtypes"
+	"github.com/gomlx/go-xla/pkg/types/shapes"
 )
 
 func must[T any](value T, err error) T {

@@ -1,0 +1,125 @@
+"""Runs one build of Nybble in real PJRT hosts, each installed in an environment of its own."""
+
+import argparse
+import json
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from nybble.paths import command_path, library_path
+
+PROGRAMS = Path(__file__).resolve().parent.parent / "tests" / "hosts"
+PIP = [sys.executable, "-m", "pip", "--disable-pip-version-check", "-q"]
+
+
+class HostFailed(Exception):
+    pass
+
+
+def run(*command: str | Path, cwd: Path | None = None, **variables: str) -> str:
+    """Runs a command, and returns the last line that it prints."""
+    try:
+        result = subprocess.run(
+            command, cwd=cwd, env=os.environ | variables, capture_output=True, text=True
+        )
+    except FileNotFoundError:
+        raise HostFailed(f"{command[0]} is not installed") from None
+    if result.returncode != 0:
+        raise HostFailed(result.stdout + result.stderr)
+    return result.stdout.strip().rpartition("\n")[2].strip()
+
+
+def find_python(minors: range, folder: Path) -> Path:
+    """The newest Python 3 in a range: on the path, kept by pyenv, or else from conda-forge."""
+    pyenv = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"))
+    for minor in reversed(minors):
+        on_path = shutil.which(f"python3.{minor}")
+        for candidate in [*pyenv.glob(f"versions/3.{minor}.*/bin/python"), on_path]:
+            if candidate and subprocess.run([candidate, "-V"], capture_output=True).returncode == 0:
+                return Path(candidate)
+    wanted = f"python>=3.{minors.start},<3.{minors.stop}"
+    if not shutil.which("micromamba"):
+        raise HostFailed(f"this host needs {wanted}: install one, or micromamba to fetch it")
+    prefix = folder.with_name(f"{folder.name}-python")
+    run("micromamba", "create", "-y", "-p", prefix, "-c", "conda-forge", wanted)
+    return prefix / "bin" / "python"
+
+
+def environment(folder: Path, minors: range, *requirements: str) -> Path:
+    python = folder / "bin" / "python"
+    if not python.exists():
+        run(find_python(minors, folder), "-m", "venv", "--without-pip", folder)
+    run(*PIP, "--python", python, "install", "--no-compile", "--upgrade", *requirements)
+    return python
+
+
+def jax(release: str | None, minors: range, folder: Path, wheel: Path) -> str:
+    requirements = [f"jax=={release}", f"jaxlib=={release}"] if release else ["jax"]
+    python = environment(folder, minors, *requirements)
+    run(*PIP, "--python", python, "install", "--no-deps", "--force-reinstall", wheel)
+    return run(python, PROGRAMS / "jax_training.py", JAX_PLATFORMS="nybble")
+
+
+def pypjrt(folder: Path, _wheel: Path) -> str:
+    python = environment(folder, range(11, 15), "pypjrt")
+    program = run(python, PROGRAMS / "pypjrt_program.py", PYPJRT_PLUGIN=library_path())
+    return f"{program}; conformance: {run(python, '-m', 'pypjrt.conform', library_path())}"
+
+
+def gomlx(_folder: Path, _wheel: Path) -> str:
+    return run("go", "run", ".", library_path(), cwd=PROGRAMS / "gomlx", CGO_ENABLED="1")
+
+
+def inspect_cuda(release: str, api_version: str, folder: Path, _wheel: Path) -> str:
+    """Reads a real vendor's table, which needs no GPU."""
+    if not any(folder.glob("**/*.so")):
+        options = ["--no-deps", "--only-binary=:all:", "--python-version=3.13", "--target"]
+        run(*PIP, "install", *options, folder, f"jax-cuda12-pjrt=={release}")
+    command = [command_path(), "inspect", "--json", str(next(folder.glob("**/*.so")))]
+    report = json.loads(subprocess.run(command, capture_output=True).stdout or "{}")
+    if report.get("api_version") != api_version or not report["extensions"]:
+        raise HostFailed(f"expected PJRT {api_version} with extensions, but read {report}")
+    return f"inspect reads PJRT {api_version} and {len(report['extensions'])} extensions"
+
+
+HOSTS: dict[str, Callable[[Path, Path], str]] = {
+    "jax-0.4.30": partial(jax, "0.4.30", range(10, 13)),
+    "jax-0.4.35": partial(jax, "0.4.35", range(10, 14)),
+    "jax-0.5.3": partial(jax, "0.5.3", range(10, 14)),
+    "jax-0.6.2": partial(jax, "0.6.2", range(10, 14)),
+    "jax-0.8.3": partial(jax, "0.8.3", range(11, 15)),
+    "jax-0.10.2": partial(jax, "0.10.2", range(11, 15)),
+    "jax-newest": partial(jax, None, range(13, 15)),
+    "pypjrt": pypjrt,
+    "gomlx": gomlx,
+    "cuda-0.4.30": partial(inspect_cuda, "0.4.30", "0.54"),
+    "cuda-0.12.1": partial(inspect_cuda, "0.12.1", "0.118"),
+}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--wheel", type=Path, required=True)
+    parser.add_argument("--folder", type=Path, required=True, help="where the hosts are kept")
+    parser.add_argument("hosts", nargs="*", metavar="HOST", help=", ".join(HOSTS))
+    arguments = parser.parse_args()
+    if unknown := set(arguments.hosts) - set(HOSTS):
+        parser.error(f"unknown hosts {sorted(unknown)}; there are {', '.join(HOSTS)}")
+
+    failures = 0
+    for name in arguments.hosts or HOSTS:
+        print(f"{name:12} ", end="", flush=True)
+        try:
+            print(HOSTS[name](arguments.folder.resolve() / name, arguments.wheel.resolve()))
+        except HostFailed as failure:
+            print(f"FAILED\n{failure}")
+            failures += 1
+    return 1 if failures else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
