@@ -23,6 +23,7 @@ struct PaddedTable {
 static_assert(offsetof(PaddedTable, slots) == kFirstSlotOffset);
 
 const Offer* offer = nullptr;
+PaddedTable* presented_table = nullptr;
 std::atomic<int> newest_possible_host = std::numeric_limits<int>::max();
 
 // Returns the layout that it read.
@@ -134,12 +135,20 @@ const PJRT_Api* open_front(Offer given) {
   }
   if (given.pinned) newest_possible_host = given.pinned->minor();
   offer = new Offer(std::move(given));
-  return reinterpret_cast<const PJRT_Api*>(new PaddedTable(make_table()));
+  presented_table = new PaddedTable(make_table());
+  return reinterpret_cast<const PJRT_Api*>(presented_table);
 }
 
 std::optional<Revision> pinned_revision() { return offer->pinned; }
 
 bool host_is_older_than(int minor) { return newest_possible_host < minor; }
+
+Revision presumed_host() {
+  return offer->pinned.value_or(
+      Revision::last_of(newest_possible_host).value_or(Revision::newest()));
+}
+
+void replace_extensions(PJRT_Extension_Base* chain) { presented_table->extension_start = chain; }
 
 PJRT_Error* call_handler(Struct function, void* newest_args) {
   const Entry handler = offer->handlers[function];

@@ -40,6 +40,11 @@ std::optional<Revision> pinned_revision();
 // True once the host has shown that it is older than PJRT 0.`minor`. Only its struct sizes tell,
 // so this is exact for few versions.
 bool host_is_older_than(int minor);
+// The pinned revision, or else the newest that the host may be.
+Revision presumed_host();
+
+// For a chain that depends on what the host turns out to be. The old one must stay valid.
+void replace_extensions(PJRT_Extension_Base* chain);
 
 // Calls one of the front's handlers.
 PJRT_Error* call_handler(Struct function, void* newest_args);

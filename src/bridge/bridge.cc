@@ -42,7 +42,7 @@ abi::Offer make_offer() {
     set_target(new Target(load_target(), offer.pinned));
     offer.minor = target().presented_minor();
     offer.later_functions = target().later_functions();
-    offer.extensions = shared_extensions(offer.pinned);
+    offer.extensions = shared_extensions(offer.pinned.value_or(abi::Revision::newest()));
     forward_everything(offer.handlers, std::make_index_sequence<abi::kNewestSlots>());
     for (const auto add :
          {add_requests, add_memory_functions, add_callbacks, add_supplied_answers}) {

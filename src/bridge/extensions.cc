@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <atomic>
 #include <cstring>
 
 #include "bridge/parts.h"
@@ -11,24 +12,23 @@ namespace {
 constexpr size_t kSpareWords = 64;
 constexpr size_t kLargestExtension = 4096;
 
-bool layouts_agree(int type, std::optional<abi::Revision> host) {
+bool layouts_agree(int type, abi::Revision host) {
   // Its calls carry memory handles and errors that the bridge would have to stand in for.
   if (type == PJRT_Extension_Type_RawBuffer &&
       (target().lacks_presented(kFirstVersionWithMemoryVtable) ||
        target().lacks_presented(kFirstVersionWithErrorVtable))) {
     return false;
   }
-  const abi::Revision hosts = host.value_or(abi::Revision::newest());
   const abi::Extension* known = abi::find_extension(type);
-  if (known == nullptr || known->eras.empty()) return hosts == target().revision();
+  if (known == nullptr || known->eras.empty()) return host == target().revision();
   return std::ranges::any_of(known->eras, [&](const abi::Range& era) {
-    return era.contains(hosts) && era.contains(target().revision());
+    return era.contains(host) && era.contains(target().revision());
   });
 }
 
 }  // namespace
 
-PJRT_Extension_Base* shared_extensions(std::optional<abi::Revision> host) {
+PJRT_Extension_Base* shared_extensions(abi::Revision host) {
   PJRT_Extension_Base* first = nullptr;
   PJRT_Extension_Base** link = &first;
   for (const abi::ExtensionNode& node : target().extensions()) {
@@ -42,6 +42,13 @@ PJRT_Extension_Base* shared_extensions(std::optional<abi::Revision> host) {
     *link = nullptr;
   }
   return first;
+}
+
+void review_extensions() {
+  static std::atomic<abi::Revision> reviewed =
+      abi::pinned_revision().value_or(abi::Revision::newest());
+  const abi::Revision host = abi::presumed_host();
+  if (reviewed.exchange(host) != host) abi::replace_extensions(shared_extensions(host));
 }
 
 }  // namespace nybble::bridge

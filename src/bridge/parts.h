@@ -18,7 +18,9 @@ void supply_try_get(PJRT_Client_Create_Args& args);
 void add_supplied_answers(abi::Handlers& handlers);
 
 // Copies of those of the target's extensions whose layouts agree with the host's.
-PJRT_Extension_Base* shared_extensions(std::optional<abi::Revision> host);
+PJRT_Extension_Base* shared_extensions(abi::Revision host);
+// Chooses them again if the host has just shown that it is older than was presumed.
+void review_extensions();
 
 // Logs each call to a file, or to standard error for "1".
 void add_trace(abi::Offer& offer, const std::string& destination);

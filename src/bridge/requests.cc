@@ -194,6 +194,7 @@ void add_requests(abi::Handlers& handlers) {
     const Replacement try_get(args.kv_try_get_callback);
     const Replacement try_get_arg(args.kv_try_get_user_arg);
     supply_try_get(args);
+    review_extensions();
     PJRT_Error* error = forward(args);
     if (error == nullptr) adopt_memories(args.client);
     return error;

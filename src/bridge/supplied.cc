@@ -49,6 +49,7 @@ const std::vector<PJRT_NamedValue>& lasting_attributes() {
 }
 
 void plugin_attributes(PJRT_Plugin_Attributes_Args& args) {
+  review_extensions();
   const auto& list = abi::host_is_older_than(abi::kFirstHostThatClampsStableHlo)
                          ? lasting_attributes<false>()
                          : lasting_attributes<true>();

@@ -17,6 +17,7 @@ function(nybble_test name)
 endfunction()
 
 nybble_test(base nybble_base)
+target_compile_definitions(base_test PRIVATE SETTINGS_PAGE="${PROJECT_SOURCE_DIR}/docs/settings.md")
 nybble_test(ir nybble_ir)
 nybble_test(kernel nybble_kernel)
 nybble_test(library nybble_library)

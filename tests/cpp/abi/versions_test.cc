@@ -273,7 +273,66 @@ TEST(Bridge, PassesOnlyExtensionsWhoseLayoutsAgree) {
   EXPECT_TRUE(lists("", PJRT_Extension_Type_Layouts));
   EXPECT_TRUE(lists("0.55", PJRT_Extension_Type_Layouts));
   EXPECT_FALSE(lists("0.40", PJRT_Extension_Type_Layouts));
+  EXPECT_TRUE(lists("0.112", PJRT_Extension_Type_FFI));
   EXPECT_FALSE(lists("0.70", PJRT_Extension_Type_FFI));
+
+  const auto old_host = [](const Library& bridge) {
+    const auto has_ffi = [&] {
+      return std::ranges::count(bridge.extensions(), PJRT_Extension_Type_FFI,
+                                &abi::ExtensionNode::type);
+    };
+    require(has_ffi() == 1, "a new host would have no FFI");
+    Host(bridge, version("0.55")).client();
+    require(has_ffi() == 0, "an old host has the new FFI");
+  };
+  EXPECT_EQ(with_library(BRIDGE_PATH, {{"NYBBLE_BRIDGE_TARGET", PLUGIN_PATH}}, old_host), "ok");
+}
+
+TEST(Bridge, CompletesTheKeyValueStoreOfAnOldHost) {
+  const auto session = [](const Library& bridge) {
+    const auto never_there = [](PJRT_KeyValueGetCallback_Args* args) {
+      return (*args->callback_error)(PJRT_Error_Code_DEADLINE_EXCEEDED, "timed out", 9);
+    };
+    Host host(bridge, version("0.55"));
+    PJRT_Client_Create_Args create{.kv_get_callback = never_there};
+    PJRT_Error* error = host.try_call(create);
+    require(host.call(PJRT_Error_GetCode_Args{.error = error}).code == PJRT_Error_Code_NOT_FOUND,
+            "the plugin was not told that the key is absent");
+  };
+  EXPECT_EQ(with_library(BRIDGE_PATH, strict("0.70"), session), "ok");
+}
+
+TEST(Bridge, TranslatesArraysOfStructs) {
+  const auto processes = [](const char* host_version) {
+    return [host_version](const Library& bridge) {
+      // Tasks 0 and 1, with a size in front from 0.75/2 on.
+      std::vector<uint64_t> words = {0, 0, 0, 0, 0, 1, 0, 0, 0, 0};
+      if (version(host_version) > version("0.75/1")) words = {48, 0, 0, 0, 0, 0, 48, 1, 0, 0, 0, 0};
+      Host host(bridge, version(host_version));
+      host.call(PJRT_Client_UpdateGlobalProcessInfo_Args{
+          .client = host.client(),
+          .process_infos = reinterpret_cast<PJRT_ProcessInfo*>(words.data()),
+          .num_process_infos = 2});
+    };
+  };
+  EXPECT_EQ(with_library(BRIDGE_PATH, strict("0.73"), processes("0.112")), "ok");
+  EXPECT_EQ(with_library(BRIDGE_PATH, strict("0.112"), processes("0.73")), "ok");
+
+  const auto longer_options = [](const Library& bridge) {
+    struct Longer {
+      PJRT_NamedValue value;
+      int64_t later_field;
+    };
+    Longer options[] = {{abi::named_integer("threads", 1)}, {abi::named_integer("devices", 3)}};
+    for (Longer& option : options) option.value.struct_size = sizeof(Longer);
+    Host host(bridge);
+    PJRT_Client* client =
+        host.call(PJRT_Client_Create_Args{.create_options = &options[0].value, .num_options = 2})
+            .client;
+    require(host.call(PJRT_Client_Devices_Args{.client = client}).num_devices == 3,
+            "lost an option");
+  };
+  EXPECT_EQ(with_library(BRIDGE_PATH, strict("0.70"), longer_options), "ok");
 }
 
 TEST(Bridge, SaysWhyItHasNoPlugin) {

@@ -79,6 +79,15 @@ void check(Struct function, const void* args) {
     for (size_t i = 0; i < create.num_options; ++i) {
       demand_size(Struct::NamedValue, create.create_options + i);
     }
+  } else if (function == Struct::Client_UpdateGlobalProcessInfo_Args) {
+    const auto update = as_newest<PJRT_Client_UpdateGlobalProcessInfo_Args>(args);
+    const Layout& layout = *changes_of(Struct::ProcessInfo)->at(mock->revision);
+    for (size_t task = 0; task < update.num_process_infos; ++task) {
+      PJRT_ProcessInfo process{};
+      copy_to_newest(layout, reinterpret_cast<std::byte*>(update.process_infos) + task * layout.end,
+                     &process);
+      require(process.task_id == task, "task {} has the id {}", task, process.task_id);
+    }
   } else if (function == Struct::Client_Compile_Args) {
     if (mock->flaw == "crash_in_compile") {
       fmt::print(stderr, "out of \x1b[31mluck\n");
@@ -98,11 +107,27 @@ void check(Struct function, const void* args) {
   }
 }
 
+// A plugin for several processes asks the host's store whether the others have started.
+PJRT_Error* look_for_peers(const PJRT_Client_Create_Args& create) {
+  if (create.kv_try_get_callback == nullptr) return nullptr;
+  PJRT_CallbackError callback_error = [](PJRT_Error_Code code, const char* text, size_t size) {
+    return make_error(Error(ErrorCode(code), std::string(text, size)));
+  };
+  auto look = sized(PJRT_KeyValueTryGetCallback_Args{.key = "peers",
+                                                     .key_size = 5,
+                                                     .callback_error = &callback_error,
+                                                     .user_arg = create.kv_try_get_user_arg});
+  return create.kv_try_get_callback(&look);
+}
+
 PJRT_Error* serve(Struct function, void* args) try {
   if (!returns_nothing(function)) check(function, args);
   if (function == Struct::Plugin_Attributes_Args && mock->revision.minor() < 55) {
     static_cast<PJRT_Plugin_Attributes_Args*>(args)->num_attributes = 0;
     return nullptr;
+  }
+  if (function == Struct::Client_Create_Args) {
+    if (PJRT_Error* error = look_for_peers(as_newest<PJRT_Client_Create_Args>(args))) return error;
   }
   return mock->inner.entry(function)(args);
 } catch (const Error& error) {
