@@ -34,6 +34,9 @@ def initialize() -> None:
     replaces_cpu = platform == "cpu"
     if _jax_private.is_registered(platform) and not replaces_cpu:
         return
+    # JAX is about to load this one by itself, and refuses to load a name twice.
+    if f",{platform}:" in "," + os.environ.get("PJRT_NAMES_AND_LIBRARY_PATHS", ""):
+        return
 
     jaxlib = _jax_private.jaxlib_version()
     demanded = hosts.pjrt_version(jaxlib) if hosts.demands_own_version(jaxlib) else None

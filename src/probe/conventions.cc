@@ -117,12 +117,6 @@ void any_strides(const Library& plugin) {
                         "an array with a negative stride");
 }
 
-void unset_nested_sizes(const Library& plugin) {
-  Host host = own_host(plugin);
-  PJRT_Buffer* matrix = host.put(kMatrix, PJRT_Buffer_Type_F32, {2, 3}, {12, 4});
-  require_values(get_row_major(host, matrix, false), kMatrix, "f32[2,3]");
-}
-
 void sub_byte_types(const Library& plugin) {
   Host host = own_host(plugin);
   std::string faults;
@@ -192,7 +186,7 @@ constexpr Convention kConventions[] = {
     {"absent_strides", "No strides mean a dense, row-major array.", true, absent_strides},
     {"any_strides", "Strides may be transposed, zero or negative.", true, any_strides},
     {"unset_nested_sizes", "It ignores the sizes inside a layout, which hosts leave unset.", true,
-     unset_nested_sizes},
+     as_own_version<read_with_unset_sizes>},
     {"sub_byte_types", "Narrow types travel one element to a byte, both ways.", true,
      sub_byte_types},
     {"error_objects", "Errors answer for their payload, and from 0.107 have a vtable.", true,
@@ -206,6 +200,11 @@ constexpr Convention kConventions[] = {
 }  // namespace
 
 std::span<const Convention> conventions() { return kConventions; }
+
+void read_with_unset_sizes(Host& host) {
+  PJRT_Buffer* matrix = host.put(kMatrix, PJRT_Buffer_Type_F32, {2, 3}, {12, 4});
+  require_values(get_row_major(host, matrix, false), kMatrix, "f32[2,3]");
+}
 
 void create_client(const Library& plugin) { own_host(plugin).device(); }
 

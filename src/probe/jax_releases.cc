@@ -72,6 +72,7 @@ void JaxReleases::require_works(const abi::Library& plugin) const {
     require_writable_stablehlo(host);
   }
   run_program(host);
+  read_with_unset_sizes(host);
 }
 
 }  // namespace nybble::probe

@@ -156,6 +156,12 @@ def test_replacing_the_builtin_cpu(run_python):
     assert result.stdout == "cpu NybbleDevice(id=0)\n", result.stderr
 
 
+def test_naming_the_library_by_hand(run_python):
+    code = "import jax; print((jax.numpy.ones(()) + 1).device)"
+    result = run_python(code, PJRT_NAMES_AND_LIBRARY_PATHS=f"nybble:{nybble.library_path()}")
+    assert result.stdout == "NybbleDevice(id=0)\n", result.stderr
+
+
 def test_a_bad_setting_is_named(run_python):
     result = run_python("import jax; jax.devices()", NYBBLE_THREADS="many")
     assert 'NYBBLE_THREADS is "many"' in result.stderr

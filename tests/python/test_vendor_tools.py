@@ -116,10 +116,13 @@ def test_check_finds_what_a_strict_plugin_breaks(run_command, mock):
         "grown_attributes",
         "grown_structs",
         "older_structs",
-        "unset_nested_sizes",
     ]
     assert "expected 88, got 72" in broken["older_structs"]["detail"]
     assert releases == ["0.5.0", "0.5.1", "0.6.0", "0.6.2"]
+
+    broken, releases, _ = check(run_command, mock, **posing("0.70"))
+    assert "unset_nested_sizes" in broken
+    assert releases == []
 
 
 def test_a_crash_or_a_hang_is_a_finding(run_command, mock):

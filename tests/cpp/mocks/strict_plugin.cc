@@ -3,7 +3,8 @@
 //
 //   MOCK_WRAPS  that plugin
 //   MOCK_API    the version, such as 0.23
-//   MOCK_FLAW   no_memories, crash_on_load, crash_in_compile, hang_in_create or needs_strides
+//   MOCK_FLAW   no_memories, crash_on_load, crash_in_compile, hang_in_create,
+//               or needs_strides, which stands in place of the demand for sizes inside layouts
 #include <unistd.h>
 
 #include <cstdlib>
@@ -54,6 +55,7 @@ void demand_size(Struct which, const void* value) {
 }
 
 void demand_layout(const PJRT_Buffer_MemoryLayout* layout) {
+  if (mock->flaw == "needs_strides") return;
   demand_size(Struct::Buffer_MemoryLayout, layout);
   if (layout != nullptr) demand_size(Struct::Buffer_MemoryLayout_Tiled, &layout->tiled);
 }
