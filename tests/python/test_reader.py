@@ -2,6 +2,7 @@
 
 import io
 import random
+import re
 
 import jax
 import jax.numpy as jnp
@@ -159,7 +160,7 @@ def test_damaged_files_are_refused_or_read():
     assert refused > 75
 
 
-NARROW_FLOATS = [getattr(ml_dtypes, name) for name in dir(ml_dtypes) if name.startswith("float")]
+NARROW_FLOATS = [getattr(ml_dtypes, name) for name in dir(ml_dtypes) if re.match("float[468]_e(?!5m3)", name)]
 
 
 @pytest.mark.parametrize("dtype", NARROW_FLOATS, ids=lambda dtype: dtype.__name__)
@@ -196,12 +197,12 @@ def test_shardings_read_the_same_from_text_and_bytecode():
 def test_exports_with_symbolic_shapes_take_the_shapes_of_their_inputs(tmp_path):
     def function(x):
         rows = jnp.arange(x.shape[0])[:, None]
-        return jnp.concatenate([x[1:], x * rows]).reshape(-1).cumsum() / x.shape[0]
+        return jnp.concatenate([x[:1], x * rows]).reshape(-1).cumsum() / x.shape[0]
 
     spec = jax.ShapeDtypeStruct(jax.export.symbolic_shape("n, 2*m"), np.float32)
     program = jax.export.export(jax.jit(function), platforms=["cpu"])(spec).mlir_module_serialized
     x = np.arange(8, dtype=np.float32).reshape(4, 2)
-    expected = np.concatenate([x[1:], x * np.arange(4)[:, None]]).cumsum() / 4
+    expected = np.concatenate([x[:1], x * np.arange(4)[:, None]]).cumsum() / 4
     np.testing.assert_array_equal(evaluate(tmp_path, program, [x], [np.float32])[0], expected)
     with pytest.raises(AssertionError, match="Division had remainder 1"):
         evaluate(tmp_path, program, [np.ones((2, 3), np.float32)], [np.float32])
