@@ -25,6 +25,12 @@ constexpr int64_t kLongestUnsplitSum = 1 << 16;
 bool has_narrow_accumulator(const Node& node) {
   if ((node.op != Op::Reduce && node.op != Op::Cumulate) || !is_narrow_float(node.shape().type))
     return false;
+  // A short scan has a fixed order and little error to gather, so it rounds as the spec says.
+  constexpr int64_t kShortScan = 16;
+  if (node.op == Op::Cumulate &&
+      node.shape().dims[node.attrs<ir::CumulateAttrs>().axis] <= kShortScan) {
+    return false;
+  }
   const std::optional<Op> monoid = ir::monoid_of(*node.regions[0]);
   return monoid == Op::Add || monoid == Op::Multiply;
 }

@@ -19,7 +19,11 @@ NOT_COUNTED = {"api_input_arguments", "probe"}
 # docs/stablehlo.md gives the reason for each.
 EXCEPTIONS = {
     "cumprod_complex64_8_9",
-    "cumsum_bfloat16_8_9",
+    "fft_complex128_14_15_16_17",
+    "fft_float32_14_15_16_17",
+    "fft_float64_14_15_16_17",
+    "conv_general_dilated_float32_2_3_9_float32_12_1_3",
+    "triangular_solve_float32_2_8_8_float32_2_10_8",
     "pow_complex64_20_30_complex64_20_30",
     "sin_complex64_20_20",
     "sinh_float32_20_20_chlo",

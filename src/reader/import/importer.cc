@@ -26,6 +26,16 @@ std::string describe(const Operation& op) {
   return op.location ? fmt::format("{} at {}", text, *op.location) : text;
 }
 
+std::vector<std::string_view> callees_of(const Operation& op) {
+  if (op.name == "func.call") return {op.attributes.string("callee")};
+  if (op.name == "stablehlo.composite") return {op.attributes.string("decomposition")};
+  std::vector<std::string_view> names;
+  for (const Attribute* name : op.attributes.array("called_computations")) {
+    names.push_back(name->as_string());
+  }
+  return names;
+}
+
 // Sets a variable until the end of the scope.
 template <class T>
 class Override {
@@ -121,16 +131,14 @@ int64_t Importer::inlined_size(const Operation& op, int depth) {
   for (const Block& block : op.regions) {
     for (const Operation& inner : block.operations) size += inlined_size(inner, depth + 1);
   }
-  if (op.name == "func.call" || op.name == "stablehlo.composite") {
-    const std::string_view name =
-        op.attributes.string(op.name == "func.call" ? "callee" : "decomposition");
-    if (const auto callee = symbols_.find(name); callee != symbols_.end()) {
-      const auto [entry, is_new] = function_sizes_.emplace(callee->second, kBeingMeasured);
-      int64_t& callee_size = entry->second;
-      if (is_new) callee_size = inlined_size(*callee->second, depth);
-      require(callee_size != kBeingMeasured, "@{} is recursive, which is not supported", name);
-      size += callee_size;
-    }
+  for (const std::string_view name : callees_of(op)) {
+    const auto callee = symbols_.find(name);
+    if (callee == symbols_.end()) continue;
+    const auto [entry, is_new] = function_sizes_.emplace(callee->second, kBeingMeasured);
+    int64_t& callee_size = entry->second;
+    if (is_new) callee_size = inlined_size(*callee->second, depth);
+    require(callee_size != kBeingMeasured, "@{} is recursive, which is not supported", name);
+    size += callee_size;
   }
   require(size <= kMaxInlinedOps, "the program has more than {} ops once its calls are inlined",
           kMaxInlinedOps);
@@ -145,13 +153,17 @@ ir::Region Importer::import_function(std::string_view name, const std::vector<Sh
   return frame.builder.finish(inline_call(name, frame.parameters));
 }
 
-ir::Values Importer::inline_call(std::string_view name, const ir::Values& arguments) {
+const Block& Importer::function_body(std::string_view name) const {
   const Operation& function = symbol(name);
   if (function.name.starts_with("vhlo.")) refuse_unknown_op(function, module_);
   require(function.name == "func.func" && function.regions.size() == 1 &&
               !function.regions[0].operations.empty(),
           "@{} is not a function with a body", name);
-  return inline_block(function.regions[0], arguments);
+  return function.regions[0];
+}
+
+ir::Values Importer::inline_call(std::string_view name, const ir::Values& arguments) {
+  return inline_block(function_body(name), arguments);
 }
 
 ir::Values Importer::inline_block(const Block& block, const ir::Values& arguments) {

@@ -40,6 +40,8 @@ class Importer {
   // A function, mesh or other named op of the module.
   const Operation& symbol(std::string_view name) const;
 
+  const Block& function_body(std::string_view name) const;
+
   // A graph of its own. May be called while another function is being imported.
   ir::Region import_function(std::string_view name, const std::vector<Shape>& parameters);
 

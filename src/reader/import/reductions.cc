@@ -22,17 +22,30 @@ struct Window {
   Dims high;
 };
 
+constexpr std::string_view kWindowLists[] = {"window_dimensions", "window_strides",
+                                             "base_dilations", "window_dilations", "padding"};
+
+// JAX has a custom call for windows of symbolic size, whose last operands are these lists.
+size_t window_operands(const Site& site) {
+  return site.op.name == "stablehlo.custom_call" ? std::size(kWindowLists) : 0;
+}
+
 Window read_window(const Site& site, int rank) {
-  const auto per_axis = [&](std::string_view name) {
-    Dims values = site.attributes.find(name) ? site.attributes.integers(name) : Dims(rank, 1);
+  const auto list = [&](size_t index, const Dims& otherwise) {
+    const std::string_view name = kWindowLists[index];
+    if (const size_t count = window_operands(site)) {
+      return constant_integers(site.operand(site.operands.size() - count + index), name);
+    }
+    return site.attributes.find(name) ? site.attributes.integers(name) : otherwise;
+  };
+  const auto per_axis = [&](size_t index) {
+    Dims values = list(index, Dims(rank, 1));
     require(values.size() == rank && std::ranges::all_of(values, [](int64_t x) { return x > 0; }),
-            "{} should be {} positive numbers, not {}", name, rank, values);
+            "{} should be {} positive numbers, not {}", kWindowLists[index], rank, values);
     return values;
   };
-  Window window{per_axis("window_dimensions"), per_axis("window_strides"),
-                per_axis("base_dilations"), per_axis("window_dilations")};
-  const Dims padding =
-      site.attributes.find("padding") ? site.attributes.integers("padding") : Dims(2 * rank);
+  Window window{per_axis(0), per_axis(1), per_axis(2), per_axis(3)};
+  const Dims padding = list(4, Dims(2 * rank));
   require(padding.size() == 2 * rank, "padding should be {} pairs, not {}", rank, padding);
   for (int axis = 0; axis < rank; ++axis) {
     window.low.push_back(padding[2 * axis]);
@@ -95,12 +108,11 @@ struct Reduction {
 };
 
 Reduction read_reduction(const Site& site) {
-  const size_t count = site.operands.size() / 2;
-  require(count > 0 && site.operands.size() == 2 * count,
-          "expected inputs and as many initial values");
-  Reduction reduction{site.operand_range(0, count), site.operand_range(count)};
-  reduction.combiner =
-      close_combiner(site, site.regions(1)[0], reduction.inputs, reduction.initial);
+  const int64_t own = std::ssize(site.operands) - static_cast<int64_t>(window_operands(site));
+  require(own > 0 && own % 2 == 0, "expected inputs and as many initial values");
+  const size_t count = own / 2;
+  Reduction reduction{site.operand_range(0, count), site.operand_range(count, count)};
+  reduction.combiner = close_combiner(site, site.body(), reduction.inputs, reduction.initial);
   return reduction;
 }
 
@@ -187,6 +199,7 @@ Values import_map(Site& site) {
 }
 
 constexpr OpImporter kImporters[] = {
+    {"custom_call stablehlo.dynamic_reduce_window", kVariadic, import_reduce_window, Quantized::Stored},
     {"stablehlo.map", kVariadic, import_map, Quantized::Stored},
     {"stablehlo.reduce", kVariadic, import_reduce, Quantized::Stored},
     {"stablehlo.reduce_window", kVariadic, import_reduce_window, Quantized::Stored},

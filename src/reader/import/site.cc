@@ -47,6 +47,13 @@ std::span<const Block> Site::regions(size_t count) const {
   return op.regions;
 }
 
+const Block& Site::body() const {
+  if (op.name != "stablehlo.custom_call") return regions(1)[0];
+  const auto callees = attributes.array("called_computations");
+  require(callees.size() == 1, "expected one called computation, got {}", callees.size());
+  return importer.function_body(callees[0]->as_string());
+}
+
 ir::Values Site::decompose() const {
   return importer.inline_call(attributes.get("decomposition").as_string(), operands);
 }

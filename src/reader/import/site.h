@@ -33,6 +33,8 @@ struct Site {
 
   // Refuses an op with another number of regions.
   std::span<const Block> regions(size_t count) const;
+  // The one region, or the one function that a custom call names instead.
+  const Block& body() const;
   // Inlines the decomposition of a composite.
   ir::Values decompose() const;
 };
