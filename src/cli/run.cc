@@ -8,8 +8,9 @@
 #include "cli/interpreter_ops.h"
 #include "cli/npy.h"
 #include "cli/tensor_text.h"
+#include "passes/partition.h"
 #include "reader/import/entry.h"
-#include "runtime/executable.h"
+#include "runtime/run_parallel.h"
 
 namespace nybble::cli {
 namespace {
@@ -59,6 +60,31 @@ std::vector<const Operation*> functions_to_run(const Module& module) {
   }
   if (functions.empty() && !module.operations().empty()) return {&entry_function(module)};
   return functions;
+}
+
+// Runs a sharded program too, with whole arrays in and out: every partition holds all of them.
+std::vector<Memory> run_on_whole_arrays(const ir::Program& program, const ir::Grid& grid,
+                                        std::vector<Memory> arguments, const Settings& settings,
+                                        ThreadPool& pool) {
+  ir::Region graph = program.main;
+  if (grid.partitions > 1) {
+    const auto replicated = [](const ir::Values& values) {
+      std::vector<ir::Sharding> shardings;
+      for (const ir::Value value : values) {
+        shardings.push_back(ir::Sharding::replicated(value.rank()));
+      }
+      return shardings;
+    };
+    graph =
+        passes::partition(*graph, grid, replicated(graph->parameters), replicated(graph->results));
+    for (size_t i = 0; arguments.size() < graph->parameters.size(); ++i) {
+      arguments.push_back(arguments[i]);
+    }
+  }
+  const runtime::Executable executable(graph, settings, program.name);
+  std::vector<runtime::DeviceProgram> devices;
+  devices.push_back({&executable, std::move(arguments)});
+  return runtime::run_parallel(std::move(devices), {}, pool)[0];
 }
 
 class Runner {
@@ -146,6 +172,7 @@ class Runner {
 
   void run_function(const Module& module, const Operation& function) {
     reader::ImportOptions import{.extra_importers = interpreter_importers()};
+    import.grid.partitions = module.root.attributes.integer("mhlo.num_partitions", 1);
     std::vector<Memory> arguments;
     for (Tensor& input : read_inputs(reader::function_type(function))) {
       import.argument_shapes.push_back(input.shape);
@@ -160,9 +187,9 @@ class Runner {
     require(!saves || passed_ == 0,
             "it would overwrite the results of another program; choose one with --function");
 
-    const runtime::Executable executable(program.main, settings_, program.name);
-    const std::vector<Memory> results = executable.run(std::move(arguments), pool_);
-    for (size_t i = 0; i < results.size(); ++i) {
+    const std::vector<Memory> results =
+        run_on_whole_arrays(program, import.grid, std::move(arguments), settings_, pool_);
+    for (size_t i = 0; i < shapes.size(); ++i) {
       if (saves) {
         write_file(options_.outputs[i], encode_npy({shapes[i], results[i]}));
       } else {

@@ -2,19 +2,17 @@
 
 import os
 import subprocess
-from pathlib import Path
 
 import numpy as np
-import nybble
 
-COMMAND = Path(nybble.library_path()).parent.parent / "bin" / "nybble"
+from nybble.paths import command_path
 
 
 def command(*arguments, stdin=None, **settings):
     """Runs `nybble ARGUMENTS` with a NYBBLE_* variable for each setting."""
     variables = {f"NYBBLE_{name.upper()}": str(value) for name, value in settings.items()}
     result = subprocess.run(
-        [COMMAND, *map(str, arguments)],
+        [command_path(), *map(str, arguments)],
         input=stdin.encode() if isinstance(stdin, str) else stdin or b"",
         env=os.environ | variables,
         capture_output=True,

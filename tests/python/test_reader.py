@@ -160,7 +160,9 @@ def test_damaged_files_are_refused_or_read():
     assert refused > 75
 
 
-NARROW_FLOATS = [getattr(ml_dtypes, name) for name in dir(ml_dtypes) if re.match("float[468]_e(?!5m3)", name)]
+NARROW_FLOATS = [
+    getattr(ml_dtypes, name) for name in dir(ml_dtypes) if re.match("float[468]_e(?!5m3)", name)
+]
 
 
 @pytest.mark.parametrize("dtype", NARROW_FLOATS, ids=lambda dtype: dtype.__name__)

@@ -104,3 +104,34 @@ def test_wrong_files_are_refused(inputs, results, message, tmp_path):
 def test_dump_shows_a_program_that_cannot_run():
     result = command("dump", "-", stdin=NEGATE.replace("stablehlo.negate", "my.op"))
     assert '%1 = "my.op"(%0) : (tensor<?x3xf32>) -> tensor<?x3xf32>' in result.stdout
+
+
+def test_a_sharded_program_takes_and_gives_whole_arrays(tmp_path):
+    text = """module attributes {mhlo.num_partitions = 2 : i32} {
+      sdy.mesh @mesh = <["x"=2]>
+      func.func @main(%x: tensor<2x3xf32>) -> tensor<2x3xf32> {
+        %0 = sdy.manual_computation(%x) in_shardings=[<@mesh, [{"x"}, {}]>]
+            out_shardings=[<@mesh, [{"x"}, {}]>] manual_axes={"x"} (%row: tensor<1x3xf32>) {
+          %other = "stablehlo.collective_permute"(%row) {
+            source_target_pairs = dense<[[0, 1], [1, 0]]> : tensor<2x2xi64>,
+            channel_handle = #stablehlo.channel_handle<handle = 1, type = 1>
+          } : (tensor<1x3xf32>) -> tensor<1x3xf32>
+          sdy.return %other : tensor<1x3xf32>
+        } : (tensor<2x3xf32>) -> tensor<2x3xf32>
+        return %0 : tensor<2x3xf32>
+      }
+    }"""
+    np.testing.assert_array_equal(evaluate(tmp_path, text, [X], [np.float32])[0], X[::-1])
+
+
+def test_run_parallel_runs_a_function_on_each_device():
+    text = """func.func @identify() -> tensor<ui32> {
+      %0 = stablehlo.replica_id : tensor<ui32>
+      return %0 : tensor<ui32>
+    }
+    func.func @main() -> (tensor<ui32>, tensor<ui32>) {
+      %0:2 = "interpreter.run_parallel"() {programs = [[@identify], [@identify]]}
+          : () -> (tensor<ui32>, tensor<ui32>)
+      return %0#0, %0#1 : tensor<ui32>, tensor<ui32>
+    }"""
+    assert command("run", "-", stdin=text).stdout == "ui32[] 0\nui32[] 1\n"

@@ -199,7 +199,8 @@ Values import_map(Site& site) {
 }
 
 constexpr OpImporter kImporters[] = {
-    {"custom_call stablehlo.dynamic_reduce_window", kVariadic, import_reduce_window, Quantized::Stored},
+    {"custom_call stablehlo.dynamic_reduce_window", kVariadic, import_reduce_window,
+     Quantized::Stored},
     {"stablehlo.map", kVariadic, import_map, Quantized::Stored},
     {"stablehlo.reduce", kVariadic, import_reduce, Quantized::Stored},
     {"stablehlo.reduce_window", kVariadic, import_reduce_window, Quantized::Stored},
