@@ -166,12 +166,34 @@ def _allow_dlpack(platform: str) -> None:
     through_cpu(array.ArrayImpl.__dlpack_device__)
     place = dlpack._place_array
 
-    def on_default_backend(x: Any, device: Any, source: Any, copy: bool | None) -> Any:
-        if device is None and source.platform == "cpu" and jax.default_backend() == platform:
+    def on_default_backend(x: Any, device: Any, source: Any, copy: bool | None, *more: Any) -> Any:
+        if (
+            device is None
+            and not any(more)
+            and source.platform == "cpu"
+            and jax.default_backend() == platform
+        ):
             return jax.device_put(np.array(x) if copy else np.asarray(x))
-        return place(x, device, source, copy)
+        return place(x, device, source, copy, *more)
 
     setattr(dlpack, place.__name__, on_default_backend)
+
+
+def _show_compiled_text(platform: str) -> None:
+    """PJRT has no format for our programs, so the plugin puts the text in its refusal."""
+    as_text = jax.stages.Compiled.as_text
+
+    @functools.wraps(as_text)
+    def also_for_us(compiled: Any) -> str | None:
+        executable = compiled.runtime_executable()
+        if executable is not None and executable.client.platform == platform:
+            try:
+                executable.hlo_modules()
+            except RuntimeError as refusal:
+                return str(refusal).partition("\n")[2]
+        return as_text(compiled)
+
+    setattr(jax.stages.Compiled, as_text.__name__, also_for_us)
 
 
 _FEATURES: dict[str, Callable[[str], None]] = {
@@ -182,15 +204,16 @@ _FEATURES: dict[str, Callable[[str], None]] = {
     "FFI calls and LAPACK": _borrow_cpu_handlers,
     "Python callbacks": _allow_callbacks,
     "DLPack": _allow_dlpack,
+    "compiled.as_text()": _show_compiled_text,
 }
-# Under the name "cpu", JAX grants the others by itself.
-_FEATURES_AS_CPU = (_silence_experimental_warning, _borrow_cpu_handlers, _allow_callbacks)
+# Under the name "cpu", JAX grants these by itself.
+_GRANTED_TO_CPU = (_allow_donation, _allow_persistent_cache, _borrow_cpu_lowerings, _allow_dlpack)
 
 
 def enable_features(platform: str) -> None:
     """Gives a registered platform what JAX keeps for the platforms that it knows."""
     for feature, enable in _FEATURES.items():
-        if platform == "cpu" and enable not in _FEATURES_AS_CPU:
+        if platform == "cpu" and enable in _GRANTED_TO_CPU:
             continue
         try:
             enable(platform)

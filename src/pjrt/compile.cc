@@ -138,7 +138,8 @@ Compiled::Compiled(const ir::Program& program, std::string_view program_source,
 
 std::string Compiled::optimized_program() const {
   if (!signature.empty()) return signature;
-  unimplemented("an optimised program is not StableHLO; NYBBLE_DUMP shows it");
+  // JAX asks after every compilation, and would spend milliseconds parsing an answer.
+  unimplemented("an optimised program is not StableHLO, but this:\n{}", executable.to_text());
 }
 
 void add_compile_functions(abi::Handlers& handlers) {

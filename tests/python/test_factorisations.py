@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 import pytest
 import scipy.linalg
+from command import evaluate
 from jax import lax
 
 pytestmark = pytest.mark.usefixtures("x64")
@@ -33,6 +34,17 @@ def test_cholesky(dtype, batch, n):
     a = positive_definite(batch, n, dtype)
     with_junk = np.tril(a) + np.triu(np.full_like(a, np.nan), 1)
     assert_close(lax.linalg.cholesky(with_junk, symmetrize_input=False), np.linalg.cholesky(a))
+
+
+def test_upper_cholesky(tmp_path):
+    a = positive_definite(2, 40, np.complex64)
+    tensor = "tensor<2x40x40xcomplex<f32>>"
+    program = f"""func.func @main(%a: {tensor}) -> {tensor} {{
+      %u = stablehlo.cholesky %a, lower = false : {tensor}
+      return %u : {tensor}
+    }}"""
+    [upper] = evaluate(tmp_path, program, [np.triu(a)], [np.complex64])
+    assert_close(upper, np.linalg.cholesky(a).conj().swapaxes(1, 2))
 
 
 def test_cholesky_of_an_indefinite_matrix_is_nan():

@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import ml_dtypes
 import numpy as np
 import pytest
+from command import evaluate
 from jax import lax
 
 pytestmark = pytest.mark.usefixtures("x64")
@@ -101,3 +102,37 @@ def test_top_k_uses_the_total_order(length):
 def test_approximate_top_k_is_exact():
     x = sample((3, 400), np.float32)
     np.testing.assert_array_equal(lax.approx_min_k(x, 7)[0], np.sort(x)[:, :7])
+
+
+DESCENDING = "%before = stablehlo.compare GT, %a, %b : (tensor<f32>, tensor<f32>) -> tensor<i1>"
+BY_DIFFERENCE = """%difference = stablehlo.subtract %b, %a : tensor<f32>
+    %zero = stablehlo.constant dense<0.0> : tensor<f32>
+    %before = stablehlo.compare LT, %difference, %zero : (tensor<f32>, tensor<f32>) -> tensor<i1>"""
+WITH_A_BRANCH = """%equal = stablehlo.compare EQ, %a, %b : (tensor<f32>, tensor<f32>) -> tensor<i1>
+    %before = "stablehlo.if"(%equal) ({
+      %earlier = stablehlo.compare LT, %i, %j : (tensor<i32>, tensor<i32>) -> tensor<i1>
+      stablehlo.return %earlier : tensor<i1>
+    }, {
+      %greater = stablehlo.compare GT, %a, %b : (tensor<f32>, tensor<f32>) -> tensor<i1>
+      stablehlo.return %greater : tensor<i1>
+    }) : (tensor<i1>) -> tensor<i1>"""
+
+
+@pytest.mark.parametrize(
+    "comparator", [DESCENDING, BY_DIFFERENCE, WITH_A_BRANCH], ids=["key", "difference", "branch"]
+)
+def test_other_comparators(tmp_path, comparator):
+    """Each puts the greatest first."""
+    values, positions = "tensor<77x3xf32>", "tensor<77x3xi32>"
+    program = f"""func.func @main(%x: {values}) -> {positions} {{
+      %places = stablehlo.iota dim = 0 : {positions}
+      %sorted:2 = "stablehlo.sort"(%x, %places) ({{
+        ^bb0(%a: tensor<f32>, %b: tensor<f32>, %i: tensor<i32>, %j: tensor<i32>):
+        {comparator}
+        stablehlo.return %before : tensor<i1>
+      }}) {{dimension = 0, is_stable = true}} : ({values}, {positions}) -> ({values}, {positions})
+      return %sorted#1 : {positions}
+    }}"""
+    x = (3 * sample((77, 3), np.float32)).round()
+    [order] = evaluate(tmp_path, program, [x], [np.int32])
+    np.testing.assert_array_equal(order, np.argsort(-x, 0, kind="stable"))
