@@ -112,6 +112,10 @@ class TileMethod final : public Method {
       most_depth = spec.columns <= 128 ? 4 * kStreamDepth : kStreamDepth;
       most_columns = (rhs_is_plain_ ? 16384 : 2048) / sizeof(T);
       prefers_depth_split = true;
+    } else if (contiguous && spec.rows <= 64 && spec.columns > most_columns) {
+      // Packing is a large part of the time, and memory delivers long lines faster.
+      most_depth = spec.rows <= 32 ? 32 : 64;
+      most_columns *= spec.rows <= 32 ? 4 : 2;
     } else if (spec.depth < 128) {
       most_columns *= 256 / spec.depth;
     }

@@ -1,7 +1,6 @@
 // The methods for a few rows against packed weights. See planes.h for how they decode.
-#include <bit>
+#include <array>
 #include <numeric>
-#include <vector>
 
 #include "base/arithmetic.h"
 #include "library/matmul/method.h"
@@ -16,7 +15,8 @@ class PlaneMethod : public Method {
  public:
   PlaneMethod(const MatmulSpec& spec, const PlaneKernels& kernels, std::unique_ptr<Method> plain)
       : kernels_(kernels),
-        table_(code_table(spec.rhs.type)),
+        codes_(codes_of(spec.rhs.type)),
+ unit_(kernels.unit * (kernels.has_factor ? codes_.factor : 1)),
         depth_group_(common_depth_group(spec)),
         plain_(std::move(plain)) {
     name = "planes";
@@ -41,7 +41,8 @@ class PlaneMethod : public Method {
   int64_t vector_weights() const { return kernels_.lanes * kernels_.planes; }
 
   const PlaneKernels& kernels_;
-  CodeTable table_;
+  const Codes& codes_;
+  float unit_;
   int64_t depth_group_;
 
  private:
@@ -65,11 +66,11 @@ class ColumnMethod final : public PlaneMethod {
     for (int64_t s = 0; s < steps_.count(); ++s) {
       const int64_t first = std::min(s * vector_weights(), depth - vector_weights());
       for (int64_t r = 0; r < rows; ++r) {
-        kernels_.arrange(activations + r * depth + first, s * vector_weights() - first,
+        kernels_.arrange(activations + r * depth + first, s * vector_weights() - first, unit_,
                          &arranged[(s * rows + r) * step_floats]);
       }
     }
-    ColumnJob job{.table = &table_, .activations = arranged.data(), .rows = rows};
+    ColumnJob job{.codes = &codes_, .activations = arranged.data(), .rows = rows};
     multiply_by_columns(task, steps_, depth_group_, job, kernels_.multiply_columns);
   }
 
@@ -91,6 +92,7 @@ class LineMethod final : public PlaneMethod {
   static constexpr int64_t kMostLines = 256;
   // The sums of a strip of columns stay in the first-level cache.
   static constexpr int64_t kStripSums = 4096;
+  static constexpr std::array<std::byte, 2 * kStripSums> kZeros{};
 
   void multiply(const Task& task, const float* activations) const override {
     const int64_t most = std::max<int64_t>(kStripSums / task.rows.size() / vector_weights(), 2);
@@ -113,11 +115,13 @@ class LineMethod final : public PlaneMethod {
     std::fill_n(sums.data(), 2 * count, 0.0F);
     GroupNumberReader numbers(task.rhs, depth_group_, columns.size());
     std::array<float, kMostPlaneRows> activation_sums{};
-    LineJob lines{.table = &table_,
+    LineJob lines{.codes = &codes_,
                   .line_bytes = weights.depth_stride * weights.bits / 8,
-                  .vectors = vectors,
+                  .zeros = kZeros.data(),
+.vectors = vectors,
                   .last_byte = last_column * weights.bits / 8,
                   .activation_stride = task.depth.size(),
+.unit = unit_,
                   .rows = rows,
                   .sums = sums.data()};
     for (int64_t k = task.depth.begin; k < task.depth.end; k += lines.lines) {
@@ -140,13 +144,14 @@ class LineMethod final : public PlaneMethod {
 
   void store_totals(const Task& task, Range columns, int64_t first_wanted,
                     const float* totals) const {
-    const int64_t planes = kernels_.planes;
+    const int64_t plane_step = kernels_.in_order ? kernels_.lanes : 1;
+    const int64_t lane_step = kernels_.in_order ? 1 : kernels_.planes;
     for (int64_t j = columns.begin; j < columns.end; j += vector_weights()) {
       const int64_t first = std::min(j, columns.end - vector_weights());
-      for (int64_t p = 0; p < planes; ++p) {
+      for (int64_t p = 0; p < kernels_.planes; ++p) {
         for (int64_t r = task.rows.begin; r < task.rows.end; ++r) {
-          for (int64_t column = first + p; column < first + vector_weights();
-               column += planes, ++totals) {
+          for (int64_t lane = 0; lane < kernels_.lanes; ++lane, ++totals) {
+            const int64_t column = first + p * plane_step + lane * lane_step;
             if (column < std::max(j, first_wanted)) continue;
             update(*task.result<float>(r, column), *totals, task.mode);
           }
@@ -160,12 +165,15 @@ class LineMethod final : public PlaneMethod {
 
 std::unique_ptr<Method> packed_method(const MatmulSpec& spec) {
   const PlaneKernels* kernels = NYBBLE_FOR_THIS_CPU(plane_kernels)(spec.rhs.type);
-  if (kernels == nullptr || spec.type != ElementType::F32 || spec.arithmetic == Arithmetic::Plain ||
+  const bool must_scale_first = spec.arithmetic == Arithmetic::Plain && spec.rhs_quantization.any();
+  if (kernels == nullptr || spec.type != ElementType::F32 || must_scale_first ||
       spec.rows > kMostPlaneRows) {
     return nullptr;
   }
   if (spec.rhs.depth_stride == 1) {
-    DepthSteps steps(spec, kernels->lanes, kernels->group_window);
+    // Steps that overlap multiply some weights by zero, which would turn an infinity into a NaN.
+    if (kernels->in_order && spec.depth % (kernels->lanes * kernels->planes) != 0) return nullptr;
+    DepthSteps steps(spec, kernels->lanes, kernels->planes, kernels->group_window);
     if (steps.count() == 0) return nullptr;
     return std::make_unique<ColumnMethod>(spec, *kernels, std::move(steps));
   }

@@ -1,15 +1,15 @@
-// The inner loops for a few rows against weights of 1, 2, 4 or 8 bits.
+// The inner loops for a few rows against narrow weights, which are decoded in registers.
 //
-// A vector of packed weights is a vector of 32-bit words. Plane p is the p-th weight of every word,
-// and becomes a vector of floats in two or three instructions. The weights are never put in order:
-// the activations, or the sums, are put in the order of the planes instead.
+// A step takes a vector's worth of weights and decodes it into several vectors of floats: planes.
+// For the narrowest types, plane p is the p-th weight of every 32-bit word. Those weights are never
+// put in order: the activations, or the sums, are put in the order of the planes instead.
 #pragma once
 
 #include <array>
 #include <cstddef>
 #include <cstdint>
 
-#include "base/element_type.h"
+#include "library/matmul/codes.h"
 #include "library/simd/isa.h"
 
 namespace nybble::library {
@@ -17,12 +17,6 @@ namespace nybble::library {
 constexpr int kPlaneColumns = 4;
 constexpr int kPlaneDepth = 4;
 constexpr int kMostPlaneRows = 12;
-
-// The value of each code of a type of up to 4 bits.
-struct CodeTable {
-  std::array<float, 16> values{};
-  std::array<int8_t, 16> doubled{};
-};
 
 // Where the weights are contiguous along the depth, a step takes one vector of them.
 struct DepthStep {
@@ -32,7 +26,7 @@ struct DepthStep {
 
 // Up to kPlaneColumns columns of weights that are contiguous along the depth.
 struct ColumnJob {
-  const CodeTable* table;
+  const Codes* codes;
   const DepthStep* steps;
   const int32_t* lane_groups;  // A vector for each step.
   int64_t step_count;
@@ -51,15 +45,17 @@ struct ColumnJob {
 
 // One group of lines of weights that are contiguous along the columns.
 struct LineJob {
-  const CodeTable* table;
+  const Codes* codes;
   const std::byte* weights;
   int64_t line_bytes;  // From line to line.
   int64_t lines;
+  const std::byte* zeros;  // A line of them, to round up the lines.
   // The last vector starts at `last_byte`, and may overlap the one before.
   int64_t vectors;
   int64_t last_byte;
   const float* activations;
   int64_t activation_stride;
+  float unit;
   int64_t rows;
   float* sums;  // [vectors][planes][rows][lanes], which are added to.
 };
@@ -79,12 +75,15 @@ struct GroupJob {
 struct PlaneKernels {
   int lanes;
   int planes;
+  bool in_order;
   // How many groups the lanes of a step may span.
   int group_window;
-  // Planes come out too large by a power of two. Activations are multiplied by this to make up.
+  // Planes are off by powers of two, which the activations make up for: Codes::factor, if the
+  // format has it, and this unit.
+  bool has_factor;
   float unit;
   // Lays out the activations of one step of one row, without the first `skipped`.
-  void (*arrange)(const float* activations, int skipped, float* out);
+  void (*arrange)(const float* activations, int skipped, float unit, float* out);
   void (*multiply_columns)(const ColumnJob&);
   void (*multiply_lines)(const LineJob&);
   void (*finish_group)(const GroupJob&);

@@ -4,7 +4,6 @@
 #include <numeric>
 
 #include "base/arithmetic.h"
-#include "base/scalar.h"
 
 namespace nybble::library {
 namespace {
@@ -12,16 +11,6 @@ namespace {
 constexpr int64_t kPadding = 16;
 
 }  // namespace
-
-CodeTable code_table(ElementType type) {
-  CodeTable table;
-  if (bit_width(type) > 4) return table;
-  for (size_t code = 0; code < table.values.size(); ++code) {
-    table.values[code] = decode_number(code & low_mask(bit_width(type)), type);
-    table.doubled[code] = static_cast<int8_t>(2 * table.values[code]);
-  }
-  return table;
-}
 
 int64_t common_depth_group(const MatmulSpec& spec) {
   const Quantization& quantization = spec.rhs_quantization;
@@ -101,9 +90,8 @@ void GroupNumberReader::read_array(const Array& array, Range columns, Range grou
   }
 }
 
-DepthSteps::DepthSteps(const MatmulSpec& spec, int lanes, int group_window) {
+DepthSteps::DepthSteps(const MatmulSpec& spec, int lanes, int64_t word, int group_window) {
   const int bits = bit_width(spec.rhs.type);
-  const int64_t word = 32 / bits;
   const int64_t vector = lanes * word;
   const int64_t group = common_depth_group(spec);
   const bool words_fit = group % word == 0 && spec.depth % word == 0;

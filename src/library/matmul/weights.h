@@ -10,8 +10,6 @@
 
 namespace nybble::library {
 
-CodeTable code_table(ElementType type);
-
 // The longest runs along the depth in which the right operand's zero, scale and bias all stay the
 // same.
 int64_t common_depth_group(const MatmulSpec& spec);
@@ -56,7 +54,8 @@ class GroupNumberReader {
 class DepthSteps {
  public:
   // Has no steps if the column is too short, or if a word would span two groups.
-  DepthSteps(const MatmulSpec& spec, int lanes, int group_window);
+  // A step takes `lanes` words of `word` weights each.
+  DepthSteps(const MatmulSpec& spec, int lanes, int64_t word, int group_window);
 
   int64_t count() const { return static_cast<int64_t>(steps_.size()); }
   const DepthStep* steps() const { return steps_.data(); }

@@ -104,6 +104,16 @@ NYBBLE_INLINE Vec<T> splat(T value) {
   return value - Vec<T>{};  // Unlike a sum, this keeps -0.
 }
 
+// The same vector, of which the compiler knows nothing. This keeps it from recomputing a shared
+// value in several ways, each with constants of its own.
+template <class V>
+NYBBLE_INLINE V opaque(V v) {
+#if defined(__x86_64__)
+  asm("" : "+v"(v));
+#endif
+  return v;
+}
+
 // Loads and stores need no alignment.
 template <class V>
 NYBBLE_INLINE V load_as(const void* from) {

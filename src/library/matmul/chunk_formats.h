@@ -1,0 +1,175 @@
+// Decoders of 32 consecutive elements into vectors of floats, in order. For *.simd.cc files.
+// Each is made from the address of the elements, and reads no byte beyond them.
+#pragma once
+
+#include <algorithm>
+
+#include "library/matmul/codes.h"
+#include "library/simd/vector.h"
+
+NYBBLE_SIMD_BEGIN
+
+using Floats = Vec<float>;
+using Words = Vec<uint32_t>;
+constexpr int kWidth = kLanes<float>;
+using Halves = Vec<uint16_t, kWidth>;
+
+constexpr int kChunk = 32;
+
+NYBBLE_INLINE Floats from_f16(Halves halves) {
+#if defined(NYBBLE_AVX512)
+  return _mm512_cvtph_ps(as<__m256i>(halves));
+#elif defined(NYBBLE_AVX2)
+  return _mm256_cvtph_ps(as<__m128i>(halves));
+#elif defined(__aarch64__)
+  return vcvt_f32_f16(as<float16x4_t>(halves));
+#else
+  const Words codes = convert<uint32_t>(halves);
+  const Words magnitude = (codes & 0x7fff) << 13;
+  const Floats normal = as<Floats>(magnitude + (112U << 23));
+  const Floats finite = normal < 0x1p-14F ? normal + normal - 0x1p-14F : normal;
+  const Words bits = magnitude >= (31U << 23) ? magnitude | 0x7f800000 : as<Words>(finite);
+  return as<Floats>(bits | (codes & 0x8000) << 16);
+#endif
+}
+
+// Integers of 8 or 16 bits as lanes of 32. GCC splits a plain conversion into scalars.
+template <class T>
+NYBBLE_INLINE Vec<int32_t> load_widened(const std::byte* from) {
+  [[maybe_unused]] constexpr bool kSigned = std::is_signed_v<T>;
+#if defined(NYBBLE_AVX512)
+  if constexpr (sizeof(T) == 1) {
+    const auto v = load_as<__m128i>(from);
+    return as<Vec<int32_t>>(kSigned ? _mm512_cvtepi8_epi32(v) : _mm512_cvtepu8_epi32(v));
+  } else {
+    const auto v = load_as<__m256i>(from);
+    return as<Vec<int32_t>>(kSigned ? _mm512_cvtepi16_epi32(v) : _mm512_cvtepu16_epi32(v));
+  }
+#elif defined(NYBBLE_AVX2)
+  if constexpr (sizeof(T) == 1) {
+    const auto v = _mm_cvtsi64_si128(load_as<int64_t>(from));
+    return as<Vec<int32_t>>(kSigned ? _mm256_cvtepi8_epi32(v) : _mm256_cvtepu8_epi32(v));
+  } else {
+    const auto v = load_as<__m128i>(from);
+    return as<Vec<int32_t>>(kSigned ? _mm256_cvtepi16_epi32(v) : _mm256_cvtepu16_epi32(v));
+  }
+#else
+  return convert<int32_t>(load_as<Vec<T, kWidth>>(from));
+#endif
+}
+
+template <int kElementBits>
+struct Chunk {
+  static constexpr int kBits = kElementBits;
+  static constexpr int kPlanes = kChunk / kWidth;
+  static constexpr bool kInOrder = true;
+  // Whether the planes are yet to be multiplied by Codes::factor.
+  static constexpr bool kHasFactor = false;
+  static constexpr float kUnit = 1;
+
+  NYBBLE_INLINE Chunk(const std::byte* from, const Codes& codes) : from(from), codes(codes) {}
+
+  const std::byte* from;
+  const Codes& codes;
+};
+
+template <class T>
+struct WholeIntegers : Chunk<8 * sizeof(T)> {
+  NYBBLE_INLINE WholeIntegers(const std::byte* from, const Codes& codes) : Chunk<8 * sizeof(T)>(from, codes) {}
+  NYBBLE_INLINE Floats plane(int p) const {
+    return convert<float>(load_widened<T>(this->from + p * kWidth * sizeof(T)));
+  }
+};
+
+template <int kBits, bool kSigned>
+struct PackedIntegers : Chunk<kBits> {
+  NYBBLE_INLINE PackedIntegers(const std::byte* from, const Codes& codes) : Chunk<kBits>(from, codes) {}
+  NYBBLE_INLINE Floats plane(int p) const {
+    const std::byte* first_word = this->from + p * kWidth * kBits / 32 * 4;
+    const Words position = (lane_numbers<uint32_t>() + p * kWidth) * kBits % 32;
+    Words words = splat(load_as<uint32_t>(first_word));
+    if constexpr (kWidth * kBits > 32) {
+      const Words next = splat(load_as<uint32_t>(first_word + 4));
+      words = lane_numbers<uint32_t>() < 32 / kBits ? words : next;
+    }
+    const Words top = words << (32 - kBits - position);
+    if constexpr (kSigned) return convert<float>(as<Vec<int32_t>>(top) >> (32 - kBits));
+    return convert<float>(as<Vec<int32_t>>(top >> (32 - kBits)));
+  }
+};
+
+struct BrainFloats : Chunk<16> {
+  NYBBLE_INLINE BrainFloats(const std::byte* from, const Codes& codes) : Chunk(from, codes) {}
+  NYBBLE_INLINE Floats plane(int p) const {
+    return as<Floats>(as<Words>(load_widened<uint16_t>(from + 2 * p * kWidth)) << 16);
+  }
+};
+
+struct HalfFloats : Chunk<16> {
+  NYBBLE_INLINE HalfFloats(const std::byte* from, const Codes& codes) : Chunk(from, codes) {}
+  NYBBLE_INLINE Floats plane(int p) const {
+    return from_f16(load_as<Halves>(from + 2 * p * kWidth));
+  }
+};
+
+struct PowersOfTwo : Chunk<8> {
+  NYBBLE_INLINE PowersOfTwo(const std::byte* from, const Codes& codes) : Chunk(from, codes) {}
+  NYBBLE_INLINE Floats plane(int p) const {
+    const Vec<int32_t> bytes = load_widened<uint8_t>(from + p * kWidth);
+    // The top mantissa bit makes code 0 into 2^-127, and code 255 into a NaN.
+    return as<Floats>(bytes << 23 | (((bytes == 0) | (bytes == 255)) & 0x400000));
+  }
+};
+
+// For types whose Codes fit f16. Going through it decodes their subnormals at full speed.
+template <int kBits>
+class SmallFloats : public Chunk<kBits> {
+ public:
+  static constexpr bool kHasFactor = true;
+
+  NYBBLE_INLINE SmallFloats(const std::byte* from, const Codes& codes) : Chunk<kBits>(from, codes) {
+    decode(std::make_integer_sequence<int, kChunk / kCodes>());
+  }
+
+  NYBBLE_INLINE Floats plane(int p) const {
+    const Part part = parts_[p * kWidth / kCodes];
+    if (p * kWidth % kCodes == 0) return from_f16(shuffle<LanesFrom<0>, kWidth>(part, part));
+    return from_f16(shuffle<LanesFrom<kCodes - kWidth>, kWidth>(part, part));
+  }
+
+ private:
+  static constexpr int kCodes = std::min(2 * kWidth, 16);
+  using Part = Vec<uint16_t, kCodes>;
+
+  // Picks, from sixteen bytes, the two that end with the last bit of each code.
+  template <int kPart>
+  struct BytePairs {
+    static constexpr int kStart = std::min(kPart * kCodes * kBits / 8, kChunk * kBits / 8 - 16);
+    static constexpr int end_bit(int code) { return (kPart * kCodes + code + 1) * kBits; }
+    static constexpr int lane(int i) {
+      return std::max((end_bit(i / 2) - 1) / 8 - kStart - 1 + i % 2, 0);
+    }
+  };
+
+  template <int... kParts>
+  NYBBLE_INLINE void decode(std::integer_sequence<int, kParts...>) {
+    ((parts_[kParts] = as_f16<BytePairs<kParts>>()), ...);
+  }
+
+  template <class Pairs>
+  NYBBLE_INLINE Part as_f16() const {
+    const Codes& codes = this->codes;
+    const auto bytes = load_as<Vec<uint8_t, 16>>(this->from + Pairs::kStart);
+    Part to_top{};
+    NYBBLE_UNROLL
+    for (int i = 0; i < kCodes; ++i) to_top[i] = -Pairs::end_bit(i) & 7;
+    const Part top = as<Part>(shuffle<Pairs, 2 * kCodes>(bytes, bytes)) << to_top;
+    const Part halves = as<Part>(as<Vec<int16_t, kCodes>>(top) >> codes.shift) & codes.mask;
+    if constexpr (kBits < 8) return halves;
+    return halves | as<Part>((halves & codes.nan_mask) == codes.nan_bits);
+  }
+
+  Part parts_[kChunk / kCodes];
+};
+
+NYBBLE_SIMD_END

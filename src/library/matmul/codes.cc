@@ -1,0 +1,50 @@
+#include "library/matmul/codes.h"
+
+#include <vector>
+
+#include "base/arithmetic.h"
+#include "base/scalar.h"
+
+namespace nybble::library {
+namespace {
+
+void describe_as_f16(const FloatFormat& format, Codes& codes) {
+  // Only f16's own top exponent can hold infinities, and it can hold nothing else.
+  codes.fits_f16 = format.specials == Specials::Ieee ? format.exponent_bits == 5
+                                                     : format.exponent_bits < 5;
+  if (!codes.fits_f16) return;
+  const uint16_t magnitude = low_mask(format.exponent_bits + format.mantissa_bits)
+                             << (10 - format.mantissa_bits);
+  codes.shift = 5 - format.exponent_bits;
+  codes.mask = 0x8000 | magnitude;
+  codes.factor = static_cast<float>(1 << (15 - format.bias));
+  if (format.specials == Specials::NanAllOnes) codes.nan_mask = codes.nan_bits = magnitude;
+  if (format.specials == Specials::NanNegativeZero) {
+    codes.nan_mask = 0xffff;
+    codes.nan_bits = 0x8000;
+  }
+}
+
+Codes describe(const ElementTypeInfo& type) {
+  Codes codes;
+  for (size_t code = 0; type.bits <= 4 && code < codes.values.size(); ++code) {
+    codes.values[code] = decode_number(code & low_mask(type.bits), type.type);
+    codes.doubled[code] = static_cast<int8_t>(2 * codes.values[code]);
+  }
+  if (type.kind == TypeKind::Float && type.bits <= 8) describe_as_f16(type.format, codes);
+  return codes;
+}
+
+}  // namespace
+
+const Codes& codes_of(ElementType type) {
+  // Never freed: the host's threads may still multiply while it exits.
+  static const auto* const all = [] {
+    auto* table = new std::vector<Codes>;
+    for (const ElementTypeInfo& row : element_types()) table->push_back(describe(row));
+    return table;
+  }();
+  return (*all)[static_cast<size_t>(type)];
+}
+
+}  // namespace nybble::library
