@@ -10,8 +10,15 @@ from typing import Any
 from nybble.paths import bridge_path, library_path
 
 # Public names that need JAX, with the modules that define them.
-_LAZY = {
+_LAZY: dict[str, str] = {
+    "QuantizedArray": "nybble.quantized_array",
+    "from_packed": "nybble.packing",
+    "load_gguf": "nybble.gguf_files",
+    "load_safetensors": "nybble.safetensors_files",
+    "quantize": "nybble.quantization",
     "register_bridged_plugin": "nybble.bridge",
+    "to_packed": "nybble.packing",
+}
 }
 
 __all__ = ["bridge_path", "library_path"]

@@ -19,12 +19,6 @@ NYBBLE_INLINE Floats numbers_of(const float* first_group, Vec<int32_t> groups) {
   return look_up_floats<kGroupWindow<Format>>(first_group, groups);
 }
 
-// Makes the compiler load again, where it would rather keep too many vectors and spill them.
-NYBBLE_INLINE const float* opaque_pointer(const float* pointer) {
-  asm volatile("" : "+r"(pointer));
-  return pointer;
-}
-
 // Reads kCount * kWidth numbers, and gives every kCount-th one in each vector.
 template <int kCount>
 NYBBLE_INLINE void deal(const float* from, Floats* planes) {
@@ -90,29 +84,31 @@ void multiply_columns_by_row(const ColumnJob& job) {
     const DepthStep step = job.steps[s];
     const auto groups = load(job.lane_groups + s * kWidth);
     __builtin_prefetch(job.scale_prefetch + s * job.scale_prefetch_step);
+    const std::byte* weights[kPlaneColumns];
     NYBBLE_UNROLL
-    for (int first = 0; first < kPlaneColumns; first += 2) {
-      // Two chains of multiply-adds at a time hide their latency, and still fit the registers.
-      const std::byte* weights[] = {job.weights[first] + step.byte, job.weights[first + 1] + step.byte};
-      __builtin_prefetch(weights[0] + job.weight_prefetch);
-      __builtin_prefetch(weights[1] + job.weight_prefetch);
-      const Format formats[] = {{weights[0], codes}, {weights[1], codes}};
-      const float* row = opaque_pointer(activations);
-      Floats sums[2];
+    for (int c = 0; c < kPlaneColumns; ++c) {
+      weights[c] = job.weights[c] + step.byte;
+      __builtin_prefetch(weights[c] + job.weight_prefetch);
+    }
+    const Format formats[kPlaneColumns] = {
+        {weights[0], codes}, {weights[1], codes}, {weights[2], codes}, {weights[3], codes}};
+    // The columns advance together: one after the other, their latency cost a fifth of the speed.
+    Floats sums[kPlaneColumns];
+    NYBBLE_UNROLL
+    for (int i = 0; i < kCount; ++i) {
+      // All the low nibbles go first, which frees their registers for the high ones.
+      const int p = Format::kBits == 4 ? i % 4 * 2 + i / 4 : i;
+      const Floats factor = load(activations + p * kWidth);
       NYBBLE_UNROLL
-      for (int p = 0; p < kCount; ++p) {
-        const Floats factor = load(row + p * kWidth);
-        NYBBLE_UNROLL
-        for (int c = 0; c < 2; ++c) {
-          const Floats plane = formats[c].plane(p);
-          sums[c] = p == 0 ? plane * factor : multiply_add(plane, factor, sums[c]);
-        }
+      for (int c = 0; c < kPlaneColumns; ++c) {
+        const Floats plane = formats[c].plane(p);
+        sums[c] = i == 0 ? plane * factor : multiply_add(plane, factor, sums[c]);
       }
-      NYBBLE_UNROLL
-      for (int c = 0; c < 2; ++c) {
-        const Floats scale = numbers_of<Format>(job.scales[first + c] + step.first_group, groups);
-        totals[first + c] = multiply_add(sums[c], scale, totals[first + c]);
-      }
+    }
+    NYBBLE_UNROLL
+    for (int c = 0; c < kPlaneColumns; ++c) {
+      const Floats scale = numbers_of<Format>(job.scales[c] + step.first_group, groups);
+      totals[c] = multiply_add(sums[c], scale, totals[c]);
     }
     if (!has_bias) continue;
     NYBBLE_UNROLL

@@ -1,0 +1,44 @@
+"""Greedy decoding with a key-value cache."""
+
+import functools
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from gpt2 import Gpt2
+from layers import LayerCache, Weights, linear
+from llama import Llama
+
+Model = Llama | Gpt2
+
+
+def empty_cache(model: Model, positions: int, device: Any) -> list[LayerCache]:
+    def zeros() -> jax.Array:
+        return jnp.zeros((model.key_heads, positions, model.head_size), jnp.float32, device=device)
+
+    return [(zeros(), zeros()) for _ in range(model.layers)]
+
+
+def logits_of(weights: Weights, hidden: jax.Array) -> jax.Array:
+    return linear(hidden, weights["embedding"] if weights["head"] is None else weights["head"])
+
+
+@functools.partial(jax.jit, static_argnames="model", donate_argnames="cache")
+def step(
+    model: Model, weights: Weights, cache: list[LayerCache], tokens: jax.Array, start: jax.Array
+) -> tuple[list[LayerCache], jax.Array, jax.Array]:
+    """Reads some tokens, and gives the arguments of the next step: the likeliest token to follow."""
+    hidden, cache = model.forward(weights, cache, tokens, start)
+    return cache, logits_of(weights, hidden[-1:]).argmax(-1), start + len(tokens)
+
+
+def generate(
+    model: Model, weights: Weights, prompt: Sequence[int], most_tokens: int, device: Any
+) -> Iterator[int]:
+    cache = empty_cache(model, len(prompt) + most_tokens, device)
+    tokens, start = jax.device_put((np.array(prompt, np.int32), np.int32(0)), device)
+    for _ in range(most_tokens):
+        cache, tokens, start = step(model, weights, cache, tokens, start)
+        yield int(np.asarray(tokens)[0])

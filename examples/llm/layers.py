@@ -1,0 +1,62 @@
+"""What the models share. This is plain JAX, and runs on any backend."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+GROUP = 32
+
+# Nested dictionaries and lists of arrays.
+Weights = Any
+# The keys and the values of one layer, each [key heads, positions, head size].
+LayerCache = tuple[jax.Array, jax.Array]
+
+
+class Int4Matrix(NamedTuple):
+    values: Any  # int4[outputs, inputs]
+    scales: Any  # float16[outputs, inputs / GROUP]
+
+
+def quantize(matrix: np.ndarray) -> Int4Matrix:
+    """In each group, the weight of greatest magnitude becomes -8."""
+    groups = matrix.reshape(len(matrix), -1, GROUP)
+    extreme = np.take_along_axis(groups, np.abs(groups).argmax(-1, keepdims=True), -1)
+    scales = (extreme / -8).astype(np.float16)
+    ratios = groups / np.where(scales == 0, 1, scales).astype(np.float32)
+    values = np.clip(np.rint(ratios), -8, 7).astype(np.int8).astype(jnp.int4)
+    return Int4Matrix(values.reshape(matrix.shape), scales[..., 0])
+
+
+def as_floats(matrix: Any) -> jax.Array:
+    if not isinstance(matrix, Int4Matrix):
+        return jnp.asarray(matrix)
+    rows, columns = matrix.values.shape
+    groups = matrix.values.astype(jnp.float32).reshape(rows, -1, GROUP)
+    floats: jax.Array = groups * matrix.scales.astype(jnp.float32)[..., None]
+    return floats.reshape(rows, columns)
+
+
+def linear(x: jax.Array, matrix: Any) -> jax.Array:
+    # Nybble never computes as_floats(matrix): it multiplies by the packed weights.
+    return x @ as_floats(matrix).T
+
+
+def embed(tokens: jax.Array, table: Any) -> jax.Array:
+    return as_floats(jax.tree.map(lambda array: array[tokens], table))
+
+
+def attend(
+    q: jax.Array, k: jax.Array, v: jax.Array, cache: LayerCache, start: jax.Array
+) -> tuple[jax.Array, LayerCache]:
+    """Causal attention for the tokens from `start` on. q, k and v are [tokens, heads, head size]."""
+    keys = jax.lax.dynamic_update_slice(cache[0], k.swapaxes(0, 1), (0, start, 0))
+    values = jax.lax.dynamic_update_slice(cache[1], v.swapaxes(0, 1), (0, start, 0))
+    count, _, size = q.shape
+    # Several query heads may share a key head.
+    q = q.reshape(count, len(keys), -1, size)
+    scores = jnp.einsum("thgd,hsd->htgs", q, keys) * size**-0.5
+    visible = jnp.arange(keys.shape[1]) <= start + jnp.arange(count)[:, None, None]
+    attention = jax.nn.softmax(jnp.where(visible, scores, -jnp.inf))
+    return jnp.einsum("htgs,hsd->thgd", attention, values).reshape(count, -1), (keys, values)

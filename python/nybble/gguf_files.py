@@ -1,0 +1,116 @@
+"""Loads GGUF files, whose blocks interleave scales with values."""
+
+import dataclasses
+import os
+from collections.abc import Callable
+from typing import Any, BinaryIO
+
+import jax
+import numpy as np
+
+from nybble.packing import adopt_packed, aligned_bytes
+from nybble.quantized_array import QuantizedArray
+
+_BLOCK = 32
+_BLOCKS_AT_A_TIME = 1 << 14
+
+
+def _in_order(codes: np.ndarray) -> np.ndarray:
+    """GGUF's byte j holds elements j and j + 16. Ours holds 2j and 2j + 1."""
+    nibbles = np.concatenate([codes & 0xF, codes >> 4], axis=1)
+    packed: np.ndarray = nibbles[:, 0::2] | nibbles[:, 1::2] << 4
+    return packed
+
+
+def _q4_0_values(codes: np.ndarray) -> np.ndarray:
+    # They are stored as the value plus 8.
+    return _in_order(codes ^ 0x88)
+
+
+def _mxfp4_values(codes: np.ndarray) -> np.ndarray:
+    # Code 8 is -0 in FP4, but 0 in GGUF.
+    low, high = codes & 0xF, codes & 0xF0
+    return _in_order(low * (low != 8) | high * (high != 0x80))
+
+
+@dataclasses.dataclass(frozen=True)
+class _BlockType:
+    scale_type: str  # Comes first in a block.
+    value_type: str
+    value_bytes: int
+    to_values: Callable[[np.ndarray], np.ndarray]
+
+
+_BLOCK_TYPES = {
+    "Q4_0": _BlockType("float16", "int4", 16, _q4_0_values),
+    "Q8_0": _BlockType("float16", "int8", 32, lambda codes: codes),
+    "MXFP4": _BlockType("float8_e8m0fnu", "float4_e2m1fn", 16, _mxfp4_values),
+}
+_PLAIN_TYPES = {
+    "BF16": "bfloat16",
+    **{f"F{bits}": f"float{bits}" for bits in (16, 32, 64)},
+    **{f"I{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
+}
+
+
+def load_gguf(
+    path: str | os.PathLike[str], *, device: Any = None
+) -> dict[str, jax.Array | QuantizedArray]:
+    """Reads every tensor of a file, one at a time. Q4_0, Q8_0 and MXFP4 stay quantized."""
+    import gguf
+
+    try:
+        reader = gguf.GGUFReader(path)
+    except (ValueError, IndexError, KeyError) as error:
+        raise ValueError(f"{path} is not a valid GGUF file: {error}") from error
+    if reader.byte_order != "I":
+        raise ValueError(f"{path} is big-endian; gguf-convert-endian converts it")
+    for tensor in reader.tensors:
+        kind = tensor.tensor_type.name
+        if kind not in _BLOCK_TYPES and kind not in _PLAIN_TYPES:
+            raise ValueError(
+                f"tensor {tensor.name!r} of {path} has the type {kind}; "
+                f"the supported types are {', '.join([*_BLOCK_TYPES, *_PLAIN_TYPES])}"
+            )
+
+    tensors: dict[str, jax.Array | QuantizedArray] = {}
+    # Through the reader's memory map, the whole file would stay resident beside the arrays.
+    with open(path, "rb") as file:
+        for tensor in reader.tensors:
+            kind = tensor.tensor_type.name
+            shape = tuple(int(size) for size in reversed(tensor.shape))
+            file.seek(tensor.data_offset)
+            if kind in _BLOCK_TYPES:
+                tensors[tensor.name] = _read_blocks(file, _BLOCK_TYPES[kind], shape, device)
+            else:
+                data = aligned_bytes(tensor.n_bytes)
+                file.readinto(data.data)
+                tensors[tensor.name] = adopt_packed(data, _PLAIN_TYPES[kind], shape, device)
+    return tensors
+
+
+def _read_blocks(
+    file: BinaryIO, kind: _BlockType, shape: tuple[int, ...], device: Any
+) -> QuantizedArray:
+    scale_shape = (*shape[:-1], shape[-1] // _BLOCK)
+    count = int(np.prod(scale_shape))
+    scale_bytes = np.dtype(kind.scale_type).itemsize
+    scales = aligned_bytes(count * scale_bytes).reshape(count, scale_bytes)
+    values = aligned_bytes(count * kind.value_bytes).reshape(count, kind.value_bytes)
+    block_bytes = scale_bytes + kind.value_bytes
+    for start in range(0, count, _BLOCKS_AT_A_TIME):
+        stop = min(count, start + _BLOCKS_AT_A_TIME)
+        blocks = np.frombuffer(file.read((stop - start) * block_bytes), np.uint8)
+        blocks = blocks.reshape(-1, block_bytes)
+        scales[start:stop] = blocks[:, :scale_bytes]
+        values[start:stop] = kind.to_values(blocks[:, scale_bytes:])
+
+    packed = adopt_packed(values.reshape(-1), kind.value_type, shape, device)
+    if kind.scale_type == "float8_e8m0fnu" and (scales == 0xFF).any():
+        # GGUF reads this code as 2 ** 128, not as NaN. No float32 is that large, but half of it is.
+        halves = np.ldexp(np.float32(1), scales.astype(np.int32) - 128).reshape(scale_shape)
+        two = np.full((1,) * len(shape), 2, np.float32)
+        halves, two = jax.device_put((halves, two), device)
+        return QuantizedArray(packed, halves, two, -1, shape[-1])
+    placed = adopt_packed(scales.reshape(-1), kind.scale_type, scale_shape, device)
+    return QuantizedArray(packed, placed, None, -1, shape[-1])
