@@ -19,6 +19,7 @@ constexpr OpImporters (*kFamilies[])() = {
     quantization_importers,    //
     random_importers,          //
     reduction_importers,       //
+    scaled_dot_importers,      //
     shape_importers,           //
     sharding_importers,        //
     sorting_importers,         //

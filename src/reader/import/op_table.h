@@ -46,6 +46,7 @@ OpImporters normalization_importers();
 OpImporters quantization_importers();
 OpImporters random_importers();
 OpImporters reduction_importers();
+OpImporters scaled_dot_importers();
 OpImporters shape_importers();
 OpImporters sharding_importers();
 OpImporters sorting_importers();

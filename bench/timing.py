@@ -1,0 +1,46 @@
+"""Times calls against each other, on a machine whose speed drifts."""
+
+import statistics
+import time
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+import jax
+
+# Long enough for the threads of the last contestant to stop spinning.
+SETTLE_SECONDS = 0.03
+
+
+def elapsed(call: Callable[[], Any]) -> float:
+    start = time.perf_counter()
+    jax.block_until_ready(call())
+    return time.perf_counter() - start
+
+
+def median_seconds(call: Callable[[], Any], budget: float) -> float:
+    times = [elapsed(call)]
+    while sum(times) < budget:
+        times.append(elapsed(call))
+    return statistics.median(times)
+
+
+def race(
+    calls: Mapping[str, Callable[[], Any]], budget: float = 0.3, rounds: int = 3
+) -> dict[str, float]:
+    """The seconds that each call takes: its best median of some rounds, in which they take turns."""
+    for call in calls.values():
+        elapsed(call)
+    best = dict.fromkeys(calls, float("inf"))
+    for _ in range(rounds):
+        for name, call in calls.items():
+            time.sleep(SETTLE_SECONDS)
+            best[name] = min(best[name], median_seconds(call, budget / rounds))
+    return best
+
+
+def compiled_on(backend: str, function: Callable[..., Any], *inputs: Any, **options: Any) -> Any:
+    """A call of a function whose inputs are already on a backend. `options` are Nybble settings."""
+    arguments = jax.block_until_ready(jax.device_put(inputs, jax.devices(backend)[0]))
+    settings = {f"nybble_{name}": value for name, value in options.items()}
+    return partial(jax.jit(function).lower(*arguments).compile(settings), *arguments)
