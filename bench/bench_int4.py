@@ -33,8 +33,11 @@ def main() -> None:
     result = np.asarray(jax.jit(product)(*arguments))
     growth = status_bytes("VmHWM") - before
 
-    sums = np.einsum("ngk,gk->ng", w.astype(np.int8).reshape(ROWS, -1, GROUP),
-                     x.astype(np.float64).reshape(-1, GROUP))
+    sums = np.einsum(
+        "ngk,gk->ng",
+        w.astype(np.int8).reshape(ROWS, -1, GROUP),
+        x.astype(np.float64).reshape(-1, GROUP),
+    )
     exact = (sums * s).sum(1)
     error = np.linalg.norm(result[0] - exact) / np.linalg.norm(exact)
     seconds = race({name: compiled_on(name, product, x, w, s) for name in ("nybble", "cpu")}, 0.9)

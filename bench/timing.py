@@ -43,4 +43,4 @@ def compiled_on(backend: str, function: Callable[..., Any], *inputs: Any, **opti
     """A call of a function whose inputs are already on a backend. `options` are Nybble settings."""
     arguments = jax.block_until_ready(jax.device_put(inputs, jax.devices(backend)[0]))
     settings = {f"nybble_{name}": value for name, value in options.items()}
-    return partial(jax.jit(function).lower(*arguments).compile(settings), *arguments)
+    return partial(jax.jit(function, compiler_options=settings or None), *arguments)

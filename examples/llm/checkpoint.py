@@ -11,7 +11,7 @@ from generation import Model
 from gpt2 import Gpt2
 from layers import Weights
 from llama import Llama
-from tokenizers import Tokenizer
+from tokenizers import CompiledTokenizer, Tokenizer
 
 HUB_MODELS = ["HuggingFaceTB/SmolLM2-135M-Instruct", "openai-community/gpt2"]
 FILES = ["config.json", "tokenizer.json", "model.safetensors"]
@@ -21,11 +21,14 @@ FILES = ["config.json", "tokenizer.json", "model.safetensors"]
 class Checkpoint:
     model: Model
     weights: Weights  # In NumPy, as float32.
-    tokenizer: Tokenizer
+    tokenizer: CompiledTokenizer
     stop_tokens: list[int]
 
     def encode(self, prompt: str) -> list[int]:
-        if self.tokenizer.token_to_id("<|im_start|>") is not None:
+        is_chat_model = (
+            len(self.tokenizer.encode("<|im_start|>", add_special_tokens=False).ids) == 1
+        )
+        if is_chat_model:
             prompt = f"<|im_start|>user\n{prompt}<|im_end|>\n<|im_start|>assistant\n"
         return list(self.tokenizer.encode(prompt).ids)
 
@@ -69,4 +72,5 @@ def read(folder: Path) -> Checkpoint:
     except (json.JSONDecodeError, safetensors.SafetensorError) as error:
         raise ValueError(f"the model in {folder} is damaged: {error}") from error
     tokenizer = Tokenizer.from_str((folder / "tokenizer.json").read_text(encoding="utf-8-sig"))
-    return Checkpoint(model, weights, tokenizer, np.ravel(config.get("eos_token_id", [])).tolist())
+    stop_tokens = np.ravel(config.get("eos_token_id", [])).tolist()
+    return Checkpoint(model, weights, tokenizer.compile(), stop_tokens)

@@ -75,7 +75,8 @@ struct Chunk {
 
 template <class T>
 struct WholeIntegers : Chunk<8 * sizeof(T)> {
-  NYBBLE_INLINE WholeIntegers(const std::byte* from, const Codes& codes) : Chunk<8 * sizeof(T)>(from, codes) {}
+  NYBBLE_INLINE WholeIntegers(const std::byte* from, const Codes& codes)
+      : Chunk<8 * sizeof(T)>(from, codes) {}
   NYBBLE_INLINE Floats plane(int p) const {
     return convert<float>(load_widened<T>(this->from + p * kWidth * sizeof(T)));
   }
@@ -83,7 +84,8 @@ struct WholeIntegers : Chunk<8 * sizeof(T)> {
 
 template <int kBits, bool kSigned>
 struct PackedIntegers : Chunk<kBits> {
-  NYBBLE_INLINE PackedIntegers(const std::byte* from, const Codes& codes) : Chunk<kBits>(from, codes) {}
+  NYBBLE_INLINE PackedIntegers(const std::byte* from, const Codes& codes)
+      : Chunk<kBits>(from, codes) {}
   NYBBLE_INLINE Floats plane(int p) const {
     const std::byte* first_word = this->from + p * kWidth * kBits / 32 * 4;
     const Words position = (lane_numbers<uint32_t>() + p * kWidth) * kBits % 32;
@@ -144,7 +146,7 @@ class SmallFloats : public Chunk<kBits> {
   // Picks, from sixteen bytes, the two that end with the last bit of each code.
   template <int kPart>
   struct BytePairs {
-    static constexpr int kStart = std::min(kPart * kCodes * kBits / 8, kChunk * kBits / 8 - 16);
+    static constexpr int kStart = std::min(kPart * kCodes * kBits / 8, kChunk* kBits / 8 - 16);
     static constexpr int end_bit(int code) { return (kPart * kCodes + code + 1) * kBits; }
     static constexpr int lane(int i) {
       return std::max((end_bit(i / 2) - 1) / 8 - kStart - 1 + i % 2, 0);

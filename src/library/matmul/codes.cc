@@ -10,8 +10,8 @@ namespace {
 
 void describe_as_f16(const FloatFormat& format, Codes& codes) {
   // Only f16's own top exponent can hold infinities, and it can hold nothing else.
-  codes.fits_f16 = format.specials == Specials::Ieee ? format.exponent_bits == 5
-                                                     : format.exponent_bits < 5;
+  codes.fits_f16 =
+      format.specials == Specials::Ieee ? format.exponent_bits == 5 : format.exponent_bits < 5;
   if (!codes.fits_f16) return;
   const uint16_t magnitude = low_mask(format.exponent_bits + format.mantissa_bits)
                              << (10 - format.mantissa_bits);

@@ -16,7 +16,7 @@ class PlaneMethod : public Method {
   PlaneMethod(const MatmulSpec& spec, const PlaneKernels& kernels, std::unique_ptr<Method> plain)
       : kernels_(kernels),
         codes_(codes_of(spec.rhs.type)),
- unit_(kernels.unit * (kernels.has_factor ? codes_.factor : 1)),
+        unit_(kernels.unit * (kernels.has_factor ? codes_.factor : 1)),
         depth_group_(common_depth_group(spec)),
         plain_(std::move(plain)) {
     name = "planes";
@@ -118,10 +118,10 @@ class LineMethod final : public PlaneMethod {
     LineJob lines{.codes = &codes_,
                   .line_bytes = weights.depth_stride * weights.bits / 8,
                   .zeros = kZeros.data(),
-.vectors = vectors,
+                  .vectors = vectors,
                   .last_byte = last_column * weights.bits / 8,
                   .activation_stride = task.depth.size(),
-.unit = unit_,
+                  .unit = unit_,
                   .rows = rows,
                   .sums = sums.data()};
     for (int64_t k = task.depth.begin; k < task.depth.end; k += lines.lines) {

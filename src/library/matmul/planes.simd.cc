@@ -8,7 +8,7 @@ NYBBLE_SIMD_BEGIN
 namespace {
 
 template <class Format>
-constexpr int kGroupWindow = Format::kInOrder                     ? 1
+constexpr int kGroupWindow = Format::kInOrder                    ? 1
                              : Format::kBits >= 4 && kWidth <= 8 ? 4
                                                                  : kWidth;
 
@@ -113,8 +113,7 @@ void multiply_columns_by_row(const ColumnJob& job) {
     if (!has_bias) continue;
     NYBBLE_UNROLL
     for (int c = 0; c < kPlaneColumns; ++c) {
-      const Floats bias =
-          numbers_of<Format>(job.biases[c] + step.first_group, groups);
+      const Floats bias = numbers_of<Format>(job.biases[c] + step.first_group, groups);
       totals[c] = multiply_add(load(activations + kCount * kWidth), bias, totals[c]);
     }
   }
@@ -142,8 +141,7 @@ void multiply_columns(const ColumnJob& job) {
       Floats planes[kCount];
       NYBBLE_UNROLL
       for (int p = 0; p < kCount; ++p) planes[p] = format.plane(p);
-      const Floats scale =
-          numbers_of<Format>(job.scales[c] + step.first_group, groups);
+      const Floats scale = numbers_of<Format>(job.scales[c] + step.first_group, groups);
       for (int64_t r = 0; r < rows; ++r) {
         const float* activations = first_row + r * kRowFloats;
         Floats sum = planes[0] * load(activations);
@@ -154,8 +152,7 @@ void multiply_columns(const ColumnJob& job) {
         totals[r][c] = multiply_add(sum, scale, totals[r][c]);
       }
       if (job.biases[c] == nullptr) continue;
-      const Floats bias =
-          numbers_of<Format>(job.biases[c] + step.first_group, groups);
+      const Floats bias = numbers_of<Format>(job.biases[c] + step.first_group, groups);
       for (int64_t r = 0; r < rows; ++r) {
         const Floats sum = load(first_row + r * kRowFloats + kCount * kWidth);
         totals[r][c] = multiply_add(sum, bias, totals[r][c]);
@@ -187,11 +184,14 @@ void multiply_lines_by(const LineJob& shared) {
     }
     float* sums = job.sums;
     for (int64_t v = 0; v < job.vectors; ++v) {
-      const int64_t byte = std::min(v * Format::kPlanes * kWidth * Format::kBits / 8, job.last_byte);
+      const int64_t byte =
+          std::min(v * Format::kPlanes * kWidth * Format::kBits / 8, job.last_byte);
       NYBBLE_UNROLL
       for (const std::byte* line : lines) __builtin_prefetch(line + byte + prefetch);
-      const Format formats[kPlaneDepth] = {{lines[0] + byte, codes}, {lines[1] + byte, codes},
-                                           {lines[2] + byte, codes}, {lines[3] + byte, codes}};
+      const Format formats[kPlaneDepth] = {{lines[0] + byte, codes},
+                                           {lines[1] + byte, codes},
+                                           {lines[2] + byte, codes},
+                                           {lines[3] + byte, codes}};
       NYBBLE_UNROLL
       for (int p = 0; p < Format::kPlanes; ++p) {
         Floats planes[kPlaneDepth];
@@ -245,7 +245,9 @@ void finish_group(const GroupJob& shared) {
 template <class Format>
 constexpr PlaneKernels kKernels{kWidth,
                                 Format::kPlanes,
-                                Format::kInOrder, kGroupWindow<Format>, Format::kHasFactor,
+                                Format::kInOrder,
+                                kGroupWindow<Format>,
+                                Format::kHasFactor,
                                 Format::kUnit,
                                 arrange<Format::kPlanes, Format::kInOrder>,
                                 multiply_columns<Format>,

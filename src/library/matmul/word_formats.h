@@ -60,7 +60,9 @@ struct NibbleWords : WordVector<4> {
                                                            : 0x1p-24F;
 
   NYBBLE_INLINE NibbleWords(const std::byte* from, const Codes& codes) : WordVector(from, codes) {}
-  NYBBLE_INLINE Floats plane(int p) const { return to_floats(isolate_byte(bytes(p % 2), p / 2, 3)); }
+  NYBBLE_INLINE Floats plane(int p) const {
+    return to_floats(isolate_byte(bytes(p % 2), p / 2, 3));
+  }
 
   NYBBLE_INLINE Words bytes(int half) const {
     if constexpr (kKind == Nibbles::Signed) return opaque(words << 4 * (1 - half) & 0xf0f0f0f0);
@@ -73,7 +75,8 @@ struct NibbleWords : WordVector<4> {
 // The shuffle looks only at the low bits of each word, which is why the table repeats.
 template <int kBits>
 struct TableWords : WordVector<kBits> {
-  NYBBLE_INLINE TableWords(const std::byte* from, const Codes& codes) : WordVector<kBits>(from, codes) {}
+  NYBBLE_INLINE TableWords(const std::byte* from, const Codes& codes)
+      : WordVector<kBits>(from, codes) {}
   NYBBLE_INLINE Floats plane(int p) const {
     const auto indices = as<Vec<int32_t>>(this->words >> p * kBits);
     return look_up_floats<1 << kBits>(this->codes.values.data(), indices);
@@ -82,7 +85,8 @@ struct TableWords : WordVector<kBits> {
 
 template <int kBits, bool kSigned>
 struct ShiftedWords : WordVector<kBits> {
-  NYBBLE_INLINE ShiftedWords(const std::byte* from, const Codes& codes) : WordVector<kBits>(from, codes) {}
+  NYBBLE_INLINE ShiftedWords(const std::byte* from, const Codes& codes)
+      : WordVector<kBits>(from, codes) {}
   NYBBLE_INLINE Floats plane(int p) const {
     const Words top = this->words << (32 - (p + 1) * kBits);
     if constexpr (kSigned) return convert<float>(as<Vec<int32_t>>(top) >> (32 - kBits));

@@ -41,7 +41,8 @@ ir::Values import_scaled_dot(Site& site) {
   const ElementType type = result == ElementType::F64 ? result : ElementType::F32;
   const Value lhs = apply_scale(site.builder, site.operand(0), site.operand(2), type);
   const Value rhs = apply_scale(site.builder, site.operand(1), site.operand(3), type);
-  return {ir::dot(site.builder, lhs, rhs, {axes(1, 0), axes(1, 1), axes(0, 0), axes(0, 1)}, result)};
+  return {
+      ir::dot(site.builder, lhs, rhs, {axes(1, 0), axes(1, 1), axes(0, 0), axes(0, 1)}, result)};
 }
 
 constexpr OpImporter kImporters[] = {
