@@ -19,7 +19,6 @@ _LAZY: dict[str, str] = {
     "register_bridged_plugin": "nybble.bridge",
     "to_packed": "nybble.packing",
 }
-}
 
 __all__ = ["bridge_path", "library_path"]
 __all__.extend(_LAZY)
