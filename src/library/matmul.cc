@@ -13,11 +13,11 @@ namespace nybble::library {
 namespace {
 
 // The least work that pays for handing it to another thread.
-constexpr double kTaskCycles = 8000;
+constexpr double kTaskCycles = 4000;
 // A thread that falls behind can give away all but one of its tasks.
 constexpr int64_t kTasksPerThread = 8;
 // A core reads about this many bytes a cycle from beyond its own caches.
-constexpr double kBytesPerCycle = 16;
+constexpr double kBytesPerCycle = 12;
 
 std::string describe_layout(const MatrixLayout& layout) {
   return fmt::format("{}@{}{}[{},{}]", layout.type, layout.offset, layout.batch_strides,
@@ -53,7 +53,7 @@ MatmulSpec swapped(MatmulSpec spec) {
 
 std::unique_ptr<Method> cheapest_method(const MatmulSpec& spec) {
   std::unique_ptr<Method> best = tile_method(spec);
-  for (const auto make : {dot_method, packed_method}) {
+  for (const auto make : {dot_method, packed_method, byte_tile_method}) {
     std::unique_ptr<Method> other = make(spec);
     if (other && other->cycles < best->cycles) best = std::move(other);
   }
@@ -111,7 +111,7 @@ class Execution {
  private:
   // Dividing the depth changes the rounding, so it follows from the shapes alone.
   int64_t choose_depth_parts(double cycles) const {
-    if (method_.depth_grain == 0 || batches_ >= 8 || cycles < 16 * kTaskCycles) return 1;
+    if (method_.depth_grain == 0 || batches_ >= 8 || cycles < 32 * kTaskCycles) return 1;
     const bool small_result = std::max(spec_.rows, spec_.columns) <= 128;
     const bool streams = method_.prefers_depth_split && spec_.rows * spec_.columns <= 32768;
     if (!small_result && !streams) return 1;

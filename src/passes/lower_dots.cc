@@ -2,6 +2,7 @@
 
 #include "ir/rewrite.h"
 #include "passes/dots/explain.h"
+#include "passes/dots/group_scales.h"
 #include "passes/dots/product.h"
 
 namespace nybble::passes {
@@ -85,11 +86,16 @@ Value lower_dot(ir::Builder& builder, const ir::Node& dot, const Settings& setti
   return builder.convert(builder.reshape(sums, shape.dims), shape.type);
 }
 
+bool is_batched_dot(const ir::Node& node) {
+  return node.op == ir::Op::Dot && !node.attrs<ir::DotAttrs>().lhs_batch.empty();
+}
+
 }  // namespace
 
 ir::Region lower_dots(const ir::Region& graph, const Settings& settings) {
   if (!ir::contains(*graph, ir::Op::Dot)) return graph;
-  return ir::rewrite(*graph,
+  const bool may_fold = settings.optimize && ir::contains(*graph, is_batched_dot);
+  return ir::rewrite(may_fold ? *ir::rewrite(*graph, dots::fold_group_scales) : *graph,
                      [&](ir::Builder& builder, const ir::Node& draft) -> std::optional<ir::Values> {
                        if (draft.op != ir::Op::Dot) return std::nullopt;
                        return ir::Values{lower_dot(builder, draft, settings)};

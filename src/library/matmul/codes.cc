@@ -27,9 +27,17 @@ void describe_as_f16(const FloatFormat& format, Codes& codes) {
 
 Codes describe(const ElementTypeInfo& type) {
   Codes codes;
+  if (type.bits <= 4) {
+    codes.step = type.kind == TypeKind::Float ? 0.5 : 1;
+    codes.offset = -decode_number(lowest_bits(type.type), type.type) / codes.step;
+    for (int bit = type.bits - 1; type.kind == TypeKind::Signed && bit < 32; bit += type.bits) {
+      codes.sign_bits |= 1U << bit;
+    }
+  }
   for (size_t code = 0; type.bits <= 4 && code < codes.values.size(); ++code) {
     codes.values[code] = decode_number(code & low_mask(type.bits), type.type);
     codes.doubled[code] = static_cast<int8_t>(2 * codes.values[code]);
+    codes.as_unsigned[code] = codes.values[code] / codes.step + codes.offset;
   }
   if (type.kind == TypeKind::Float && type.bits <= 8) describe_as_f16(type.format, codes);
   return codes;

@@ -13,6 +13,13 @@ struct Codes {
   std::array<float, 16> values{};
   std::array<int8_t, 16> doubled{};
 
+  // Byte multiplies want those types unsigned: value / `step` + `offset`. For integers that is
+  // the code with `sign_bits` flipped.
+  std::array<uint8_t, 16> as_unsigned{};
+  uint32_t sign_bits = 0;
+  int offset = 0;
+  float step = 1;
+
   // Most floats of up to 8 bits are f16 with fewer digits and another bias. A code at the top of
   // 16 bits is shifted right, masked, tested for NaN, and its f16 value is multiplied by `factor`.
   bool fits_f16 = false;

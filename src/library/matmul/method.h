@@ -11,6 +11,11 @@
 
 namespace nybble::library {
 
+template <class T>
+void update(T& result, T sum, ResultMode mode) {
+  result = mode == ResultMode::Store ? sum : mode == ResultMode::Add ? result + sum : result - sum;
+}
+
 // A block of one product in a batch.
 struct Task {
   Matrix lhs;
@@ -27,16 +32,20 @@ struct Task {
   T* result(int64_t row, int64_t column) const {
     return static_cast<T*>(out) + row * row_stride + column * column_stride;
   }
+  template <class T>
+  void update_row(int64_t row, Range part, const T* sums) const {
+    T* first = result<T>(row, part.begin);
+    if (mode == ResultMode::Store && column_stride == 1) {
+      std::copy_n(sums, part.size(), first);
+      return;
+    }
+    for (int64_t j = 0; j < part.size(); ++j) update(first[j * column_stride], sums[j], mode);
+  }
   // How the part of the sum that starts at `k` enters the result.
   ResultMode mode_at(int64_t k) const {
     return mode == ResultMode::Store && k != depth.begin ? ResultMode::Add : mode;
   }
 };
-
-template <class T>
-void update(T& result, T sum, ResultMode mode) {
-  result = mode == ResultMode::Store ? sum : mode == ResultMode::Add ? result + sum : result - sum;
-}
 
 // A result may not depend on how rows and columns are divided into tasks.
 class Method {
@@ -61,7 +70,9 @@ std::unique_ptr<Method> tile_method(const MatmulSpec& spec, bool lhs_on_demand =
 // The others are null where they do not apply.
 // A few rows against columns that are contiguous along the depth, with the depth in the lanes.
 std::unique_ptr<Method> dot_method(const MatmulSpec& spec);
-// A few rows against weights of up to 8 bits, which are decoded in registers.
+// A few rows against narrow weights, which are decoded in registers.
 std::unique_ptr<Method> packed_method(const MatmulSpec& spec);
+// Many rows, rounded to 8 bits, against weights of up to 4.
+std::unique_ptr<Method> byte_tile_method(const MatmulSpec& spec);
 
 }  // namespace nybble::library

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "base/arithmetic.h"
+#include "library/matmul/byte_tiles.h"
 #include "library/matmul/method.h"
 #include "library/matmul/planes.h"
 #include "library/matmul/weights.h"
@@ -13,15 +14,17 @@ namespace {
 
 class PlaneMethod : public Method {
  public:
-  PlaneMethod(const MatmulSpec& spec, const PlaneKernels& kernels, std::unique_ptr<Method> plain)
+  PlaneMethod(const MatmulSpec& spec, const PlaneKernels& kernels, bool rounds,
+              std::unique_ptr<Method> plain)
       : kernels_(kernels),
         codes_(codes_of(spec.rhs.type)),
         unit_(kernels.unit * (kernels.has_factor ? codes_.factor : 1)),
         depth_group_(common_depth_group(spec)),
+        rounds_(rounds),
         plain_(std::move(plain)) {
-    name = "planes";
-    cycles =
-        static_cast<double>(spec.columns) * spec.depth / kernels.lanes * (0.7 + 0.6 * spec.rows);
+    name = rounds ? "8-bit planes" : "planes";
+    const double each = rounds ? 0.3 + 0.3 * spec.rows : 0.7 + 0.6 * spec.rows;
+    cycles = each * spec.columns * spec.depth / kernels.lanes;
   }
 
   void run(const Task& task) const final {
@@ -44,6 +47,7 @@ class PlaneMethod : public Method {
   const Codes& codes_;
   float unit_;
   int64_t depth_group_;
+  bool rounds_;  // The activations, to 8 bits.
 
  private:
   std::unique_ptr<Method> plain_;
@@ -52,8 +56,8 @@ class PlaneMethod : public Method {
 // For weights that are contiguous along the depth.
 class ColumnMethod final : public PlaneMethod {
  public:
-  ColumnMethod(const MatmulSpec& spec, const PlaneKernels& kernels, DepthSteps steps)
-      : PlaneMethod(spec, kernels, dot_method(spec)), steps_(std::move(steps)) {
+  ColumnMethod(const MatmulSpec& spec, const PlaneKernels& kernels, bool rounds, DepthSteps steps)
+      : PlaneMethod(spec, kernels, rounds, dot_method(spec)), steps_(std::move(steps)) {
     column_grain = 4 * kPlaneColumns;
   }
 
@@ -61,13 +65,13 @@ class ColumnMethod final : public PlaneMethod {
   void multiply(const Task& task, const float* activations) const override {
     const int64_t rows = task.rows.size();
     const int64_t depth = task.depth.size();
-    const int64_t step_floats = vector_weights() + kernels_.lanes;
+    const int64_t step_floats = kernels_.arranged_vectors * kernels_.lanes;
     const Scratch<float> arranged(steps_.count() * rows * step_floats);
     for (int64_t s = 0; s < steps_.count(); ++s) {
       const int64_t first = std::min(s * vector_weights(), depth - vector_weights());
       for (int64_t r = 0; r < rows; ++r) {
         kernels_.arrange(activations + r * depth + first, s * vector_weights() - first, unit_,
-                         &arranged[(s * rows + r) * step_floats]);
+                         codes_, &arranged[(s * rows + r) * step_floats]);
       }
     }
     ColumnJob job{.codes = &codes_, .activations = arranged.data(), .rows = rows};
@@ -80,8 +84,8 @@ class ColumnMethod final : public PlaneMethod {
 // For weights that are contiguous along the columns.
 class LineMethod final : public PlaneMethod {
  public:
-  LineMethod(const MatmulSpec& spec, const PlaneKernels& kernels)
-      : PlaneMethod(spec, kernels, tile_method(spec)) {
+  LineMethod(const MatmulSpec& spec, const PlaneKernels& kernels, bool rounds)
+      : PlaneMethod(spec, kernels, rounds, tile_method(spec)) {
     column_grain = vector_weights();
     depth_grain = depth_group_ < spec.depth ? std::lcm(depth_group_, kPlaneDepth) : kMostLines;
     prefers_depth_split = true;
@@ -115,6 +119,8 @@ class LineMethod final : public PlaneMethod {
     std::fill_n(sums.data(), 2 * count, 0.0F);
     GroupNumberReader numbers(task.rhs, depth_group_, columns.size());
     std::array<float, kMostPlaneRows> activation_sums{};
+    std::array<ByteBlock, kMostPlaneRows> blocks;
+    const int64_t most_lines = rounds_ ? blocks[0].bytes.size() : kMostLines;
     LineJob lines{.codes = &codes_,
                   .line_bytes = weights.depth_stride * weights.bits / 8,
                   .zeros = kZeros.data(),
@@ -122,13 +128,18 @@ class LineMethod final : public PlaneMethod {
                   .last_byte = last_column * weights.bits / 8,
                   .activation_stride = task.depth.size(),
                   .unit = unit_,
+                  .blocks = blocks.data(),
                   .rows = rows,
                   .sums = sums.data()};
     for (int64_t k = task.depth.begin; k < task.depth.end; k += lines.lines) {
       const int64_t group = k / depth_group_;
-      lines.lines = std::min({task.depth.end, (group + 1) * depth_group_, k + kMostLines}) - k;
+      lines.lines = std::min({task.depth.end, (group + 1) * depth_group_, k + most_lines}) - k;
       lines.weights = weights.address(columns.begin, k);
       lines.activations = activations + (k - task.depth.begin);
+      for (int64_t r = 0; rounds_ && r < rows; ++r) {
+        NYBBLE_FOR_THIS_CPU(round_to_bytes)(lines.activations + r * lines.activation_stride,
+                                            lines.lines, lines.lines, codes_, &blocks[r]);
+      }
       numbers.prefetch_line(group, columns);
       kernels_.multiply_lines(lines);
       numbers.read_line(group, columns);
@@ -137,7 +148,8 @@ class LineMethod final : public PlaneMethod {
         activation_sums[r] = std::accumulate(row, row + lines.lines, 0.0);
       }
       kernels_.finish_group({sums.data(), &sums[count], vectors, last_column, rows,
-                             numbers.scales(), numbers.biases(), activation_sums.data()});
+                             numbers.scales(), numbers.biases(), activation_sums.data(),
+                             blocks.data()});
     }
     store_totals(task, columns, wanted.begin, &sums[count]);
   }
@@ -164,7 +176,12 @@ class LineMethod final : public PlaneMethod {
 }  // namespace
 
 std::unique_ptr<Method> packed_method(const MatmulSpec& spec) {
-  const PlaneKernels* kernels = NYBBLE_FOR_THIS_CPU(plane_kernels)(spec.rhs.type);
+  const PlaneKernels* rounding = spec.arithmetic == Arithmetic::EightBit
+                                     ? NYBBLE_FOR_THIS_CPU(eight_bit_kernels)(spec.rhs.type)
+                                     : nullptr;
+  const bool rounds = rounding != nullptr;
+  const PlaneKernels* kernels =
+      rounds ? rounding : NYBBLE_FOR_THIS_CPU(plane_kernels)(spec.rhs.type);
   const bool must_scale_first = spec.arithmetic == Arithmetic::Plain && spec.rhs_quantization.any();
   if (kernels == nullptr || spec.type != ElementType::F32 || must_scale_first ||
       spec.rows > kMostPlaneRows) {
@@ -175,14 +192,14 @@ std::unique_ptr<Method> packed_method(const MatmulSpec& spec) {
     if (kernels->in_order && spec.depth % (kernels->lanes * kernels->planes) != 0) return nullptr;
     DepthSteps steps(spec, kernels->lanes, kernels->planes, kernels->group_window);
     if (steps.count() == 0) return nullptr;
-    return std::make_unique<ColumnMethod>(spec, *kernels, std::move(steps));
+    return std::make_unique<ColumnMethod>(spec, *kernels, rounds, std::move(steps));
   }
   const bool fills_vectors = spec.columns >= kernels->lanes * kernels->planes &&
                              spec.columns * bit_width(spec.rhs.type) % 8 == 0;
   if (spec.rhs.stride != 1 || !fills_vectors || common_depth_group(spec) < 2 * kPlaneDepth) {
     return nullptr;
   }
-  return std::make_unique<LineMethod>(spec, *kernels);
+  return std::make_unique<LineMethod>(spec, *kernels, rounds);
 }
 
 }  // namespace nybble::library

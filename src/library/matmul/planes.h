@@ -15,6 +15,7 @@
 namespace nybble::library {
 
 constexpr int kPlaneColumns = 4;
+constexpr int kBlockColumns = 64;
 constexpr int kPlaneDepth = 4;
 constexpr int kMostPlaneRows = 12;
 
@@ -24,23 +25,33 @@ struct DepthStep {
   int32_t first_group;  // Its lanes count their groups from this one.
 };
 
-// Up to kPlaneColumns columns of weights that are contiguous along the depth.
+// Columns of weights that are contiguous along the depth.
 struct ColumnJob {
   const Codes* codes;
   const DepthStep* steps;
   const int32_t* lane_groups;  // A vector for each step.
   int64_t step_count;
-  // For each step and then each row: a vector for each plane, and one of their sums.
-  const float* activations;
+  const float* activations;  // As `arrange` lays them out, for each step and then each row.
   int64_t rows;
-  std::array<const std::byte*, kPlaneColumns> weights;
-  // A number for each group, and a vector's worth of readable memory after them.
-  std::array<const float*, kPlaneColumns> scales;
-  std::array<const float*, kPlaneColumns> biases;  // May be null.
-  int64_t weight_prefetch;                         // In bytes.
+  const std::byte* weights;
+  int64_t column_bytes;  // From column to column.
+  int64_t columns;
+  // [columns][groups], and a vector's worth of readable memory after them. Biases may be null.
+  const float* scales;
+  const float* biases;
+  int64_t groups;
+  int64_t weight_prefetch;  // In bytes.
   const std::byte* scale_prefetch;
   int64_t scale_prefetch_step;
-  float* sums;  // [rows][kPlaneColumns]
+  float* sums;  // [rows][kBlockColumns]
+};
+
+// Up to 32 activations of one row, rounded to 8 bits.
+struct ByteBlock {
+  std::array<int8_t, 32> bytes;
+  uint32_t correction;  // Starts a sum so as to cancel Codes::offset.
+  float scale;
+  float sum;  // Before rounding.
 };
 
 // One group of lines of weights that are contiguous along the columns.
@@ -56,6 +67,7 @@ struct LineJob {
   const float* activations;
   int64_t activation_stride;
   float unit;
+  const ByteBlock* blocks;  // For each row, if the kernels round activations.
   int64_t rows;
   float* sums;  // [vectors][planes][rows][lanes], which are added to.
 };
@@ -70,6 +82,7 @@ struct GroupJob {
   const float* scales;  // In the order of the columns, as are the biases, which may be null.
   const float* biases;
   const float* activation_sums;
+  const ByteBlock* blocks;
 };
 
 struct PlaneKernels {
@@ -82,8 +95,10 @@ struct PlaneKernels {
   // format has it, and this unit.
   bool has_factor;
   float unit;
-  // Lays out the activations of one step of one row, without the first `skipped`.
-  void (*arrange)(const float* activations, int skipped, float unit, float* out);
+  // Lays out the activations of one step of one row, without the first `skipped`, in this many
+  // vectors.
+  int arranged_vectors;
+  void (*arrange)(const float* activations, int skipped, float unit, const Codes&, float* out);
   void (*multiply_columns)(const ColumnJob&);
   void (*multiply_lines)(const LineJob&);
   void (*finish_group)(const GroupJob&);
@@ -92,6 +107,8 @@ struct PlaneKernels {
 NYBBLE_PER_ISA(
     // Null for a type that has none.
     const PlaneKernels* plane_kernels(ElementType type);
+    // The same with activations of 8 bits, for weights of up to 4.
+    const PlaneKernels* eight_bit_kernels(ElementType type);
     // The bits of the greatest magnitude, which are above those of infinity for a NaN.
     uint32_t greatest_magnitude(const float* values, int64_t count);)
 

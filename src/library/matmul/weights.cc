@@ -116,39 +116,32 @@ void multiply_by_columns(const Task& task, const DepthSteps& steps, int64_t dept
   const Array& scale = task.rhs.scale;
   const int64_t groups = ceil_div(task.depth.size(), depth_group);
   // The numbers of a block of columns are decoded together, while those of the next are fetched.
-  const int64_t block = std::clamp<int64_t>(256 / groups, 1, 16) * kPlaneColumns;
+  const int64_t block = std::clamp<int64_t>(512 / groups / kPlaneColumns * kPlaneColumns,
+                                            kPlaneColumns, kBlockColumns);
   GroupNumberReader numbers(task.rhs, depth_group, block * groups);
-  const bool prefetches_scales = scale && scale.group == 1;
-  const int64_t column_bytes = task.depth.size() * weights.bits / 8;
-  std::array<float, kMostPlaneRows * kPlaneColumns> sums;
+  const bool prefetches_scales = scale && scale.group == 1 && scale.depth_stride == 1;
+  std::array<float, kMostPlaneRows * kBlockColumns> sums;
   job.steps = steps.steps();
   job.lane_groups = steps.lane_groups();
   job.step_count = steps.count();
+  job.column_bytes = weights.stride * weights.bits / 8;
+  job.scales = numbers.scales();
+  job.biases = numbers.biases();
+  job.groups = groups;
   job.weight_prefetch =
-      ceil_div(768, column_bytes) * kPlaneColumns * weights.stride * weights.bits / 8;
+      ceil_div(768 * 8, task.depth.size() * weights.bits) * kPlaneColumns * job.column_bytes;
   job.scale_prefetch_step =
       prefetches_scales ? ceil_div(kPlaneColumns * groups * scale.bits / 8, steps.count()) : 0;
   job.sums = sums.data();
   for (int64_t first = task.columns.begin; first < task.columns.end; first += block) {
     const Range columns = task.columns.part(first, block);
     numbers.read_columns(columns, groups);
-    for (int64_t j = first; j < columns.end; j += kPlaneColumns) {
-      const int64_t count = columns.part(j, kPlaneColumns).size();
-      for (int64_t c = 0; c < kPlaneColumns; ++c) {
-        const int64_t column = j + std::min(c, count - 1);
-        const int64_t first_number = (column - first) * groups;
-        job.weights[c] = weights.address(column, 0);
-        job.scales[c] = numbers.scales() + first_number;
-        job.biases[c] = numbers.biases() != nullptr ? numbers.biases() + first_number : nullptr;
-      }
-      job.scale_prefetch = prefetches_scales ? scale.address(j + block, 0) : job.weights[0];
-      kernel(job);
-      for (int64_t r = 0; r < job.rows; ++r) {
-        for (int64_t c = 0; c < count; ++c) {
-          update(*task.result<float>(task.rows.begin + r, j + c), sums[r * kPlaneColumns + c],
-                 task.mode);
-        }
-      }
+    job.weights = weights.address(first, 0);
+    job.columns = columns.size();
+    job.scale_prefetch = prefetches_scales ? scale.address(columns.end, 0) : job.weights;
+    kernel(job);
+    for (int64_t r = 0; r < job.rows; ++r) {
+      task.update_row(task.rows.begin + r, columns, &sums[r * kBlockColumns]);
     }
   }
 }

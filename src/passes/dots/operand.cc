@@ -84,12 +84,9 @@ class Recogniser {
     Access weights = space_.trace(input(0));
     Access numbers = space_.trace(input(1));
     const bool commutes = node.op == Op::Add || node.op == Op::Multiply;
-    if (commutes && space_.distinct_elements(weights) < space_.distinct_elements(numbers)) {
+    if (commutes && stored_elements(weights) < stored_elements(numbers))
       std::swap(weights, numbers);
-    }
-    if (space_.distinct_elements(numbers) * kLeastGroup > space_.distinct_elements(weights)) {
-      return std::nullopt;
-    }
+    if (!are_few(numbers, weights)) return std::nullopt;
     std::optional<Operand> operand = match(weights, steps_left);
     if (!operand || operand->bias) return std::nullopt;
     if (is_integer(type) && (operand->zero || !cannot_wrap(node, weights.array, numbers.array))) {
@@ -100,7 +97,20 @@ class Recogniser {
     } else {
       add_offset(*operand, numbers, node.op == Op::Subtract);
     }
+    // Scales that vary along different axes can together be as many as the weights.
+    if (operand->scale && !are_few(*operand->scale, operand->values)) return std::nullopt;
     return operand;
+  }
+
+  // A view that could not be seen through may still repeat a few numbers.
+  int64_t stored_elements(const Access& access) const {
+    const int64_t distinct = space_.distinct_elements(access);
+    if (access.array.op() != Op::View) return distinct;
+    return std::min(distinct, access.array.node->operands[0].count());
+  }
+
+  bool are_few(const Access& numbers, const Access& weights) const {
+    return stored_elements(numbers) * kLeastGroup <= stored_elements(weights);
   }
 
   void add_factor(Operand& operand, const Access& factor) {

@@ -151,6 +151,14 @@ class ProductBuilder {
     if (!access) return std::nullopt;
     const Dims outer_lines = between_groups(*access, lines);
     const Dims outer_depth = between_groups(*access, depth_);
+    if (const auto uneven =
+            depth_.size() == 1 ? space_.uneven_groups(*access, depth_[0]) : std::nullopt) {
+      const auto& [numbers, group] = *uneven;
+      if (merge(numbers, outer_lines)) {
+        return library::GroupLayout{add_array(numbers, outer_lines, depth_, slot),
+                                    count(lines) / count(outer_lines), group};
+      }
+    }
     if (!merge(*access, outer_lines) || !merge(*access, outer_depth)) {
       copy(*access, concat(outer_lines, outer_depth));
     }

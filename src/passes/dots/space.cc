@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "base/arithmetic.h"
+
 namespace nybble::passes::dots {
 namespace {
 
@@ -239,6 +241,25 @@ bool Space::suits_batching(const Access& index, const Access& window) const {
     if (!changes(axis) && varies(window, axis)) lines *= axes_[axis].size;
   }
   return lines >= kLeastLines || std::ranges::none_of(free, changes);
+}
+
+std::optional<std::pair<Access, int64_t>> Space::uneven_groups(const Access& access,
+                                                               int64_t axis) const {
+  if (access.array.op() != Op::View) return std::nullopt;
+  const auto& view = access.array.node->attrs<ir::ViewAttrs>();
+  const Runs runs = runs_of(access.array.dims(), view.strides);
+  const Dims units = row_major_strides(runs.sizes);
+  const size_t run = std::ranges::find(units, strides(access)[axis]) - units.begin();
+  if (run == units.size() || runs.strides[run] != 0) return std::nullopt;
+  const int64_t group = runs.sizes[run];
+  Space whole_groups = *this;
+  whole_groups.axes_[axis].size = round_up(axes_[axis].size, group);
+  std::optional<Access> source = whole_groups.through_strides(access, view.strides, view.offset);
+  const bool split_once = whole_groups.axes_.size() == axes_.size() + 1 &&
+                          whole_groups.axes_.back().split_from == static_cast<size_t>(axis);
+  if (!source || !split_once) return std::nullopt;
+  source->strides.pop_back();
+  return std::pair(*std::move(source), group);
 }
 
 ir::Value Space::load(ir::Builder& builder, const Access& access, const Dims& order) const {

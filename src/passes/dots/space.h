@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "ir/dot.h"
@@ -59,6 +60,10 @@ class Space {
   // The same elements in the furthest array back that holds them: behind reshapes, views, dynamic
   // slices, gathers of whole matrices, and conversions that change no value.
   Access trace(Access access);
+
+  // Sees through a view that repeats each element along an axis, when the last repeat is cut short.
+  // Gives an access whose stride along that axis is from group to group, and the size of a group.
+  std::optional<std::pair<Access, int64_t>> uneven_groups(const Access& access, int64_t axis) const;
 
   // The elements as an array with the given axes, which include all that the access varies along.
   ir::Value load(ir::Builder& builder, const Access& access, const Dims& order) const;

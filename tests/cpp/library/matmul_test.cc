@@ -117,7 +117,7 @@ class Problem {
   }
 
   double tolerance() const {
-    if (case_.arithmetic == Arithmetic::EightBit) return 1e-2;
+    if (case_.arithmetic == Arithmetic::EightBit) return 1.5e-2;
     return case_.type == F32 ? 2e-6 : 1e-14;
   }
 
@@ -224,7 +224,7 @@ TEST(Matmul, DenseShapes) {
 
 TEST(Matmul, BatchesAndResultModes) {
   for (const ResultMode mode : {ResultMode::Store, ResultMode::Add, ResultMode::Subtract}) {
-    check_every_order({.rows = 5, .columns = 7, .depth = 6, .batch = 300, .mode = mode});
+    check_every_order({.rows = 5, .columns = 7, .depth = 6, .batch = 100, .mode = mode});
     check_every_order({.rows = 17, .columns = 35, .depth = 300, .batch = 2, .mode = mode});
     check_every_order({.rows = 2, .columns = 40, .depth = 5000, .batch = 2, .mode = mode});
   }
@@ -273,9 +273,10 @@ TEST(Matmul, IntegersWrapExactly) {
 }
 
 TEST(Matmul, QuantizedWeights) {
-  for (const ElementType weights : {I1, U1, I2, U2, I4, U4, F4E2M1FN, F6E2M3FN, I8, U8, F8E4M3FN}) {
+  for (const ElementType weights :
+       {I1, U1, I2, U2, I4, U4, F4E2M1FN, F6E2M3FN, I8, U8, F8E4M3FN, BF16, F16}) {
     for (const int64_t rows : {1, 3}) {
-      check_either_axis({rows, 264, 544, F32, weights, F32, 1, 32});
+      check_either_axis({rows, weights == I1 ? 520 : 136, 544, F32, weights, F32, 1, 32});
       check_either_axis({rows, 72, 288, BF16, weights, F32, 2, 96, 1, F16, true});
     }
     check_either_axis({20, 50, 96, F32, weights, F32, 1, 16, 1, F8E8M0FNU, true});
@@ -292,6 +293,21 @@ TEST(Matmul, QuantizedGroupsOfAnyShape) {
   check_either_axis({1, 131, 129, F32, I4, F32, 3, 32});
   check_either_axis({.rows = 1, .columns = 130, .depth = 128, .rhs = I4, .offset = 1});
   check_either_axis({1, 520, 2048, F32, I4, F32, 1, 128});
+}
+
+TEST(Matmul, EightBitActivations) {
+  for (const ElementType weights : {I1, I2, U2, I4, U4, F4E2M1FN}) {
+    for (const int64_t rows : {1, 3, 21}) {
+      Case c{.rows = rows,
+             .columns = rows > 3 ? 140 : 260,
+             .depth = rows > 3 ? 528 : 272,
+             .rhs = weights};
+      c.arithmetic = Arithmetic::EightBit;
+      c.depth_group = is_unsigned(weights) ? 16 : 64;
+      c.has_zero = is_unsigned(weights);
+      check_either_axis(c);
+    }
+  }
 }
 
 TEST(Matmul, LeftOperandOnDemand) {

@@ -1,0 +1,174 @@
+#include "passes/dots/group_scales.h"
+
+#include <algorithm>
+#include <array>
+
+#include "ir/dot.h"
+#include "ir/match.h"
+
+namespace nybble::passes::dots {
+namespace {
+
+using ir::Op;
+using ir::Value;
+
+// An array, and its stride along each axis of the terms of the sum.
+struct Strided {
+  Value array;
+  Dims strides;
+  int64_t offset = 0;
+};
+
+Strided strided(Value value) {
+  if (value.op() != Op::View) return {ir::strip_reshapes(value), row_major_strides(value.dims())};
+  const auto& view = value.node->attrs<ir::ViewAttrs>();
+  return {value.node->operands[0], view.strides, view.offset};
+}
+
+Value strip_converts(Value value) {
+  while (value.op() == Op::Convert && bit_width(value.type()) >= 32) {
+    value = value.node->operands[0];
+  }
+  return value;
+}
+
+bool is_low_bit(Value value) {
+  while (value.op() == Op::Convert || value.op() == Op::View || value.op() == Op::Reshape) {
+    if (bit_width(value.type()) <= 8) return true;
+    value = value.node->operands[0];
+  }
+  return bit_width(value.type()) <= 8;
+}
+
+void collect_factors(Value value, int depth, ir::Values& factors) {
+  if (value.op() != Op::Multiply || depth == 0) return factors.push_back(value);
+  for (const Value operand : value.node->operands) collect_factors(operand, depth - 1, factors);
+}
+
+// The axis of `sums.array` that each axis of the terms is, or -1 for one of size 1.
+std::optional<Dims> permutation_of(const Strided& sums, const Dims& dims) {
+  if (sums.array.count() != product(dims)) return std::nullopt;
+  const Dims strides = row_major_strides(sums.array.dims());
+  Dims axes(dims.size(), -1);
+  for (size_t i = 0; i < dims.size(); ++i) {
+    if (dims[i] == 1) continue;
+    for (int axis = 0; axis < sums.array.rank(); ++axis) {
+      const bool is_same = strides[axis] == sums.strides[i] && sums.array.dims()[axis] == dims[i];
+      if (is_same && std::ranges::count(axes, axis) == 0) axes[i] = axis;
+    }
+    if (axes[i] < 0) return std::nullopt;
+  }
+  return axes;
+}
+
+class Folder {
+ public:
+  Folder(ir::Builder& builder, const ir::Node& dot, Dims axes)
+      : builder_(builder),
+        attrs_(dot.attrs<ir::DotAttrs>()),
+        dims_(dot.shape().dims),
+        axes_(std::move(axes)),
+        sides_{builder.convert(dot.operands[0], ElementType::F32),
+               builder.convert(dot.operands[1], ElementType::F32)},
+        places_{attrs_.lhs_batch, attrs_.rhs_batch} {
+    const auto add_free_axes = [&](int side, const Dims& contracting, const Dims& batch) {
+      for (const int64_t axis : other_axes(sides_[side].rank(), concat(batch, contracting))) {
+        places_[side].push_back(axis);
+        places_[1 - side].push_back(-1);
+      }
+    };
+    add_free_axes(0, attrs_.lhs_contracting, attrs_.lhs_batch);
+    add_free_axes(1, attrs_.rhs_contracting, attrs_.rhs_batch);
+  }
+
+  // False if the factor varies along the free axes of both operands.
+  bool scale_an_operand(const Strided& factor) {
+    for (const int side : {1, 0}) {
+      Dims strides(sides_[side].rank());
+      bool fits = true;
+      for (size_t i = 0; i < axes_.size() && fits; ++i) {
+        if (axes_[i] < 0 || factor.strides[i] == 0) continue;
+        const int64_t place = places_[side][axes_[i]];
+        fits = place >= 0;
+        if (fits) strides[place] = factor.strides[i];
+      }
+      if (!fits) continue;
+      const Value spread = builder_.view(factor.array, sides_[side].dims(), strides, factor.offset);
+      sides_[side] = builder_.binary(Op::Multiply, sides_[side], spread);
+      return true;
+    }
+    return false;
+  }
+
+  // Nothing unless all the summed axes are batch axes.
+  std::optional<Value> sum_over(const Dims& summed, const Dims& result_dims) {
+    const auto batch_rank = static_cast<int64_t>(attrs_.lhs_batch.size());
+    Dims groups = pick(axes_, summed);
+    std::erase(groups, -1);
+    if (groups.empty() || std::ranges::max(groups) >= batch_rank) return std::nullopt;
+    const Dims batch = other_axes(batch_rank, groups);
+    const ir::DotAttrs longer{pick(attrs_.lhs_batch, batch), pick(attrs_.rhs_batch, batch),
+                              concat(pick(attrs_.lhs_batch, groups), attrs_.lhs_contracting),
+                              concat(pick(attrs_.rhs_batch, groups), attrs_.rhs_contracting),
+                              attrs_.highest};
+    const Value sums = ir::dot(builder_, sides_[0], sides_[1], longer, ElementType::F32);
+    for (const int64_t axis : groups) dims_[axis] = 1;
+    const Dims dense = row_major_strides(dims_);
+    Dims strides;
+    for (const int64_t axis : pick(axes_, other_axes(axes_.size(), summed))) {
+      strides.push_back(axis < 0 ? 0 : dense[axis]);
+    }
+    return builder_.view(sums, result_dims, strides);
+  }
+
+ private:
+  ir::Builder& builder_;
+  const ir::DotAttrs& attrs_;
+  Dims dims_;
+  Dims axes_;
+  std::array<Value, 2> sides_;
+  // For each axis of the dot's result: that of each operand, or -1.
+  std::array<Dims, 2> places_;
+};
+
+bool is_plain_sum(const ir::Node& node) {
+  return node.op == Op::Reduce && node.operands.size() == 2 &&
+         node.shape().type == ElementType::F32 && ir::monoid_of(*node.regions[0]) == Op::Add &&
+         ir::splat_number(node.operands[1]) == 0.0;
+}
+
+// Whether the dot's results are the true sums, rounded no more than f32 would.
+bool is_low_bit_dot(Value value) {
+  if (value.op() != Op::Dot || !std::ranges::any_of(value.node->operands, is_low_bit)) return false;
+  return value.type() == ElementType::F32 ||
+         (value.type() == ElementType::I32 &&
+          std::ranges::all_of(value.node->operands, is_low_bit));
+}
+
+}  // namespace
+
+std::optional<ir::Values> fold_group_scales(ir::Builder& builder, const ir::Node& draft) {
+  ir::Values factors;
+  if (is_plain_sum(draft)) {
+    collect_factors(draft.operands[0], 2, factors);
+  } else if (draft.op == Op::SumProducts && draft.shape().type == ElementType::F32) {
+    for (const Value operand : draft.operands) collect_factors(operand, 1, factors);
+  }
+  for (const Value& candidate : factors) {
+    Strided sums = strided(strip_converts(candidate));
+    sums.array = strip_converts(sums.array);
+    if (!is_low_bit_dot(sums.array)) continue;
+    std::optional<Dims> axes = permutation_of(sums, candidate.dims());
+    if (!axes) continue;
+    Folder folder(builder, *sums.array.node, *std::move(axes));
+    const bool is_scaled = std::ranges::all_of(factors, [&](const Value& factor) {
+      return &factor == &candidate || folder.scale_an_operand(strided(factor));
+    });
+    if (!is_scaled) continue;
+    const Dims& summed = draft.attrs<ir::ReduceAttrs>().axes;
+    if (const auto result = folder.sum_over(summed, draft.shape().dims)) return ir::Values{*result};
+  }
+  return std::nullopt;
+}
+
+}  // namespace nybble::passes::dots
