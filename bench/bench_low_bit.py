@@ -1,0 +1,111 @@
+"""Times products with low-bit weights, beside llama.cpp, our own f32, and the speed of memory."""
+
+import argparse
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import ggml_peer
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from timing import compiled_on, race
+
+import nybble
+from nybble.packing import bit_width
+
+DEPTH, GROUP = 4096, 32
+# Even int2 weights are then larger than a cache of 32 MiB.
+VECTOR_COLUMNS = 49152
+MATRIX_COLUMNS = 4096
+rng = np.random.default_rng(0)
+
+
+def random_weights(dtype: str, shape: tuple[int, int]) -> jax.Array:
+    some = np.clip(2 * rng.standard_normal(1 << 16), -2 if dtype == "int2" else -6, 6).astype(dtype)
+    device = jax.devices("nybble")[0]
+    data = nybble.to_packed(jax.device_put(some, device)) * (shape[0] * shape[1] // some.size)
+    return nybble.from_packed(data, dtype, shape, device=device)
+
+
+def product(axis: int, x: jax.Array, w: jax.Array, s: jax.Array | None) -> jax.Array:
+    numbers = w.astype(jnp.float32)
+    if s is not None:
+        numbers *= jnp.repeat(s.astype(jnp.float32), GROUP, axis)
+    return lax.dot_general(x, numbers, (((1,), (axis,)), ((), ())))
+
+
+def ours(x: np.ndarray, w: jax.Array, axis: int, **settings: Any) -> Callable[[], Any]:
+    shape = [size // GROUP if i == axis else size for i, size in enumerate(w.shape)]
+    scales = np.ones(shape, np.float16) if bit_width(w.dtype) <= 8 else None
+    call: Callable[[], Any] = compiled_on(
+        "nybble", partial(product, axis), x, w, scales, **settings
+    )
+    return call
+
+
+def fastest_peer(seconds: dict[str, float]) -> float:
+    return min((s for name, s in seconds.items() if name.startswith("llama")), default=np.nan)
+
+
+def stored(dtype: str, columns: int, axis: int) -> jax.Array:
+    return random_weights(dtype, (columns, DEPTH) if axis == 1 else (DEPTH, columns))
+
+
+def one_row(formats: list[str], budget: float) -> None:
+    x = rng.standard_normal((1, DEPTH), np.float32)
+    count = VECTOR_COLUMNS * DEPTH
+    # No loop of ours reads memory faster than the f32 product does.
+    wide = stored("float32", VECTOR_COLUMNS // 4, 1)
+    print("\nOne row, in billions of weights a second")
+    print("| Weights | x @ w.T | x @ w | 8-bit x @ w.T | 8-bit x @ w | llama.cpp | f32 |", end="")
+    print(" 8-bit, of f32's bytes a second |\n|---" + "|--:" * 7 + "|")
+    for dtype in formats:
+        weights = [stored(dtype, VECTOR_COLUMNS, axis) for axis in (0, 1)]
+        calls = {f"{axis}": ours(x, weights[axis], axis) for axis in (1, 0)}
+        if bit_width(dtype) <= 4:
+            for axis in (1, 0):
+                calls[f"8-bit {axis}"] = ours(x, weights[axis], axis, eight_bit_activations=True)
+        if peer_format := {"int4": "Q4_0", "float4_e2m1fn": "MXFP4"}.get(dtype):
+            calls |= ggml_peer.products(x, VECTOR_COLUMNS, peer_format)
+        seconds = race({**calls, "f32": ours(x, wide, 1)}, budget)
+        times = [seconds.get(name, np.nan) for name in ("1", "0", "8-bit 1", "8-bit 0")]
+        cells = [
+            f"{count / s / 1e9:.1f}" for s in (*times, fastest_peer(seconds), 4 * seconds["f32"])
+        ]
+        bytes_each = (bit_width(dtype) + 16 / GROUP) / 8
+        cells.append(" and ".join(f"{bytes_each * seconds['f32'] / s:.0%}" for s in times[2:]))
+        print(f"| {dtype} |", " | ".join("" if "nan" in c else c for c in cells), "|", flush=True)
+
+
+def more_rows(counts: list[int], budget: float) -> None:
+    packed, wide = (stored(dtype, MATRIX_COLUMNS, 1) for dtype in ("int4", "float32"))
+    print(f"\nRows times {MATRIX_COLUMNS} x {DEPTH} weights, in milliseconds")
+    print("| Rows | int4 | f32 | int4, 8-bit | llama.cpp |\n|--:" + "|--:" * 4 + "|")
+    for rows in counts:
+        x = rng.standard_normal((rows, DEPTH), np.float32)
+        calls = {
+            "int4": ours(x, packed, 1),
+            "f32": ours(x, wide, 1),
+            "8-bit": ours(x, packed, 1, eight_bit_activations=True),
+        }
+        seconds = race(calls | ggml_peer.products(x, MATRIX_COLUMNS, "Q4_0"), budget)
+        times = [*(seconds[name] for name in calls), fastest_peer(seconds)]
+        print(f"| {rows} |", " | ".join(f"{s * 1e3:.2f}" for s in times), "|", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    formats = ["int4", "float4_e2m1fn", "int2", "int8", "float8_e4m3fn", "bfloat16"]
+    parser.add_argument("--formats", nargs="*", default=formats)
+    parser.add_argument("--rows", nargs="*", type=int, default=[1, 2, 4, 8, 16, 32, 64, 256])
+    parser.add_argument("--budget", type=float, default=0.4, help="seconds for each contestant")
+    options = parser.parse_args()
+    print(f"llama.cpp: {ggml_peer.describe() or 'not installed'}; {ggml_peer.THREADS} threads")
+    one_row(options.formats, options.budget)
+    more_rows(options.rows, options.budget)
+
+
+if __name__ == "__main__":
+    main()
