@@ -3,21 +3,21 @@
 import statistics
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from timing import elapsed
 
 BACKENDS = ("nybble", "cpu")
 EAGER_OPS = (jnp.tanh, jnp.cumsum, jnp.sum, jnp.transpose, jnp.argmax, jnp.square, jnp.flip)
 
 
 def seconds(call: Callable[..., Any], *arguments: Any) -> float:
-    start = time.perf_counter()
-    jax.block_until_ready(call(*arguments))
-    return time.perf_counter() - start
+    return elapsed(partial(call, *arguments))
 
 
 def compile_and_run(lowered: Any, *arguments: Any) -> Any:

@@ -5,7 +5,6 @@ import json
 import statistics
 import sys
 import time
-from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
@@ -14,10 +13,9 @@ from typing import Any
 import jax
 import numpy as np
 from programs import PROGRAMS, Program
+from timing import SETTLE_SECONDS, race
 
 BACKENDS = ("nybble", "cpu")
-WARM_UP_CALLS = 3
-ROUNDS = 3
 
 
 @dataclass
@@ -26,19 +24,6 @@ class Result:
     # Nybble's figure, then XLA:CPU's.
     first_ms: list[float]
     steady_ms: list[float]
-
-
-def elapsed_ms(call: Callable[[], Any]) -> float:
-    start = time.perf_counter()
-    jax.block_until_ready(call())
-    return (time.perf_counter() - start) * 1e3
-
-
-def median_ms(call: Callable[[], Any], budget_ms: float) -> float:
-    times = [elapsed_ms(call) for _ in range(3)]
-    while sum(times) < budget_ms:
-        times.append(elapsed_ms(call))
-    return statistics.median(times)
 
 
 def check(program: Program, ours: Any, theirs: Any) -> None:
@@ -56,22 +41,18 @@ def first_call(lowered: Any, arguments: Any) -> tuple[Any, float]:
     return compiled, (time.perf_counter() - start) * 1e3
 
 
-def race(program: Program, budget_ms: float) -> Result:
+def measure(program: Program, budget: float) -> Result:
     function, inputs = program.build(np.random.default_rng(0))
-    result = Result(program.name, [], [])
-    calls = []
+    first_ms, calls = [], {}
     for backend in BACKENDS:
         arguments = jax.block_until_ready(jax.device_put(inputs, jax.devices(backend)[0]))
-        compiled, first_ms = first_call(jax.jit(function).lower(*arguments), arguments)
-        result.first_ms.append(first_ms)
-        calls.append(partial(compiled, *arguments))
-        for _ in range(WARM_UP_CALLS):
-            elapsed_ms(calls[-1])
-    check(program, *(call() for call in calls))
-    # The backends take turns, so that a noisy moment cannot favour one.
-    rounds = [[median_ms(call, budget_ms / ROUNDS) for call in calls] for _ in range(ROUNDS)]
-    result.steady_ms = [min(times) for times in zip(*rounds, strict=True)]
-    return result
+        lowered = jax.jit(function).lower(*arguments)
+        time.sleep(SETTLE_SECONDS)
+        compiled, milliseconds = first_call(lowered, arguments)
+        first_ms.append(milliseconds)
+        calls[backend] = partial(compiled, *arguments)
+    check(program, *(call() for call in calls.values()))
+    return Result(program.name, first_ms, [1e3 * s for s in race(calls, budget).values()])
 
 
 def speed_up(times: list[float]) -> float:
@@ -89,7 +70,7 @@ def row(result: Result) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="run the programs whose names hold one of these")
-    parser.add_argument("--budget-ms", type=float, default=600, help="for each program and backend")
+    parser.add_argument("--budget", type=float, default=0.4, help="seconds for each contestant")
     parser.add_argument("--json", type=Path, help="also write the figures to this file")
     options = parser.parse_args()
     chosen = [p for p in PROGRAMS if any(name in p.name for name in options.names or [""])]
@@ -105,7 +86,7 @@ def main() -> None:
     results = []
     for program in chosen:
         with jax.enable_x64(program.x64):
-            results.append(race(program, options.budget_ms))
+            results.append(measure(program, options.budget))
         print(row(results[-1]), flush=True)
     first = statistics.geometric_mean(speed_up(result.first_ms) for result in results)
     steady = statistics.geometric_mean(speed_up(result.steady_ms) for result in results)

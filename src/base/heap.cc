@@ -120,7 +120,12 @@ Heap& heap() {
 void* heap_allocate(int64_t size) { return heap().allocate(padded(size)); }
 
 void heap_free(void* data, int64_t size) noexcept {
-  heap().free(reinterpret_cast<uintptr_t>(data), padded(size));
+  try {
+    heap().free(reinterpret_cast<uintptr_t>(data), padded(size));
+  } catch (const std::bad_alloc&) {
+    // With no memory to record the block as free, it is lost to later arrays.
+    return;
+  }
 }
 
 }  // namespace nybble

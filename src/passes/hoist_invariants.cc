@@ -4,6 +4,7 @@
 
 #include "ir/rewrite.h"
 #include "passes/tidy_loop.h"
+#include "passes/trip_count.h"
 
 namespace nybble::passes {
 namespace {
@@ -33,9 +34,13 @@ std::optional<Values> hoist(Builder& outer, const Node& loop) {
     outside[body.parameters[i].id()] = loop.operands[i];
     stored_bytes[body.parameters[i].id()] = loop.operands[i].shape().bytes();
   }
+  const bool always_runs = trip_count(loop).value_or(0) > 0;
   Values hoisted;
   for (const auto& node : body.nodes) {
-    if (node->op == Op::Parameter || node->has_effects ||
+    // What might fail or never end must not run for a loop that does not.
+    const bool is_safe =
+        always_runs || (node->kind() != ir::OpKind::Control && node->op != Op::CustomCall);
+    if (node->op == Op::Parameter || node->has_effects || !is_safe ||
         !std::ranges::all_of(node->operands,
                              [&](Value x) { return static_cast<bool>(outside[x.id()]); })) {
       continue;

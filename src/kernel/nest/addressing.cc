@@ -23,12 +23,17 @@ Type Addressing::narrowest_type(const Index& index, int64_t scale) const {
   return varies && std::max(-least, most + 1) * scale < INT32_MAX ? Type::I32 : Type::I64;
 }
 
-Reg Addressing::atom_value(const Atom& atom, Type type) {
+Reg Addressing::atom_value(int id, Type type) {
+  const Atom& atom = space_.atom(id);
   if (is_lane(atom)) return builder_.lane_numbers(type, lanes_);
   if (atom.kind == Atom::Counter || atom.kind == Atom::Data) return convert(atom.reg, type);
-  const Type wide = atom.divisor < INT32_MAX ? narrowest_type(atom.operand, 1) : Type::I64;
-  const Prim prim = atom.kind == Atom::Quotient ? Prim::DivUnsigned : Prim::RemUnsigned;
-  return convert(arithmetic(prim, value(atom.operand, wide), atom.divisor), type);
+  Reg& result = divisions_[id];
+  if (!result) {
+    const Type wide = atom.divisor < INT32_MAX ? narrowest_type(atom.operand, 1) : Type::I64;
+    const Prim prim = atom.kind == Atom::Quotient ? Prim::DivUnsigned : Prim::RemUnsigned;
+    result = arithmetic(prim, value(atom.operand, wide), atom.divisor);
+  }
+  return convert(result, type);
 }
 
 Reg Addressing::value(const Index& index, Type type) {
@@ -36,7 +41,7 @@ Reg Addressing::value(const Index& index, Type type) {
   Reg uniform = builder_.constant_bits(type, 0);
   Reg varying = uniform;
   for (const auto& [id, factor] : plain.terms) {
-    const Reg term = atom_value(space_.atom(id), type) * factor;
+    const Reg term = atom_value(id, type) * factor;
     Reg& sum = term.lanes() == 1 ? uniform : varying;
     sum = sum + term;
   }
@@ -54,8 +59,7 @@ Reg Addressing::within(const Index& index, int64_t extent) {
 Reg Addressing::first_lane(const Index& index, Reg base, int64_t scale) {
   const Index plain = space_.without_guards(index);
   for (const auto& [id, factor] : plain.terms) {
-    const Atom& atom = space_.atom(id);
-    if (!is_lane(atom)) base = base + atom_value(atom, Type::I64) * (factor * scale);
+    if (!is_lane(space_.atom(id))) base = base + atom_value(id, Type::I64) * (factor * scale);
   }
   return base + plain.constant * scale;
 }

@@ -1,6 +1,9 @@
 // Turns symbolic indices into code, and reads and writes elements at them.
 #pragma once
 
+#include <unordered_map>
+#include <vector>
+
 #include "base/shape.h"
 #include "kernel/builder.h"
 #include "kernel/nest/index.h"
@@ -40,7 +43,7 @@ class Addressing {
 
  private:
   Type narrowest_type(const Index& index, int64_t scale) const;
-  Reg atom_value(const Atom& atom, Type type);
+  Reg atom_value(int id, Type type);
   // base + index * scale, in the first lane.
   Reg first_lane(const Index& index, Reg base, int64_t scale);
   // The address of the first lane, if the lanes are packed elements that start on a byte.
@@ -58,6 +61,7 @@ class Addressing {
   Builder& builder_;
   IndexSpace& space_;
   int lanes_;
+  std::unordered_map<int, Reg> divisions_;  // By atom.
 };
 
 }  // namespace nybble::kernel

@@ -20,6 +20,8 @@ using ir::Value;
 constexpr int kNone = -1;
 constexpr size_t kMaxRecomputedCost = 24;
 constexpr int kMaxCopies = 16;
+// Views cost nothing to run, but a full kernel takes only so many more: emitting them recurses.
+constexpr int kMaxFreeDepth = 8;
 // What a broadcast may compute again for every element that it repeats.
 constexpr int kMaxRepeatedCost = 2;
 // A value that is the same along a row this long is computed once a row, outside the inner loop.
@@ -245,7 +247,7 @@ class Fuser {
     const int64_t count = node.shape().count();
     if (!optimize_) return node.op == Op::View && count >= kHugeViewCount;
     const Recomputation& estimate = estimates_[node.first_value_id];
-    if (estimate.cost == 0) return true;
+    if (estimate.cost == 0 && estimate.depth <= kMaxFreeDepth) return true;
     if (std::ranges::any_of(uses, [&](const Use& use) { return groups_.is_full(use.group); }))
       return false;
     if (element_cost(node) == 0) return true;

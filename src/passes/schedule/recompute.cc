@@ -68,6 +68,7 @@ std::vector<Recomputation> estimate_recomputation(const ir::Graph& graph) {
       const Recomputation& from = estimates[operand.id()];
       if (is_fusible(*operand.node) && (from.is_cheap || users[operand.id()] == 1)) {
         total.cost = std::min(total.cost + from.cost, kCostCeiling);
+        total.depth = std::max(total.depth, from.depth + 1);
         for (const Read& read : reads[operand.id()]) note(read, *node, own);
       } else {
         note({operand, operand.count()}, *node, own);

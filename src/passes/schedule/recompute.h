@@ -14,6 +14,7 @@ int element_cost(const ir::Node& node);
 
 struct Recomputation {
   int cost = 0;       // Instructions for one element, with those of the producers that come along.
+  int depth = 0;      // The longest chain of those producers.
   int64_t bytes = 0;  // Of the stored arrays that those read.
   // No dearer than loading the value would be.
   bool is_cheap = false;
