@@ -1,4 +1,4 @@
-"""What a call and a new eager op cost beside XLA:CPU, and how Nybble's costs grow with size."""
+"""What a new eager op costs beside XLA:CPU, and how Nybble's costs grow with size."""
 
 import statistics
 import time
@@ -26,12 +26,6 @@ def compile_and_run(lowered: Any, *arguments: Any) -> Any:
 
 def ones(backend: str, *shape: int) -> Array:
     return jax.device_put(np.ones(shape, np.float32), jax.devices(backend)[0])
-
-
-def call_cost(backend: str) -> float:
-    increment, x = jax.jit(lambda x: x + 1), ones(backend, 4)
-    calls = 5000
-    return min(seconds(lambda: [increment(x) for _ in range(calls)][-1]) for _ in range(5)) / calls
 
 
 def eager_op_cost(backend: str) -> float:
@@ -85,7 +79,6 @@ def costs_at(build: Callable[[int], tuple[Any, Array]], size: int) -> tuple[floa
 def main() -> None:
     print("| Cost, ms | Nybble | XLA:CPU | Ratio |\n|---|--:|--:|--:|")
     for name, measure in (
-        ("A call of a trivial compiled function", call_cost),
         ("A new eager op: compile and run", eager_compile_cost),
         ("The same, with JAX's tracing and lowering", eager_op_cost),
     ):
