@@ -1,9 +1,12 @@
 cmake_minimum_required(VERSION 3.22)
 
-# Clang compiles the vector routines better and faster than GCC, which also works.
-find_program(NYBBLE_CLANG clang++-22)
-if(NYBBLE_CLANG AND NOT CMAKE_CXX_COMPILER AND NOT DEFINED ENV{CXX})
-  set(CMAKE_CXX_COMPILER ${NYBBLE_CLANG})
+# Clang compiles the vector routines better and faster than GCC, which also works: name it with
+# CMAKE_CXX_COMPILER. Under pip, $CXX says only what Python itself was built with.
+find_program(NYBBLE_CLANG clang-22)
+find_program(NYBBLE_CLANGXX clang++-22)
+if(NYBBLE_CLANGXX AND NOT CMAKE_CXX_COMPILER AND (SKBUILD OR NOT DEFINED ENV{CXX}))
+  set(CMAKE_C_COMPILER ${NYBBLE_CLANG})
+  set(CMAKE_CXX_COMPILER ${NYBBLE_CLANGXX})
 endif()
 
 project(nybble VERSION 0.1.0 LANGUAGES C CXX)
