@@ -35,11 +35,22 @@ bool touches_complex(const Node& node) {
          std::ranges::any_of(node.operands, [](Value x) { return is_complex(x.type()); });
 }
 
+Value as_integers(Builder& builder, Value complex64) {
+  if (const Tensor* tensor = ir::constant_of(complex64)) {
+    return builder.constant({{T::U64, complex64.dims()}, tensor->memory});
+  }
+  return builder.reinterpret(complex64, {T::U64, complex64.dims()});
+}
+
 // Which is 0 for the real part and 1 for the imaginary part.
 Value extract_part(Builder& builder, Value whole, int which) {
   const Shape part = part_shape(whole.shape());
   if (const Tensor* tensor = ir::constant_of(whole); tensor != nullptr && whole.count() == 1) {
     return builder.splat_bits(part, tensor->bits(which));
+  }
+  if (whole.type() == T::C64) {
+    const Expr both{&builder, as_integers(builder, whole)};
+    return bitcast(convert(which == 0 ? both : both >> 32, T::U32), T::F32).value;
   }
   const Value pairs = builder.reinterpret(whole, {part.type, {whole.count(), 2}});
   Dims strides = row_major_strides(part.dims);
@@ -125,7 +136,7 @@ class Splitter {
     if (node.kind() == ir::OpKind::Nest || node.op == Op::Sort) return rewrite_with_region(node);
     if (!touches_complex(node)) return keep(node);
     if (node.kind() == ir::OpKind::Elementwise) return rewrite_elementwise(node);
-    if (node.kind() == ir::OpKind::Movement) return rewrite_each_part(node, {});
+    if (node.kind() == ir::OpKind::Movement) return rewrite_movement(node);
     if (is_product) return rewrite_product(node);
     if (node.op != Op::Reshape) return keep(node);
     // Both forms are free, and the one that nothing uses is dropped.
@@ -161,11 +172,25 @@ class Splitter {
     define(node.result(), re, build(1));
   }
 
+  // An interleaved complex64 moves as one integer. The form that nothing uses is dropped.
+  void rewrite_movement(const Node& node) {
+    rewrite_each_part(node, {});
+    if (node.shape().type != T::C64) return;
+    Node draft{node.op, {}, {{T::U64, node.shape().dims}}, node.attributes};
+    for (const Value operand : node.operands) {
+      const Value source = forms_[operand.id()].whole;
+      if (!source) return;
+      draft.operands.push_back(source.type() == T::C64 ? as_integers(builder_, source) : source);
+    }
+    forms_[node.first_value_id].whole =
+        builder_.reinterpret(builder_.add(std::move(draft))[0], node.shape());
+  }
+
   // Four real products do the work of one complex product, and fewer if a side is real.
   void rewrite_product(const Node& node) {
     const Complex a = parts(node.operands[0]);
     const Complex b = parts(node.operands[1]);
-    if (node.op == Op::Dot && a.im.value && b.im.value && sum_small_dot(node, a, b)) return;
+    if (node.op == Op::Dot && a.im.value && b.im.value && sum_products(node, a, b)) return;
     const auto product = [&](Expr x, Expr y) {
       const Node draft{node.op, {x.value, y.value}, {part_shape(node.shape())}, node.attributes};
       return Expr{&builder_, builder_.add(draft)[0]};
@@ -178,13 +203,15 @@ class Splitter {
     define(node.result(), re.value, im.value);
   }
 
-  // A small dot is the sum of its complex products, as the spec defines it, not four real dots.
-  bool sum_small_dot(const Node& node, Complex a, Complex b) {
+  // A small or thin dot is the sum of its complex products, as the spec defines it.
+  bool sum_products(const Node& node, Complex a, Complex b) {
     constexpr double kMostTerms = 1024;
     const dots::Space space(node, a.re.value, b.re.value);
     const Dims depth = space.axes({dots::Role::Depth});
     const double terms = static_cast<double>(node.shape().count()) * product(space.sizes(depth));
-    if (terms > kMostTerms || !is_complex(node.shape().type)) return false;
+    // Such a product reads its matrix once, so copying out the parts would be most of its work.
+    const bool has_vector = terms <= std::max(a.re.value.count(), b.re.value.count());
+    if ((terms > kMostTerms && !has_vector) || !is_complex(node.shape().type)) return false;
     const Dims axes = concat(space.result_axes(), depth);
     const auto spread = [&](dots::Access access, Expr part) {
       access.array = builder_.convert(part.value, real_type(node.shape().type));

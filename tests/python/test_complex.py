@@ -105,6 +105,8 @@ def test_powers_and_division_by_zero(dtype):
     assert_close(a ** jnp.asarray(b), a.astype(np.clongdouble) ** b, epsilons=32)
     np.testing.assert_array_equal(lax.pow(np.zeros(2, dtype), np.array([0, 2], dtype)), [1, 0])
     assert lax.div(dtype(1 - 1j), dtype(0)) == complex(np.inf, -np.inf)
+    assert lax.div(dtype(1 - 1j), dtype(complex(np.inf, np.inf))) == 0
+    assert lax.div(dtype(complex(np.inf, np.nan)), dtype(1 + 1j)) == complex(np.inf, -np.inf)
 
 
 @pytest.mark.parametrize(
@@ -117,6 +119,8 @@ def test_powers_and_division_by_zero(dtype):
         lambda xp, z: xp.cumsum(z, 1) + xp.cumprod(z, 0),
         lambda xp, z: xp.sort(xp.round(z), 1),
         lambda xp, z: z @ z.conj().T + z.real @ z.T,
+        lambda xp, z: xp.tile(z, (9, 9)) @ xp.tile(z[0], 9) / 9,
+        lambda xp, z: xp.tile(z, (9, 2)) @ xp.tile(z.T, (2, 3)) / 2,
         lambda xp, z: xp.convolve(z[0], z[1, :3]),
         lambda xp, z: xp.fft.fft(z * z) + z,
     ],

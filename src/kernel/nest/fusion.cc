@@ -8,6 +8,7 @@ namespace {
 using ir::Op;
 
 constexpr int64_t kMaxUnrolledReduction = 4;
+constexpr int64_t kMaxInterleavedParts = 4;
 
 std::vector<Nest> assembly(const ir::Node& node) {
   const Dims& dims = node.shape().dims;
@@ -25,7 +26,8 @@ std::vector<Nest> assembly(const ir::Node& node) {
   }
   const int64_t axis = node.attrs<ir::AxisAttrs>().axis;
   for (const ir::Value part : node.operands) {
-    nests.push_back({part.dims(), {}, {{part, 0, place}}});
+    if (nests.empty() || !is_interleaved(node)) nests.push_back({part.dims()});
+    nests.back().writes.push_back({part, 0, place});
     place.offset += part.dims()[axis] * place.strides[axis];
   }
   return nests;
@@ -41,6 +43,14 @@ bool is_unrolled_reduction(const ir::Node& node) {
 bool is_assembled(const ir::Node& node) {
   if (node.op != Op::Pad) return node.op == Op::Concatenate;
   return std::ranges::any_of(node.attrs<ir::PadAttrs>().interior, [](int64_t n) { return n > 0; });
+}
+
+bool is_interleaved(const ir::Node& node) {
+  if (node.op != Op::Concatenate || is_packed(node.shape().type)) return false;
+  const int64_t axis = node.attrs<ir::AxisAttrs>().axis;
+  const int64_t width = product(std::span(node.shape().dims).subspan(axis));
+  return width == node.operands.size() && width <= kMaxInterleavedParts &&
+         node.shape().count() > width;
 }
 
 bool is_immediate(ir::Value value) { return value.op() == Op::Constant && value.count() == 1; }

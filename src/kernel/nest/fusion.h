@@ -25,6 +25,9 @@ struct Fusion {
 bool is_unrolled_reduction(const ir::Node& node);
 // An op that is best stored by writing each operand to its place.
 bool is_assembled(const ir::Node& node);
+// A Concatenate that takes one element from each of a few parts in turn, as the parts of complex
+// numbers are joined. One nest writes all the parts, so they share their work.
+bool is_interleaved(const ir::Node& node);
 // A constant that code holds as an immediate.
 bool is_immediate(ir::Value value);
 

@@ -11,7 +11,6 @@ namespace {
 
 Expr is_zero(Complex z) { return (z.re == 0) & (z.im == 0); }
 Expr has_infinity(Complex z) { return is_infinite(z.re) | is_infinite(z.im); }
-Expr is_finite(Complex z) { return is_finite(z.re) & is_finite(z.im); }
 Complex scaled(Complex z, Operand factor) { return {z.re * factor, z.im * factor}; }
 Complex real_number(Expr model, double x) { return {model.number(x), model.number(0)}; }
 
@@ -75,12 +74,13 @@ Complex operator/(Complex a, Complex b) {
   const Expr divisor = fma(d.im, ratio, d.re);
   const Complex usual{fma(n.im, ratio, n.re) / divisor, fma(-n.re, ratio, n.im) / divisor};
 
-  const Complex by_zero = scaled(a, copysign(b.re.number(kInfinity), b.re));
-  const Complex infinite = scaled(direction_of_infinity(a) * conj(b), kInfinity);
-  const Complex zero = scaled(a * conj(direction_of_infinity(b)), 0);
-  Complex special = select(is_finite(a) & has_infinity(b), zero, usual);
-  special = select(has_infinity(a) & is_finite(b), infinite, special);
-  special = select(is_zero(b), by_zero, special);
+  // The direction of the quotient, times its size.
+  const Complex top = select(has_infinity(a), direction_of_infinity(a), a);
+  const Complex bottom{select(is_zero(b), copysign(b.re.number(1), b.re), b.re), b.im};
+  const Complex direction = top * conj(select(has_infinity(b), direction_of_infinity(b), bottom));
+  const Expr size = select_number(has_infinity(a) | is_zero(b), kInfinity, 1, b.re) *
+                    select_number(has_infinity(b), 0, 1, b.re);
+  const Complex special = scaled(direction, size);
   return select(is_nan(usual.re) & is_nan(usual.im), special, usual);
 }
 

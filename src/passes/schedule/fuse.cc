@@ -198,8 +198,9 @@ class Fuser {
     }
     if (kernel::is_assembled(node)) {
       const int group = start_group(node, Task::Fusion, 0);
+      const bool in_one_nest = kernel::is_interleaved(node);
       for (size_t i = 0; i < node.operands.size(); ++i)
-        demand(node.operands[i]).uses.push_back({group, 2 * i + 1});
+        demand(node.operands[i]).uses.push_back({group, in_one_nest ? 1 : 2 * i + 1});
       return;
     }
     const bool stands_alone = must_precede_update || is_packed(node.shape().type);
