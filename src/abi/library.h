@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <string>
 #include <vector>
 
@@ -33,6 +34,12 @@ class Library {
   // Null if its version has no such function, or if it left the slot empty.
   Entry entry(Struct function) const { return entries_[index(function)]; }
   bool has(Struct function) const { return entry(function) != nullptr; }
+  // Calls a function that it has, with arguments in the layout that it expects.
+  PJRT_Error* invoke(Struct function, void* args) const {
+    if (!returns_nothing(function)) return entry(function)(args);
+    std::bit_cast<void (*)(void*)>(entry(function))(args);
+    return nullptr;
+  }
   // The slots past the newest known table.
   std::vector<Entry> later_functions() const;
   std::vector<ExtensionNode> extensions() const;

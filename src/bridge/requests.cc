@@ -130,12 +130,13 @@ PJRT_Error* update_processes(PJRT_Client_UpdateGlobalProcessInfo_Args& args) {
 
   const bool sized = from == &changed.layouts.back();
   const size_t stride = sized ? abi::array_stride(args.process_infos, count, from->end) : from->end;
-  std::vector<uint64_t> words(count * to->end / sizeof(uint64_t));
+  const size_t words_each = to->end / sizeof(uint64_t);
+  std::vector<uint64_t> words(count * words_each);
   for (size_t i = 0; i < count; ++i) {
     PJRT_ProcessInfo info{};
     abi::copy_to_newest(*from, reinterpret_cast<std::byte*>(args.process_infos) + i * stride,
                         &info);
-    uint64_t* element = words.data() + i * to->end / sizeof(uint64_t);
+    uint64_t* element = &words[i * words_each];
     if (to == &changed.layouts.back()) *element = to->struct_size;
     abi::copy_from_newest(*to, &info, element);
   }

@@ -84,18 +84,12 @@ void* Target::translate(Struct which, void* newest, abi::Scratch& scratch) const
 }
 
 PJRT_Error* Target::call(Struct function, void* newest) const {
-  const abi::Entry callee = entry(function);
-  if (callee == nullptr) {
+  if (!has(function)) {
     unimplemented("the plugin (PJRT 0.{}) has no {}", minor(), abi::info(function).name);
   }
   abi::Scratch scratch;
   void* args = translate(function, newest, scratch);
-  PJRT_Error* error = nullptr;
-  if (abi::returns_nothing(function)) {
-    reinterpret_cast<void (*)(void*)>(reinterpret_cast<void*>(callee))(args);
-  } else {
-    error = callee(args);
-  }
+  PJRT_Error* error = invoke(function, args);
   if (args != newest) dialect(function).read(args, newest);
   return error;
 }
@@ -106,24 +100,24 @@ PJRT_Error* Target::for_host(PJRT_Error* error) const {
 }
 
 abi::ErrorWithPayload Target::take(PJRT_Error* error) const {
-  const auto invoke = [&](auto args) {
+  const auto query = [&](auto args) {
     args = abi::sized(args);
     constexpr Struct kFunction = abi::kStructOf<decltype(args)>;
     if (has(kFunction)) call(kFunction, &args);
     return args;
   };
-  const auto message = invoke(PJRT_Error_Message_Args{.error = error, .message = ""});
-  const auto code = invoke(PJRT_Error_GetCode_Args{.error = error}).code;
+  const auto message = query(PJRT_Error_Message_Args{.error = error, .message = ""});
+  const auto code = query(PJRT_Error_GetCode_Args{.error = error}).code;
   abi::Payload payload;
   const auto collect = [](const char* key, size_t key_size, const char* value, size_t value_size,
                           void* list) {
     static_cast<abi::Payload*>(list)->emplace_back(std::string(key, key_size),
                                                    std::string(value, value_size));
   };
-  invoke(PJRT_Error_ForEachPayload_Args{.error = error, .visitor = collect, .user_arg = &payload});
+  query(PJRT_Error_ForEachPayload_Args{.error = error, .visitor = collect, .user_arg = &payload});
   abi::ErrorWithPayload taken(code, std::string(message.message, message.message_size),
                               std::move(payload));
-  invoke(PJRT_Error_Destroy_Args{.error = error});
+  query(PJRT_Error_Destroy_Args{.error = error});
   return taken;
 }
 

@@ -71,14 +71,8 @@ PJRT_Error* Host::invoke(Struct function, void* newest) {
   if (!plugin_.has(function)) unimplemented("the plugin has no {}", name);
   GuardedPage page;
   void* args = lay_out(function, newest, page);
-  const abi::Entry callee = plugin_.entry(function);
-  PJRT_Error* error = nullptr;
   note_step(name);
-  if (abi::returns_nothing(function)) {
-    reinterpret_cast<void (*)(void*)>(reinterpret_cast<void*>(callee))(args);
-  } else {
-    error = callee(args);
-  }
+  PJRT_Error* error = plugin_.invoke(function, args);
   // A compiler may write a struct's own padding along with its last field, so only an older
   // layout's is watched.
   const abi::Dialect dialect(function, revision_);
