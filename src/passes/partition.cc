@@ -36,13 +36,22 @@ Value block_of(Builder& builder, Value x, Dims start, const Dims& dims) {
   return builder.slice(x, start, limit, Dims(dims.size(), 1));
 }
 
-// Of an unreduced array, the first part holds everything.
+// One of `count` arrays that add up to x. If x is such a sum already, its terms are kept.
+Value term_of(Builder& builder, Value x, int64_t count, int64_t index) {
+  for (int64_t last = count - 1; last > 0; --last) {
+    const bool is_sum = x.op() == Op::Add;
+    if (index == last) return is_sum ? x.node->operands[1] : builder.splat(x.shape(), 0);
+    if (is_sum) x = x.node->operands[0];
+  }
+  return x;
+}
+
 Value tile_of(Builder& builder, Value x, const Sharding& sharding, int64_t partition) {
   const Dims dims = sharding.tile_dims(x.dims());
-  if (sharding.unreduced.part_of(partition) != 0) return builder.splat({x.type(), dims}, 0);
   Dims start = dims;
   for (int axis = 0; axis < x.rank(); ++axis) start[axis] *= sharding.dims[axis].part_of(partition);
-  return block_of(builder, x, start, dims);
+  return term_of(builder, block_of(builder, x, start, dims), sharding.unreduced.count,
+                 sharding.unreduced.part_of(partition));
 }
 
 // From one value for each tile, in the order of Sharding::tiles().

@@ -98,12 +98,16 @@ void execute(PJRT_LoadedExecutable_Execute_Args& args) {
     }
   };
   const bool is_long = compiled->seconds.load(std::memory_order_relaxed) > kLongSeconds;
+  // JAX keeps its mesh in the calling thread, where it would get in the way of callbacks.
+  const bool leaves_thread = compiled->has_effects ? devices.size() > 1 : is_long;
+  const bool is_ready = call.ready().succeeded();
   Event done;
-  if (call.ready().succeeded() && (!is_long || compiled->has_effects)) {
+  if (is_ready && !leaves_thread) {
     set_outputs(call.run());
   } else {
     std::vector<Contents> results(devices.size() * ports.size());
     done = run_later(std::move(call), *compiled, results);
+    if (is_ready && compiled->has_effects && done.wait()) std::rethrow_exception(done.wait());
     set_outputs(std::move(results));
   }
   for (size_t i = 0; i < devices.size() && args.device_complete_events != nullptr; ++i) {

@@ -35,6 +35,7 @@ std::string sharded_signature(const ir::Program& program) {
   const std::string results = joined(outputs, [](size_t i) { return fmt::format("%result{}", i); });
   std::string shardings =
       joined(outputs, [&](size_t i) { return sharding_of(program.results[i]); });
+  if (outputs == 0) shardings = "{replicated}";  // XLA gives even an empty tuple one.
   if (outputs != 1) shardings = '{' + shardings + '}';
   const std::string body =
       outputs == 0

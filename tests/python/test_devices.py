@@ -127,6 +127,28 @@ def test_requested_shardings_and_donation(mesh):
     assert x.is_deleted()
 
 
+def test_a_program_without_results(mesh, capsys):
+    per_device(mesh, lambda x: jax.debug.print("{}", x[0, 0]), P(("a", "b")), None)(X)
+    jax.effects_barrier()
+    assert sorted(map(float, capsys.readouterr().out.split())) == X[:, 0].tolist()
+
+
+def test_unreduced_arrays_keep_their_parts():
+    mesh = jax.make_mesh((8,), ("a",), axis_types=(jax.sharding.AxisType.Explicit,))
+    with jax.set_mesh(mesh):
+        parts = per_device(mesh, lambda x: x, P("a"), P(unreduced={"a"}))(jax.device_put(X, P("a")))
+        np.testing.assert_array_equal([shard.data[0] for shard in parts.addressable_shards], X)
+        np.testing.assert_array_equal(jax.reshard(parts, P()), X.sum(0, keepdims=True))
+
+
+def test_callbacks_do_not_inherit_the_mesh(mesh):
+    with jax.set_mesh(mesh):
+        add_one = per_device(
+            mesh, lambda x: jax.pure_callback(lambda x: x + 1, x, x), P("a"), P("a")
+        )
+        np.testing.assert_array_equal(add_one(X), X + 1)
+
+
 def test_pmap():
     centred = jax.pmap(lambda x: x - lax.pmean(x, "i"), axis_name="i")(X)
     np.testing.assert_array_equal(centred, X - X.mean(0))
