@@ -21,6 +21,8 @@ using enum ElementType;
 
 // With fewer output features in a group, copying the windows costs more than multiplying them.
 constexpr int64_t kMinMatrixColumns = 8;
+// From here on, a generated kernel is best vectorised along the input features.
+constexpr int64_t kMinSummedFeatures = 8;
 // Each combination of phase groups is a product of its own.
 constexpr size_t kMaxPieces = 64;
 
@@ -130,7 +132,12 @@ class Lowering {
         kernel_(builder.convert(node.operands[1], input_.type())),
         groups_(attrs_.feature_groups * attrs_.batch_groups),
         as_matrices_(kernel_size(0) / groups_ >= kMinMatrixColumns) {
-    if (as_matrices_) move_features_last();
+    if (as_matrices_) {
+      move_features_last(input_, attrs_.lhs_axes);
+    } else if (groups_ == 1 && kernel_size(1) >= kMinSummedFeatures &&
+               attrs_.lhs_axes[1] == input_.rank() - 1) {
+      align_kernel_with_input();
+    }
     find_phases();
     pad_input();
   }
@@ -152,12 +159,21 @@ class Lowering {
   Value zero() { return builder_.scalar(input_.type(), 0); }
 
   // Windows then consist of long runs.
-  void move_features_last() {
-    Dims order = attrs_.lhs_axes;
-    std::rotate(order.begin() + 1, order.begin() + 2, order.end());
-    input_ = builder_.transpose(input_, order);
-    attrs_.lhs_axes = sequence(input_.rank());
-    std::rotate(attrs_.lhs_axes.begin() + 1, attrs_.lhs_axes.end() - 1, attrs_.lhs_axes.end());
+  void move_features_last(Value& x, Dims& axes) {
+    std::rotate(axes.begin() + 1, axes.begin() + 2, axes.end());
+    x = builder_.transpose(x, axes);
+    axes = sequence(x.rank());
+    std::rotate(axes.begin() + 1, axes.end() - 1, axes.end());
+  }
+
+  // A mere transpose would merge into the view of the windows, and be read with strides.
+  void align_kernel_with_input() {
+    move_features_last(kernel_, attrs_.rhs_axes);
+    Values filters;
+    for (int64_t i = 0; i < kernel_size(0); ++i) {
+      filters.push_back(builder_.slice_axis(kernel_, 0, i, i + 1));
+    }
+    kernel_ = builder_.concatenate(filters, 0);
   }
 
   void find_phases() {

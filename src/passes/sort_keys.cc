@@ -121,11 +121,13 @@ Value ordered_bits(Builder& builder, Value x) {
   const int bits = std::max(32, bit_width(x.type()));
   const Shape shape{integer_type(bits, false), x.dims()};
   if (!is_float(x.type()) && !is_signed(x.type())) return builder.convert(x, shape.type);
-  const Value sign_bit = builder.splat_bits(shape, uint64_t{1} << (bits - 1));
   if (is_signed(x.type())) {
+    // The bits above a narrow type's stay zero, which saves passes of the radix sort.
+    const Value bias = builder.splat_bits(shape, uint64_t{1} << (bit_width(x.type()) - 1));
     x = builder.bitcast(builder.convert(x, integer_type(bits, true)), shape.type);
-    return builder.binary(Op::Xor, x, sign_bit);
+    return builder.binary(Op::Add, x, bias);
   }
+  const Value sign_bit = builder.splat_bits(shape, uint64_t{1} << (bits - 1));
   // Negation sends -0 and 0 to the same place.
   x = builder.bitcast(builder.convert(x, bits == 32 ? F32 : F64), shape.type);
   return builder.select(builder.binary(Op::Less, x, sign_bit), builder.binary(Op::Or, x, sign_bit),

@@ -137,7 +137,7 @@ def test_unreduced_arrays_keep_their_parts():
     mesh = jax.make_mesh((8,), ("a",), axis_types=(jax.sharding.AxisType.Explicit,))
     with jax.set_mesh(mesh):
         parts = per_device(mesh, lambda x: x, P("a"), P(unreduced={"a"}))(jax.device_put(X, P("a")))
-        np.testing.assert_array_equal([shard.data[0] for shard in parts.addressable_shards], X)
+        np.testing.assert_array_equal(np.vstack([s.data for s in parts.addressable_shards]), X)
         np.testing.assert_array_equal(jax.reshard(parts, P()), X.sum(0, keepdims=True))
 
 

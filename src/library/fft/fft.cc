@@ -20,7 +20,8 @@ class RealFft {
       : length_(length),
         half_(length / 2),
         inner_(length % 2 == 0 ? half_ : length),
-        block_(round_up(ceil_div(kBlockElements, inner_), inner_ > kBlockElements ? 1 : 16)),
+        block_(
+            round_up(ceil_div(kBlockElements, inner_), inner_ >= kMinSplitLength ? 1 : kMostLanes)),
         fft_(ComplexFft<T>::for_rows(inner_, std::min(rows, block_))) {
     if (length % 2 != 0) return;
     const Roots roots(length);
@@ -32,46 +33,46 @@ class RealFft {
   }
 
   void forward(const T* from, Complex* to, int64_t rows, ThreadPool& pool) const {
-    for_blocks(rows, length_ % 2 == 0 ? 0 : 2, pool,
-               [&](int64_t row, int64_t count, Complex* scratch) {
-                 const T* signal = from + row * length_;
-                 Complex* spectrum = to + row * (half_ + 1);
-                 if (length_ % 2 == 0) return forward_even(signal, spectrum, count, pool);
-                 Complex* full = std::copy_n(signal, count * length_, scratch);
-                 fft_->run({{scratch, length_, 1}, {full, length_, 1}, count}, pool);
-                 for (int64_t i = 0; i < count; ++i, spectrum += half_ + 1) {
-                   std::copy_n(full + i * length_, half_ + 1, spectrum);
-                   spectrum[0].imag(0);
-                 }
-               });
+    for_blocks(rows, pool, [&](int64_t row, int64_t count, Complex* scratch) {
+      const T* signal = from + row * length_;
+      Complex* spectrum = to + row * (half_ + 1);
+      if (length_ % 2 == 0) return forward_even(signal, scratch, spectrum, count, pool);
+      Complex* full = std::copy_n(signal, count * length_, scratch);
+      fft_->run({{scratch, length_, 1}, {full, length_, 1}, count}, pool);
+      for (int64_t i = 0; i < count; ++i, spectrum += half_ + 1) {
+        std::copy_n(full + i * length_, half_ + 1, spectrum);
+        spectrum[0].imag(0);
+      }
+    });
   }
 
   // The imaginary parts that a real signal cannot have are ignored.
   void inverse(const Complex* from, T* to, int64_t rows, T scale, ThreadPool& pool) const {
-    for_blocks(rows, length_ % 2 == 0 ? 1 : 2, pool,
-               [&](int64_t row, int64_t count, Complex* scratch) {
-                 const Complex* spectrum = from + row * (half_ + 1);
-                 T* signal = to + row * length_;
-                 if (length_ % 2 == 0)
-                   return inverse_even(spectrum, scratch, signal, count, scale, pool);
-                 Complex* full = scratch;
-                 for (int64_t i = 0; i < count; ++i, spectrum += half_ + 1, full += length_) {
-                   full[0] = spectrum[0].real();
-                   for (int64_t k = 1; k <= half_; ++k)
-                     full[length_ - k] = std::conj(full[k] = spectrum[k]);
-                 }
-                 fft_->run({{scratch, length_, 1}, {full, length_, 1}, count, true, scale}, pool);
-                 for (int64_t i = 0; i < count * length_; ++i) signal[i] = full[i].real();
-               });
+    for_blocks(rows, pool, [&](int64_t row, int64_t count, Complex* scratch) {
+      const Complex* spectrum = from + row * (half_ + 1);
+      T* signal = to + row * length_;
+      if (length_ % 2 == 0) return inverse_even(spectrum, scratch, signal, count, scale, pool);
+      Complex* full = scratch;
+      for (int64_t i = 0; i < count; ++i, spectrum += half_ + 1, full += length_) {
+        full[0] = spectrum[0].real();
+        for (int64_t k = 1; k <= half_; ++k) full[length_ - k] = std::conj(full[k] = spectrum[k]);
+      }
+      fft_->run({{scratch, length_, 1}, {full, length_, 1}, count, true, scale}, pool);
+      for (int64_t i = 0; i < count * length_; ++i) signal[i] = full[i].real();
+    });
   }
 
  private:
   // Rows go through all steps in blocks of this size, which stay in cache.
   static constexpr int64_t kBlockElements = 2048;
+  // A row this long fills the lanes by itself.
+  static constexpr int64_t kMinSplitLength = 1024;
+  static constexpr int64_t kMostLanes = 16;
 
-  void for_blocks(int64_t rows, int64_t copies, ThreadPool& pool,
+  void for_blocks(int64_t rows, ThreadPool& pool,
                   FunctionRef<void(int64_t row, int64_t count, Complex* scratch)> task) const {
     const int64_t size = std::min(rows, block_) * inner_;
+    const int64_t copies = length_ % 2 == 0 ? 1 : 2;
     share_transforms(pool, ceil_div(rows, block_), size, [&](int64_t begin, int64_t end) {
       const Memory scratch = Memory::allocate(copies * size * sizeof(Complex));
       for (int64_t row = begin * block_; row < end * block_; row += block_) {
@@ -87,12 +88,15 @@ class RealFft {
     });
   }
 
-  void forward_even(const T* from, Complex* to, int64_t rows, ThreadPool& pool) const {
-    fft_->run({{reinterpret_cast<const Complex*>(from), half_, 1}, {to, half_ + 1, 1}, rows}, pool);
-    for (int64_t row = 0; row < rows; ++row, to += half_ + 1) {
-      to[half_] = to[0].real() - to[0].imag();
-      to[0] = to[0].real() + to[0].imag();
-      untangle(to, to, false, pool);
+  // Rows of the spectrum are of odd length, and so too badly aligned to work in.
+  void forward_even(const T* from, Complex* scratch, Complex* to, int64_t rows,
+                    ThreadPool& pool) const {
+    fft_->run({{reinterpret_cast<const Complex*>(from), half_, 1}, {scratch, half_, 1}, rows},
+              pool);
+    for (int64_t row = 0; row < rows; ++row, scratch += half_, to += half_ + 1) {
+      to[0] = scratch[0].real() + scratch[0].imag();
+      to[half_] = scratch[0].real() - scratch[0].imag();
+      untangle(scratch, to, false, pool);
     }
   }
 

@@ -10,7 +10,7 @@ namespace nybble::runtime::ffi {
 
 // Most structs begin with their size and a list of extensions.
 template <class Self>
-struct Head {
+struct Head {  // NOLINT(bugprone-crtp-constructor-accessibility): it must stay an aggregate.
   size_t struct_size = sizeof(Self);
   void* extensions = nullptr;
 };
