@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from bench_programs import race, speed_up
+from bench_programs import measure, speed_up
 from jax import lax
 from programs.registry import Case, Program, normal
 
@@ -82,13 +82,13 @@ CASES = [
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="run the cases whose names hold one of these")
-    parser.add_argument("--budget-ms", type=float, default=200, help="for each case and backend")
+    parser.add_argument("--budget", type=float, default=0.5, help="seconds for each case")
     options = parser.parse_args()
     print("| Case | Nybble, ms | XLA:CPU, ms | Ratio |\n|---|--:|--:|--:|")
     for program in CASES:
         if any(name in program.name for name in options.names or [""]):
             with jax.enable_x64(program.x64):
-                times = race(program, options.budget_ms).steady_ms
+                times = measure(program, options.budget).steady_ms
             print(f"| {program.name} | {times[0]:.3g} | {times[1]:.3g} | {speed_up(times):.1f} |")
 
 

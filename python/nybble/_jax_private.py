@@ -146,7 +146,8 @@ def _allow_callbacks(platform: str) -> None:
     for home in homes:
         setattr(home, emit.__name__, also_for_us)
     # Each use needs channels of its own.
-    getattr(mlir, "_uncacheable_primitives", set()).add(checkify.check_p)
+    if hasattr(mlir, "_uncacheable_primitives"):
+        mlir._uncacheable_primitives.add(checkify.check_p)
 
 
 def _allow_dlpack(platform: str) -> None:
