@@ -261,7 +261,8 @@ program(
     """%n = stablehlo.get_dimension_size %a0, dim = 1 : (tensor<2x3xf32>) -> tensor<i32>
     %twice = stablehlo.add %n, %n : tensor<i32>
     %shape = stablehlo.reshape %twice : (tensor<i32>) -> tensor<1xi32>
-    %flat = stablehlo.dynamic_reshape %a0, %shape : (tensor<2x3xf32>, tensor<1xi32>) -> tensor<?xf32>
+    %flat = stablehlo.dynamic_reshape %a0, %shape
+        : (tensor<2x3xf32>, tensor<1xi32>) -> tensor<?xf32>
     %r = stablehlo.add %flat, %flat : (tensor<?xf32>, tensor<?xf32>) -> tensor<6xf32>""",
     X,
     2 * X.ravel(),
@@ -344,8 +345,10 @@ program(
 program(
     "sort",
     """%r = "stablehlo.sort"(%a0) ({^bb0(%x: tensor<i32>, %y: tensor<i32>):
-      %0 = stablehlo.dynamic_slice %a1, %x, sizes = [1] : (tensor<5xf32>, tensor<i32>) -> tensor<1xf32>
-      %1 = stablehlo.dynamic_slice %a1, %y, sizes = [1] : (tensor<5xf32>, tensor<i32>) -> tensor<1xf32>
+      %0 = stablehlo.dynamic_slice %a1, %x, sizes = [1]
+          : (tensor<5xf32>, tensor<i32>) -> tensor<1xf32>
+      %1 = stablehlo.dynamic_slice %a1, %y, sizes = [1]
+          : (tensor<5xf32>, tensor<i32>) -> tensor<1xf32>
       %2 = stablehlo.compare LT, %0, %1 : (tensor<1xf32>, tensor<1xf32>) -> tensor<1xi1>
       %z = stablehlo.reshape %2 : (tensor<1xi1>) -> tensor<i1>
       stablehlo.return %z : tensor<i1>}) {is_stable = true} : (tensor<5xi32>) -> tensor<5xi32>""",
@@ -366,14 +369,16 @@ op(
     [GRID, X],
     np.einsum("bij,bi->bj", GRID, X),
     """dot_dimension_numbers = #stablehlo.dot<lhs_batching_dimensions = [0],
-   rhs_batching_dimensions = [0], lhs_contracting_dimensions = [1], rhs_contracting_dimensions = [1]>""",
+   rhs_batching_dimensions = [0], lhs_contracting_dimensions = [1],
+    rhs_contracting_dimensions = [1]>""",
 )
 op(
     "dot_general",
     [f32([1 + 2**-10]), f32([3])],
     f32(3),
     """dot_dimension_numbers = #stablehlo.dot<lhs_contracting_dimensions = [0],
-   rhs_contracting_dimensions = [0]>, algorithm = #stablehlo.dot_algorithm<lhs_precision_type = bf16,
+   rhs_contracting_dimensions = [0]>,
+    algorithm = #stablehlo.dot_algorithm<lhs_precision_type = bf16,
    rhs_precision_type = bf16, accumulation_type = f32, lhs_component_count = 1,
    rhs_component_count = 1, num_primitive_operations = 1, allow_imprecise_accumulation = false>""",
 )
@@ -398,10 +403,12 @@ op(
     "triangular_solve",
     [SQUARE, X],
     scipy.linalg.solve_triangular(SQUARE, X, "T", lower=True),
-    "left_side = true, lower = true, unit_diagonal = false, transpose_a = #stablehlo<transpose TRANSPOSE>",
+    "left_side = true, lower = true, unit_diagonal = false,"
+    "transpose_a = #stablehlo<transpose TRANSPOSE>",
 )
 RAGGED = """ragged_dot_dimension_numbers = #chlo.ragged_dot<lhs_batching_dimensions = [],
-    rhs_batching_dimensions = [], lhs_contracting_dimensions = [1], rhs_contracting_dimensions = [{}],
+    rhs_batching_dimensions = [], lhs_contracting_dimensions = [1],
+    rhs_contracting_dimensions = [{}],
     lhs_ragged_dimensions = [{}], rhs_group_dimensions = [{}]>"""
 op(
     "chlo.ragged_dot",
@@ -452,7 +459,10 @@ op(
 
 # Control flow, calls, tuples and tokens.
 T = "tensor<2x3xf32>"
-NEGATE = f"func.func private @negate(%x: {T}) -> {T} {{ %y = stablehlo.negate %x : {T} return %y : {T} }}"
+NEGATE = f"""func.func private @negate(%x: {T}) -> {T} {{
+    %y = stablehlo.negate %x : {T}
+    return %y : {T}
+}}"""
 BRANCHES = f"({{stablehlo.return %a1 : {T}}}, {{stablehlo.return %a2 : {T}}})"
 op("func.call", X, -X, "callee = @negate", functions=NEGATE)
 op("composite", X, -X, 'name = "my.negate", decomposition = @negate', functions=NEGATE)

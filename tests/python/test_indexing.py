@@ -54,7 +54,7 @@ class Indexing:
             self.window_shape.insert(axis, self.sizes[along])
 
     def elements(self):
-        """For each element of the windows: its index, its place in the operand, and if it was clamped."""
+        """Each window element's index, its place in the operand, and if that was clamped."""
         for index in np.ndindex(*self.window_shape):
             batch = [i for axis, i in enumerate(index) if axis not in self.window_axes]
             start = np.zeros(self.operand.ndim, int)

@@ -25,8 +25,9 @@ SUM = """func.func @main() -> tensor<2xf32> {
 NAMED_VALUES = """module @sum attributes {stablehlo.num_replicas = 1} {
   sdy.mesh @mesh = <["data"=1], device_ids=[0]>
   func.func @main() -> (tensor<2xf32> {sdy.sharding = #sdy.sharding<@mesh, [{"data", ?}p1]>}) {
-    %x-1 = "stablehlo.constant"() { value = dense<[[1.0, 2.0], [0x40800000, 0.0]]> : tensor<2x2xf32> }
-        : () -> tensor<2x2xf32>
+    %x-1 = "stablehlo.constant"() {
+      value = dense<[[1.0, 2.0], [0x40800000, 0.0]]> : tensor<2x2xf32>
+    } : () -> tensor<2x2xf32>
     %zero = "stablehlo.constant"() { value = dense<0.0> : tensor<f32> } : () -> tensor<f32>
     %sums = "stablehlo.reduce"(%x-1, %zero) ({
       ^reductionFn(%lhs: tensor<f32>, %rhs: tensor<f32>) :
@@ -120,7 +121,8 @@ BAD_PROGRAMS = [
     (ARTIFACT[:-20], "the MLIR bytecode is damaged"),
     (
         NEWER.replace(b"add_v1", b"add_v9"),
-        "vhlo.add_v9 is unknown in this form: StableHLO_v1.99.0 wrote it, and Nybble knows StableHLO up to 1.20.0",
+        "vhlo.add_v9 is unknown in this form: StableHLO_v1.99.0 wrote it, "
+        "and Nybble knows StableHLO up to 1.20.0",
     ),
     (NEWER.replace(b"ML\xefR\x0d", b"ML\xefR\x0f"), "bytecode of version 7"),
 ]
@@ -141,7 +143,8 @@ def test_a_newer_artifact_runs_if_it_uses_what_we_know():
 def test_errors_in_bytecode_name_the_source_line():
     text = SUM.replace(
         "stablehlo.add %0, %0 : tensor<2xf32>",
-        'stablehlo.custom_call @absent() : () -> tensor<2xf32> loc("jit(f)/g"(callsite("m.py":7:4 to :9 at "n.py":1:1)))',
+        "stablehlo.custom_call @absent() : () -> tensor<2xf32> "
+        'loc("jit(f)/g"(callsite("m.py":7:4 to :9 at "n.py":1:1)))',
     )
     assert '"absent" at m.py:7:4 (jit(f)/g)' in run(plain_bytecode(text)).stderr
 
@@ -179,7 +182,9 @@ def test_type_codes(dtype, tmp_path):
 
 def test_shardings_read_the_same_from_text_and_bytecode():
     text = """sdy.mesh @mesh = <["a"=2, "b"=4]>
-    func.func @main(%x: tensor<8x8xf32> {sdy.sharding = #sdy.sharding<@mesh, [{"b":(2)2, ?}p1, {}], replicated={"a"}>}) -> tensor<8x8xf32> {
+    func.func @main(%x: tensor<8x8xf32> {
+      sdy.sharding = #sdy.sharding<@mesh, [{"b":(2)2, ?}p1, {}], replicated={"a"}>
+    }) -> tensor<8x8xf32> {
       %0 = sdy.sharding_constraint %x <mesh<["c"=8]>, [{}, {}], unreduced={"c"}> : tensor<8x8xf32>
       %1 = sdy.manual_computation(%x) in_shardings=[<@mesh, [{"a"}, {}]>]
           out_shardings=[<@mesh, [{"a"}, {}]>] manual_axes={"a"} (%part: tensor<4x8xf32>) {

@@ -40,11 +40,13 @@ def checks(name, check):
             False,
         ),
         (
-            "stablehlo.custom_call @check.expect_close(%one, %near) : (tensor<2xf32>, tensor<2xf32>) -> ()",
+            "stablehlo.custom_call @check.expect_close(%one, %near)"
+            " : (tensor<2xf32>, tensor<2xf32>) -> ()",
             True,
         ),
         (
-            "stablehlo.custom_call @check.expect_eq(%one, %near) : (tensor<2xf32>, tensor<2xf32>) -> ()",
+            "stablehlo.custom_call @check.expect_eq(%one, %near)"
+            " : (tensor<2xf32>, tensor<2xf32>) -> ()",
             False,
         ),
     ],
