@@ -526,3 +526,14 @@ for element, expected in [
         X,
         expected,
     )
+NARROW, WIDE = "!quant.uniform<i8:f32, 0.25:3>", "!quant.uniform<i32:f32, 0.125:-7>"
+program(
+    "reduce",
+    f"""%q = stablehlo.uniform_quantize %a0 : ({T}) -> tensor<2x3x{NARROW}>
+    %zero = stablehlo.constant() {{value = dense<3> : tensor<i8>}} : () -> tensor<{NARROW}>
+    %sums = "stablehlo.reduce"(%q, %zero) ({applies("add", WIDE)}) {{{ints(dimensions=[1])}}}
+        : (tensor<2x3x{NARROW}>, tensor<{NARROW}>) -> tensor<2x{WIDE}>
+    %r = stablehlo.uniform_dequantize %sums : (tensor<2x{WIDE}>) -> tensor<2xf32>""",
+    X,
+    X.sum(1),
+)

@@ -109,6 +109,13 @@ BAD_PROGRAMS = [
     (SUM.replace("f32", "f80"), "the type tensor<2xf80> is not supported"),
     (SUM.replace("dense<[1.5, 2.0]>", "dense_resource<__elided__>"), "left out of the file"),
     (SUM.replace("[1.5, 2.0]", "1.0").replace("2x", "4294967296x" * 2), "elements"),
+    (
+        """func.func @main() {
+          %0 = stablehlo.iota dim = 0 : tensor<2x!quant.uniform<i8:f32, 1.0>>
+          %1 = stablehlo.reshape %0 : tensor<2x!quant.uniform<i8:f32, 2.0>>
+        }""",
+        "differ in their scales or zero points",
+    ),
     (SUM[:-3], "expected an op, but found the end"),
     (SUM.encode("utf-16"), "UTF-16"),
     ("HloModule sum\n", "only StableHLO is read"),

@@ -60,7 +60,7 @@ struct Numbering {
 class FileReader {
  public:
   FileReader(std::string_view source, Module& module)
-      : file_(source, source.data()), module_(module), tables_(module) {}
+      : file_(source), module_(module), tables_(module) {}
 
   void read() {
     read_header();

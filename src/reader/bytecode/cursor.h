@@ -22,12 +22,16 @@ class Cursor {
     std::string_view data;
   };
 
-  // `data` lies within the file that starts at `file`.
-  Cursor(std::string_view data, const char* file) : data_(data), file_(file) {}
+  explicit Cursor(std::string_view file) : data_(file), file_(file.data()) {}
 
   bool empty() const { return data_.empty(); }
   std::string_view rest() const { return data_; }
-  Cursor over(std::string_view data) const { return {data, file_}; }
+  // Another part of the same file.
+  Cursor over(std::string_view data) const {
+    Cursor part = *this;
+    part.data_ = data;
+    return part;
+  }
 
   [[noreturn]] void corrupt(std::string_view what) const {
     invalid("the MLIR bytecode is damaged at byte {}: {}", data_.data() - file_, what);

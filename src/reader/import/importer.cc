@@ -60,7 +60,8 @@ bool is_worth_cloning(ir::Value value, int& budget) {
   const bool free = node.op == ir::Op::Constant || node.op == ir::Op::Iota ||
                     node.op == ir::Op::Reshape ||
                     (node.op == ir::Op::View && node.operands[0].count() <= kSmall);
-  return (small || free) && --budget >= 0 && std::ranges::all_of(node.operands, [&](ir::Value x) {
+  --budget;
+  return (small || free) && budget >= 0 && std::ranges::all_of(node.operands, [&](ir::Value x) {
            return is_worth_cloning(x, budget);
          });
 }
@@ -205,9 +206,13 @@ Closure Importer::close(std::span<const Block> blocks, const std::vector<Shape>&
   return closure;
 }
 
+std::vector<const Type*> Importer::argument_types(const Block& block) const {
+  return leaves_of(types_of(block.arguments));
+}
+
 std::vector<Shape> Importer::argument_shapes(const Block& block) const {
   std::vector<Shape> shapes;
-  for (const Type* leaf : leaves_of(types_of(block.arguments))) shapes.push_back(leaf->shape());
+  for (const Type* leaf : argument_types(block)) shapes.push_back(leaf->shape());
   return shapes;
 }
 
@@ -283,6 +288,7 @@ void Importer::import_op(const Operation& op) {
   require(row.operands == kVariadic || site.operands.size() == row.operands,
           "expected {} operands, got {}", row.operands, site.operands.size());
   if (row.quantized == Quantized::Real) dequantize_operands(site);
+  if (row.quantized == Quantized::Moved) expect_one_quantization(site);
   ir::Values results = row.import(site);
   if (row.quantized == Quantized::Real) quantize_results(site, results);
   bind(op.results, results, "result");

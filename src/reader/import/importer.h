@@ -50,7 +50,8 @@ class Importer {
   ir::Values inline_block(const Block& block, const ir::Values& arguments);
 
   Closure close(std::span<const Block> blocks, const std::vector<Shape>& parameters);
-  // The declared shapes of a block's arguments.
+  // Of the arrays within a block's arguments, as declared.
+  std::vector<const Type*> argument_types(const Block& block) const;
   std::vector<Shape> argument_shapes(const Block& block) const;
 
   // The same value for every use, so that a function's constants are decoded once for all calls.

@@ -213,12 +213,12 @@ Values import_dynamic_update_slice(Site& site) {
 }
 
 constexpr OpImporter kImporters[] = {
-    {"stablehlo.dynamic_gather", 3, import_gather, Quantized::Stored},
-    {"stablehlo.dynamic_slice", kVariadic, import_dynamic_slice, Quantized::Stored},
-    {"stablehlo.dynamic_update_slice", kVariadic, import_dynamic_update_slice, Quantized::Stored},
-    {"stablehlo.gather", 2, import_gather, Quantized::Stored},
+    {"stablehlo.dynamic_gather", 3, import_gather, Quantized::Moved},
+    {"stablehlo.dynamic_slice", kVariadic, import_dynamic_slice, Quantized::Moved},
+    {"stablehlo.dynamic_update_slice", kVariadic, import_dynamic_update_slice, Quantized::Moved},
+    {"stablehlo.gather", 2, import_gather, Quantized::Moved},
     {"stablehlo.scatter", kVariadic, import_scatter, Quantized::Stored},
-    {"stablehlo.torch_index_select", 2, import_torch_index_select, Quantized::Stored},
+    {"stablehlo.torch_index_select", 2, import_torch_index_select, Quantized::Moved},
 };
 
 }  // namespace

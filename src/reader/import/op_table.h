@@ -16,6 +16,7 @@ constexpr int kVariadic = -1;
 enum class Quantized : uint8_t {
   Real,    // Operands are dequantized before it, and results quantized after it.
   Stored,  // The integers as they are.
+  Moved,   // The same, for ops that copy elements: scales and zero points must not change.
 };
 
 struct OpImporter {

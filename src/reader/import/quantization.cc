@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 namespace nybble::reader {
 namespace {
@@ -58,6 +59,15 @@ Value quantize(ir::Builder& builder, Value x, const Type& type) {
   return builder.convert(builder.unary(Op::RoundEven, y), type.element);
 }
 
+// As a set, because broadcasting an axis of one element repeats its pair.
+std::set<std::pair<double, int64_t>> pairs_of(const Quantization& quantization) {
+  std::set<std::pair<double, int64_t>> pairs;
+  for (size_t i = 0; i < quantization.scales.size(); ++i) {
+    pairs.emplace(quantization.scales[i], quantization.zero_points[i]);
+  }
+  return pairs;
+}
+
 // The work of these two is done around every op.
 ir::Values import_quantize(Site& site) {
   require(is_float(site.operand().type()) && site.result_types.size() == 1 &&
@@ -77,6 +87,22 @@ constexpr OpImporter kImporters[] = {
 };
 
 }  // namespace
+
+Value requantize(ir::Builder& builder, Value x, const Type& from, const Type& to) {
+  if (pairs_of(*from.quantization) == pairs_of(*to.quantization)) {
+    return builder.convert(x, to.element);
+  }
+  return quantize(builder, dequantize(builder, x, from), to);
+}
+
+void expect_one_quantization(const Site& site) {
+  if (site.result_types.empty() || !site.result_types[0]->quantization) return;
+  const Type& result = *site.result_types[0];
+  for (const Type* type : site.operand_types) {
+    require(!type->quantization || pairs_of(*type->quantization) == pairs_of(*result.quantization),
+            "{} and {} differ in their scales or zero points", *type, result);
+  }
+}
 
 void dequantize_operands(Site& site) {
   for (size_t i = 0; i < site.operands.size(); ++i) {

@@ -5,6 +5,10 @@
 
 namespace nybble::reader {
 
+// Changes the integers of one quantized type to those of another.
+ir::Value requantize(ir::Builder& builder, ir::Value x, const Type& from, const Type& to);
+
+void expect_one_quantization(const Site& site);
 void dequantize_operands(Site& site);
 void quantize_results(const Site& site, ir::Values& results);
 

@@ -4,6 +4,7 @@
 
 #include "ir/match.h"
 #include "reader/import/arg_extremum.h"
+#include "reader/import/quantization.h"
 
 namespace nybble::reader {
 namespace {
@@ -44,6 +45,15 @@ void expect_equal_dims(const Values& values) {
     require(value.dims() == values[0].dims(), "the dimensions of {} and {} differ",
             values[0].shape(), value.shape());
   }
+}
+
+// An operand of the op, as the elements of a region's argument.
+Value promote(const Site& site, Value operand, const Type& to) {
+  const size_t index = std::ranges::find(site.operands, operand) - site.operands.begin();
+  if (to.quantization && index < site.operands.size() && site.operand_types[index]->quantization) {
+    return requantize(site.builder, operand, *site.operand_types[index], to);
+  }
+  return site.builder.convert(operand, to.element);
 }
 
 // Where each update goes in the flattened target, or -1.
@@ -92,14 +102,15 @@ Closure close_combiner(const Site& site, const Block& block, Values& inputs, Val
   require(scalars == ir::shapes_of(part(parameters, 0, count)) &&
               scalars == ir::shapes_of(part(parameters, count, count)),
           "the region must take two sets of the types that it returns");
+  const std::vector<const Type*> declared = site.importer.argument_types(block);
   for (size_t i = 0; i < count; ++i) {
     const ElementType from = inputs[i].type();
     const ElementType to = scalars[i].type;
     const bool same_kind = is_integer(from) ? is_integer(to) : info(from).kind == info(to).kind;
     require(more[i].type() == from && same_kind && bit_width(from) <= bit_width(to),
             "a region over {} cannot combine {} and {}", to, from, more[i].type());
-    inputs[i] = site.builder.convert(inputs[i], to);
-    more[i] = site.builder.convert(more[i], to);
+    inputs[i] = promote(site, inputs[i], *declared[i]);
+    more[i] = promote(site, more[i], *declared[i]);
   }
   return closure;
 }

@@ -132,6 +132,12 @@ void OpParser::optional_dictionary(Draft& draft) {
   }
 }
 
+void OpParser::optional_properties(Draft& draft) {
+  if (!in.accept("<")) return;
+  optional_dictionary(draft);
+  in.expect(">");
+}
+
 void OpParser::optional_keyword_dictionary(Draft& draft) {
   if (in.accept_word("attributes")) optional_dictionary(draft);
 }
@@ -175,10 +181,7 @@ void OpParser::signature(Draft& draft) {
 
 void OpParser::generic_form(Draft& draft) {
   operands_in_parentheses(draft);
-  if (in.accept("<")) {
-    optional_dictionary(draft);
-    in.expect(">");
-  }
+  optional_properties(draft);
   optional_regions(draft);
   optional_dictionary(draft);
   signature(draft);

@@ -44,6 +44,7 @@ class OpParser {
   // {...} if there is one; after the word `attributes`, where a region could follow instead.
   void optional_dictionary(Draft& draft);
   void optional_keyword_dictionary(Draft& draft);
+  void optional_properties(Draft& draft);  // <{...}>
   // The colon and types that end an op, in any of their forms.
   void signature(Draft& draft);
 

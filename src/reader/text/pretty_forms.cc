@@ -136,9 +136,7 @@ void constant_form(OpParser& p, Draft& draft) {
   p.optional_dictionary(draft);
   if (p.in.accept("(")) {
     p.in.expect(")");
-    p.in.expect("<");
-    p.optional_dictionary(draft);
-    p.in.expect(">");
+    p.optional_properties(draft);
     return ending(p, draft);
   }
   const Attribute* value = p.attributes.attribute();
@@ -172,9 +170,13 @@ void tuple_element_form(OpParser& p, Draft& draft) {
   ending(p, draft);
 }
 
-void barrier_form(OpParser& p, Draft& draft) {
+void dictionary_first_form(OpParser& p, Draft& draft) {
   p.optional_dictionary(draft);
   usual_form(p, draft, "");
+}
+
+void barrier_form(OpParser& p, Draft& draft) {
+  dictionary_first_form(p, draft);
   draft.result_types.clear();
   for (const ValueId id : draft.op.operands) draft.result_types.push_back(p.module.value_types[id]);
 }
@@ -297,6 +299,7 @@ constexpr OwnForm kOwnForms[] = {
     {"chlo.scan", scan_form},
     {"func.call", call_form},
     {"func.func", function_form},
+    {"return", dictionary_first_form},
     {"sdy.constant", constant_form},
     {"sdy.mesh", mesh_form},
     {"stablehlo.composite", composite_form},
@@ -314,6 +317,7 @@ constexpr std::pair<std::string_view, std::string_view> kKeywords[] = {
     {"sdy.all_gather", "gathering_axes"},
     {"sdy.all_reduce", "reduction_axes"},
     {"sdy.all_slice", "slicing_axes"},
+    {"sdy.all_to_all", "params"},
     {"sdy.reduce_scatter", "reduce_scatter_axes"},
     {"sdy.replicated_to_unreduced", "axes"},
     {"sdy.sharded_to_unreduced", "axes"},
@@ -352,7 +356,7 @@ void parse_pretty_form(OpParser& parser, Draft& draft) {
       own != std::end(kOwnForms)) {
     return own->parse(parser, draft);
   }
-  if (name != "return" && name.find('.') == std::string_view::npos) {
+  if (name.find('.') == std::string_view::npos) {
     invalid("expected an op, but found {}", quoted(name));
   }
   std::string_view keywords;

@@ -11,7 +11,8 @@ const Attribute* ShardyParser::attribute(std::string_view mnemonic) {
   if (mnemonic == "sharding_per_value" && in_.accept("<")) value = shardings();
   if (in_.accept("<manual_axes")) value = names();
   if (in_.accept("<axis_ref_list")) value = axes();
-  if (in_.accept("<list_of_axis_ref_lists")) value = axes_by_dimension();
+  if (in_.accept("<list_of_axis_ref_lists") || in_.accept("<all_to_all_param_list"))
+    value = axes_by_dimension();
   if (value != nullptr) in_.expect(">");
   return value;
 }
@@ -92,7 +93,15 @@ const Attribute* ShardyParser::axes() {
 }
 
 const Attribute* ShardyParser::axes_by_dimension() {
-  return list_of("[]", [&] { return axes(); });
+  return list_of("[]", [&] {
+    const Attribute* moved = axes();
+    if (!in_.accept(":")) return moved;
+    const Attribute* from = module_.integer(in_.integer());
+    in_.expect("->");
+    return module_.structure(
+        "sdy.all_to_all_param",
+        {{{"axes", moved}, {"src_dim", from}, {"tgt_dim", module_.integer(in_.integer())}}});
+  });
 }
 
 const Attribute* ShardyParser::axis() {

@@ -18,7 +18,7 @@ class ShardyParser {
   const Attribute* shardings();          // [<...>, <...>]
   const Attribute* names();              // {"x", "y"}
   const Attribute* axes();               // {"x", "y":(2)2}
-  const Attribute* axes_by_dimension();  // [{"x"}, {}]
+  const Attribute* axes_by_dimension();  // [{"x"}, {}], or [{"x"}: 0->1]
   const Attribute* optional_sub_axis();  // (2)2
 
  private:
