@@ -10,7 +10,7 @@ function(nybble_plugin name)
   add_library(${name} MODULE ${ARGN})
   target_link_libraries(${name} PRIVATE nybble_abi)
   target_link_options(${name} PRIVATE -Wl,--version-script=${exports} -Wl,-z,nodelete
-                                      -Wl,--as-needed)
+                                      -Wl,-z,defs -Wl,--as-needed)
   set_target_properties(${name} PROPERTIES LINK_DEPENDS ${exports})
 endfunction()
 

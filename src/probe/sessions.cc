@@ -1,5 +1,5 @@
 // What a host does with any plugin.
-#include <cstring>
+#include <algorithm>
 
 #include "base/error.h"
 #include "probe/conventions.h"
@@ -111,8 +111,7 @@ void run_program(Host& host) {
   const std::vector<PJRT_Buffer*> results = host.execute(host.compile(kSquare), {argument});
   require(results.size() == 1, "a program with one result gave {}", results.size());
   const Bytes squares = host.get(results[0]);
-  require(squares.size() == sizeof(kSquares) &&
-              std::memcmp(squares.data(), kSquares, sizeof(kSquares)) == 0,
+  require(std::ranges::equal(std::as_bytes(std::span(squares)), std::as_bytes(std::span(kSquares))),
           "a program that squares its argument gave other values");
 }
 

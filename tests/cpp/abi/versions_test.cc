@@ -250,7 +250,7 @@ TEST(Bridge, GivesErrorsInCallbacksTheVtableThatItsVersionPromises) {
     host.call(PJRT_Event_OnReady_Args{
         .event = host.call(PJRT_Buffer_ReadyEvent_Args{.buffer = buffer}).event,
         .callback = [](PJRT_Error* given, void* kept) { *static_cast<PJRT_Error**>(kept) = given; },
-        .user_arg = &error});
+        .user_arg = static_cast<void*>(&error)});
     require(error->vtable->get_code(error) == PJRT_Error_Code_INVALID_ARGUMENT, "wrong code");
     host.throw_if_error(error);
   };

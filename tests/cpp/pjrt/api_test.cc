@@ -188,7 +188,9 @@ TEST_F(Api, HonoursEachHostBufferSemantics) {
     PJRT_Buffer* same = execute(compile(kIdentity), {made.buffer})[0];
     PJRT_Buffer* sum = execute(compile(kAdd), {made.buffer, floats({1, 1, 1, 1})})[0];
     EXPECT_EQ(values(sum), (Floats{2, 3, 4, 5}));
-    if (semantics != PJRT_HostBufferSemantics_kMutableZeroCopy) EXPECT_EQ(data[0], 1);
+    if (semantics != PJRT_HostBufferSemantics_kMutableZeroCopy) {
+      EXPECT_EQ(data[0], 1);
+    }
     call(PJRT_Buffer_Destroy_Args{.buffer = sum});
     await(made.done_with_host_buffer);
     data[0] = 9;
