@@ -23,7 +23,8 @@ rng = np.random.default_rng(0)
 
 
 def random_weights(dtype: str, shape: tuple[int, int]) -> jax.Array:
-    some = np.clip(2 * rng.standard_normal(1 << 16), -2 if dtype == "int2" else -6, 6).astype(dtype)
+    limit = 1 if dtype == "int2" else 6
+    some = np.clip(2 * rng.standard_normal(1 << 16), -limit, limit).astype(dtype)
     device = jax.devices("nybble")[0]
     data = nybble.to_packed(jax.device_put(some, device)) * (shape[0] * shape[1] // some.size)
     return nybble.from_packed(data, dtype, shape, device=device)

@@ -53,7 +53,7 @@ MatmulSpec swapped(MatmulSpec spec) {
 
 std::unique_ptr<Method> cheapest_method(const MatmulSpec& spec) {
   std::unique_ptr<Method> best = tile_method(spec);
-  for (const auto make : {dot_method, packed_method, byte_tile_method}) {
+  for (const auto make : {dot_method, small_integer_method, packed_method, byte_tile_method}) {
     std::unique_ptr<Method> other = make(spec);
     if (other && other->cycles < best->cycles) best = std::move(other);
   }

@@ -29,7 +29,8 @@ Codes describe(const ElementTypeInfo& type) {
   Codes codes;
   if (type.bits <= 4) {
     codes.step = type.kind == TypeKind::Float ? 0.5 : 1;
-    codes.offset = -decode_number(lowest_bits(type.type), type.type) / codes.step;
+    codes.lowest = decode_number(lowest_bits(type.type), type.type);
+    codes.offset = -codes.lowest / codes.step;
     for (int bit = type.bits - 1; type.kind == TypeKind::Signed && bit < 32; bit += type.bits) {
       codes.sign_bits |= 1U << bit;
     }

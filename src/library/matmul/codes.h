@@ -19,6 +19,7 @@ struct Codes {
   uint32_t sign_bits = 0;
   int offset = 0;
   float step = 1;
+  float lowest = 0;
 
   // Most floats of up to 8 bits are f16 with fewer digits and another bias. A code at the top of
   // 16 bits is shifted right, masked, tested for NaN, and its f16 value is multiplied by `factor`.

@@ -13,6 +13,7 @@ namespace {
 // Cycles for each element. They need only rank the methods.
 constexpr double kCopyCycles = 0.15;
 constexpr double kTransposeCycles = 0.45;
+constexpr double kDecodeCycles = 0.25;
 constexpr double kScalarCycles = 2;
 constexpr double kLineCycles = 30;
 
@@ -114,8 +115,8 @@ class TileMethod final : public Method {
       prefers_depth_split = true;
     } else if (contiguous && spec.rows <= 64 && spec.columns > most_columns) {
       // Packing is a large part of the time, and memory delivers long lines faster.
-      most_depth = spec.rows <= 32 ? 32 : 64;
-      most_columns *= spec.rows <= 32 ? 4 : 2;
+      most_depth = 64;
+      most_columns *= 2;
     } else if (spec.depth < 128) {
       most_columns *= 256 / spec.depth;
     }
@@ -132,6 +133,7 @@ class TileMethod final : public Method {
     if (rhs_ != Rhs::InPlace) {
       total += read_cycles(spec.depth, spec.rhs.depth_stride, spec.columns, spec.rhs.stride);
     }
+    if (!rhs_is_plain_) total += kDecodeCycles * spec.columns * spec.depth;
     if (!lhs_in_place_) {
       total += read_cycles(spec.rows, spec.lhs.stride, spec.depth, spec.lhs.depth_stride) *
                ceil_div(spec.columns, block_columns_);
@@ -183,9 +185,12 @@ class TileMethod final : public Method {
       job.lhs = element<T>(lhs.values, rows.begin, depth.begin);
       job.lhs_stride = lhs.values.stride;
       job.lhs_depth_stride = lhs.values.depth_stride;
+      job.lhs_prefetch =
+          job.lhs_depth_stride == 1 && rhs_ == Rhs::Panels ? kTileRows * job.lhs_stride : 0;
       return;
     }
     job.lhs = buffer;
+    job.lhs_prefetch = 0;
     job.lhs_stride = padded_stride<T>(block_depth_);
     job.lhs_depth_stride = 1;
     read_block(lhs, rows, depth, buffer, job.lhs_stride);
@@ -199,7 +204,9 @@ class TileMethod final : public Method {
     if (rhs_ == Rhs::InPlace) {
       job.rhs = element<T>(rhs.values, columns.begin, depth.begin);
       job.rhs_depth_stride = rhs.values.depth_stride;
-      job.prefetch = kStreamDepth * job.rhs_depth_stride;
+      // Long lines are followed. Fetching the next ones as well made memory a quarter slower.
+      job.prefetch =
+          columns.size() * sizeof(T) > 2048 ? 512 / sizeof(T) : kStreamDepth * job.rhs_depth_stride;
     } else if (rhs_ == Rhs::DecodedLines) {
       job.rhs_depth_stride = padded_stride<T>(columns.size());
       read_block(rhs.transposed(), depth, columns, buffer, job.rhs_depth_stride);
@@ -258,7 +265,10 @@ class DotMethod final : public Method {
     const double steps = ceil_div(spec.depth, kernels_.lanes) * (spec.rows == 1 ? 1.0 : 0.6);
     const double sums = 3.0 * ceil_div(spec.depth, block_depth_);
     cycles = round_up(spec.columns, kDotColumns) * (spec.rows * (steps + sums) + 5);
-    if (!rhs_in_place_) cycles += read_cycles(spec.columns, spec.rhs.stride, spec.depth, 1);
+    if (!rhs_in_place_) {
+      cycles += read_cycles(spec.columns, spec.rhs.stride, spec.depth, 1) +
+                kDecodeCycles * spec.columns * spec.depth;
+    }
     if (!lhs_in_place_) {
       cycles += read_cycles(spec.rows, spec.lhs.stride, spec.depth, spec.lhs.depth_stride);
     }

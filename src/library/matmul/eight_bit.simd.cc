@@ -241,6 +241,7 @@ void pack_quads(const float* lines, int64_t stride, int64_t panel_count, const C
   }
 }
 
+template <int kQuads>
 NYBBLE_INLINE void multiply_block(const ByteTileRow& job, const ByteBlock* blocks,
                                   const uint32_t* words, float* totals) {
   ByteSums sums[kByteTileRows][kPanelVectors];
@@ -249,13 +250,15 @@ NYBBLE_INLINE void multiply_block(const ByteTileRow& job, const ByteBlock* block
     NYBBLE_UNROLL
     for (ByteSums& sum : sums[r]) sum = {splat(blocks[r * job.row_stride].correction)};
   }
-  for (int64_t quad = 0; quad < job.panels.quads; ++quad, words += kPanelWidth) {
+  NYBBLE_UNROLL
+  for (int quad = 0; quad < kQuads; ++quad, words += kPanelWidth) {
     NYBBLE_UNROLL
     for (int r = 0; r < kByteTileRows; ++r) {
       const Words factor = splat(load_as<uint32_t>(&blocks[r * job.row_stride].bytes[4 * quad]));
       NYBBLE_UNROLL
       for (int v = 0; v < kPanelVectors; ++v) {
-        sums[r][v] = add_products(sums[r][v], load(words + v * kWidth), factor);
+        // Left to itself, the compiler reorders the additions and runs out of registers.
+        sums[r][v] = {opaque(add_products(sums[r][v], load(words + v * kWidth), factor).lanes)};
       }
     }
   }
@@ -266,12 +269,15 @@ NYBBLE_INLINE void multiply_block(const ByteTileRow& job, const ByteBlock* block
     for (int v = 0; v < kPanelVectors; ++v) {
       float* total = totals + r * job.sum_stride + v * kWidth;
       const Floats scale = load_as<Floats>(words + v * kWidth) * block.scale;
-      Floats sum = multiply_add(convert<float>(widen(sums[r][v])), scale, load(total));
-      if (job.has_bias) {
-        sum =
-            multiply_add(load_as<Floats>(words + kPanelWidth + v * kWidth), splat(block.sum), sum);
-      }
-      store(total, sum);
+      store(total, multiply_add(convert<float>(widen(sums[r][v])), scale, load(total)));
+    }
+  }
+  for (int r = 0; job.has_bias && r < kByteTileRows; ++r) {
+    const Floats sum = splat(blocks[r * job.row_stride].sum);
+    NYBBLE_UNROLL
+    for (int v = 0; v < kPanelWidth; v += kWidth) {
+      float* total = totals + r * job.sum_stride + v;
+      store(total, multiply_add(load_as<Floats>(words + kPanelWidth + v), sum, load(total)));
     }
   }
 }
@@ -282,7 +288,12 @@ void multiply_tiles(const ByteTileRow& shared) {
   for (int64_t panel = 0; panel < job.panel_count; ++panel) {
     const uint32_t* words = job.panels.words + panel * job.panels.panel_stride;
     for (int64_t block = 0; block < job.block_count; ++block, words += block_words) {
-      multiply_block(job, job.blocks + block, words, job.sums + panel * kPanelWidth);
+      float* totals = job.sums + panel * kPanelWidth;
+      if (job.panels.quads == 8) {
+        multiply_block<8>(job, job.blocks + block, words, totals);
+      } else {
+        multiply_block<4>(job, job.blocks + block, words, totals);
+      }
     }
   }
 }

@@ -70,6 +70,8 @@ std::unique_ptr<Method> tile_method(const MatmulSpec& spec, bool lhs_on_demand =
 // The others are null where they do not apply.
 // A few rows against columns that are contiguous along the depth, with the depth in the lanes.
 std::unique_ptr<Method> dot_method(const MatmulSpec& spec);
+// Integers of up to 8 bits, through the f32 methods.
+std::unique_ptr<Method> small_integer_method(const MatmulSpec& spec);
 // A few rows against narrow weights, which are decoded in registers.
 std::unique_ptr<Method> packed_method(const MatmulSpec& spec);
 // Many rows, rounded to 8 bits, against weights of up to 4.

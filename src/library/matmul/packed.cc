@@ -12,6 +12,9 @@
 namespace nybble::library {
 namespace {
 
+// With more, tiles that keep their sums in registers are faster.
+constexpr int64_t kMostFloatRows = 12;
+
 class PlaneMethod : public Method {
  public:
   PlaneMethod(const MatmulSpec& spec, const PlaneKernels& kernels, bool rounds,
@@ -32,7 +35,7 @@ class PlaneMethod : public Method {
     const Scratch<float> activations(task.rows.size() * depth);
     read_block(task.lhs, task.rows, task.depth, activations.data(), depth);
     if (!starts_on_bytes(task.rhs.values) ||
-        !are_ordinary(activations.data(), task.rows.size(), depth)) {
+        !are_ordinary(activations.data(), task.rows.size(), depth, unit_)) {
       return plain_->run(task);
     }
     multiply(task, activations.data());
@@ -42,6 +45,9 @@ class PlaneMethod : public Method {
   virtual void multiply(const Task& task, const float* activations) const = 0;
 
   int64_t vector_weights() const { return kernels_.lanes * kernels_.planes; }
+
+  // Such sums include an offset, and so grow faster, with their rounding errors.
+  bool is_subnormal() const { return kernels_.unit > 1; }
 
   const PlaneKernels& kernels_;
   const Codes& codes_;
@@ -120,7 +126,7 @@ class LineMethod final : public PlaneMethod {
     GroupNumberReader numbers(task.rhs, depth_group_, columns.size());
     std::array<float, kMostPlaneRows> activation_sums{};
     std::array<ByteBlock, kMostPlaneRows> blocks;
-    const int64_t most_lines = rounds_ ? blocks[0].bytes.size() : kMostLines;
+    const int64_t most_lines = rounds_ ? blocks[0].bytes.size() : is_subnormal() ? 64 : kMostLines;
     LineJob lines{.codes = &codes_,
                   .line_bytes = weights.depth_stride * weights.bits / 8,
                   .zeros = kZeros.data(),
@@ -142,12 +148,12 @@ class LineMethod final : public PlaneMethod {
       }
       numbers.prefetch_line(group, columns);
       kernels_.multiply_lines(lines);
-      numbers.read_line(group, columns);
-      for (int64_t r = 0; r < rows && numbers.biases() != nullptr; ++r) {
+      if (k == task.depth.begin || k % depth_group_ == 0) numbers.read_line(group, columns);
+      for (int64_t r = 0; r < rows && (is_subnormal() || numbers.biases() != nullptr); ++r) {
         const float* row = lines.activations + r * lines.activation_stride;
-        activation_sums[r] = std::accumulate(row, row + lines.lines, 0.0);
+        activation_sums[r] = std::reduce(row, row + lines.lines);
       }
-      kernels_.finish_group({sums.data(), &sums[count], vectors, last_column, rows,
+      kernels_.finish_group({&codes_, sums.data(), &sums[count], vectors, last_column, rows,
                              numbers.scales(), numbers.biases(), activation_sums.data(),
                              blocks.data()});
     }
@@ -173,6 +179,14 @@ class LineMethod final : public PlaneMethod {
   }
 };
 
+const PlaneKernels* float_kernels(const MatmulSpec& spec) {
+  if (spec.rows <= 2 && spec.arithmetic != Arithmetic::Plain &&
+      multiplies_subnormals_at_full_speed()) {
+    if (const auto* kernels = NYBBLE_FOR_THIS_CPU(subnormal_kernels)(spec.rhs.type)) return kernels;
+  }
+  return NYBBLE_FOR_THIS_CPU(plane_kernels)(spec.rhs.type);
+}
+
 }  // namespace
 
 std::unique_ptr<Method> packed_method(const MatmulSpec& spec) {
@@ -180,11 +194,10 @@ std::unique_ptr<Method> packed_method(const MatmulSpec& spec) {
                                      ? NYBBLE_FOR_THIS_CPU(eight_bit_kernels)(spec.rhs.type)
                                      : nullptr;
   const bool rounds = rounding != nullptr;
-  const PlaneKernels* kernels =
-      rounds ? rounding : NYBBLE_FOR_THIS_CPU(plane_kernels)(spec.rhs.type);
+  const PlaneKernels* kernels = rounds ? rounding : float_kernels(spec);
   const bool must_scale_first = spec.arithmetic == Arithmetic::Plain && spec.rhs_quantization.any();
   if (kernels == nullptr || spec.type != ElementType::F32 || must_scale_first ||
-      spec.rows > kMostPlaneRows) {
+      spec.rows > (rounds ? kMostPlaneRows : kMostFloatRows)) {
     return nullptr;
   }
   if (spec.rhs.depth_stride == 1) {

@@ -59,20 +59,12 @@ NYBBLE_INLINE void load_planes(const float* from, Floats* planes) {
   }
 }
 
-// Four columns of a job. Past its last column, they repeat that one.
-struct FourColumns {
-  NYBBLE_INLINE FourColumns(const ColumnJob& job, int64_t first) {
-    NYBBLE_UNROLL
-    for (int c = 0; c < kPlaneColumns; ++c) {
-      const int64_t column = std::min(first + c, job.columns - 1);
-      weights[c] = job.weights + column * job.column_bytes;
-      first_number[c] = column * job.groups;
-    }
-  }
-
-  const std::byte* weights[kPlaneColumns];
-  int64_t first_number[kPlaneColumns];
-};
+// Keeps four addresses as one base and a stride. The compiler would hoist each, and spill them.
+template <class T>
+NYBBLE_INLINE const T* opaque_address(const T* address) {
+  asm("" : "+r"(address));
+  return address;
+}
 
 // Runs through a job, with the sums of one row in registers or those of several in the cache.
 // `Step` adds one step of four columns to them, and its arranged rows end with their own sums.
@@ -81,8 +73,13 @@ void multiply_columns_with(const ColumnJob& job) {
   constexpr int kRowFloats = Step::kVectors * kWidth;
   const int64_t rows = kOneRow ? 1 : job.rows;
   const std::byte* scale_prefetch = job.scale_prefetch;
-  for (int64_t first = 0; first < job.columns; first += kPlaneColumns) {
-    const FourColumns columns(job, first);
+  for (int64_t first = 0, count = 0; first < job.columns; first += count) {
+    // The last few columns are each taken four times over.
+    count = job.columns - first >= kPlaneColumns ? kPlaneColumns : 1;
+    const int64_t column_bytes = count > 1 ? job.column_bytes : 0;
+    const int64_t column_groups = count > 1 ? job.groups : 0;
+    const std::byte* const first_weights = job.weights + first * job.column_bytes;
+    const int64_t first_number = first * job.groups;
     Floats totals[kOneRow ? 1 : kMostPlaneRows][kPlaneColumns];
     for (int64_t r = 0; r < rows; ++r) {
       NYBBLE_UNROLL
@@ -93,16 +90,19 @@ void multiply_columns_with(const ColumnJob& job) {
       const DepthStep step = job.steps[s];
       const auto groups = load(job.lane_groups + s * kWidth);
       const auto numbers = [&](const float* all, int c) __attribute__((always_inline)) {
-        return numbers_of<Format>(all + step.first_group + columns.first_number[c], groups);
+        return numbers_of<Format>(
+            opaque_address(all + first_number + step.first_group) + c * column_groups, groups);
       };
       const auto scales = [&](int c)
                               __attribute__((always_inline)) { return numbers(job.scales, c); };
       __builtin_prefetch(scale_prefetch += job.scale_prefetch_step);
       const std::byte* weights[kPlaneColumns];
+      const std::byte* const now = opaque_address(first_weights + step.byte);
+      const std::byte* const soon = opaque_address(now + job.weight_prefetch);
       NYBBLE_UNROLL
       for (int c = 0; c < kPlaneColumns; ++c) {
-        weights[c] = columns.weights[c] + step.byte;
-        __builtin_prefetch(weights[c] + job.weight_prefetch);
+        weights[c] = now + c * column_bytes;
+        __builtin_prefetch(soon + c * column_bytes);
       }
       if constexpr (kOneRow) {
         Step::one_row(weights, *job.codes, activations, scales, totals[0]);

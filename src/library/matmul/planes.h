@@ -15,9 +15,9 @@
 namespace nybble::library {
 
 constexpr int kPlaneColumns = 4;
-constexpr int kBlockColumns = 64;
+constexpr int kBlockColumns = 68;
 constexpr int kPlaneDepth = 4;
-constexpr int kMostPlaneRows = 12;
+constexpr int kMostPlaneRows = 16;
 
 // Where the weights are contiguous along the depth, a step takes one vector of them.
 struct DepthStep {
@@ -43,7 +43,7 @@ struct ColumnJob {
   int64_t weight_prefetch;  // In bytes.
   const std::byte* scale_prefetch;
   int64_t scale_prefetch_step;
-  float* sums;  // [rows][kBlockColumns]
+  float* sums;  // [rows][kBlockColumns], with room for kPlaneColumns more than the columns.
 };
 
 // Up to 32 activations of one row, rounded to 8 bits.
@@ -74,6 +74,7 @@ struct LineJob {
 
 // Moves the sums of a group into the totals: total += sum * scale + activation_sum * bias.
 struct GroupJob {
+  const Codes* codes;
   float* sums;  // Become zero.
   float* totals;
   int64_t vectors;
@@ -107,6 +108,8 @@ struct PlaneKernels {
 NYBBLE_PER_ISA(
     // Null for a type that has none.
     const PlaneKernels* plane_kernels(ElementType type);
+    // Faster for a row or two, where multiplies_subnormals_at_full_speed(). See word_formats.h.
+    const PlaneKernels* subnormal_kernels(ElementType type);
     // The same with activations of 8 bits, for weights of up to 4.
     const PlaneKernels* eight_bit_kernels(ElementType type);
     // The bits of the greatest magnitude, which are above those of infinity for a NaN.

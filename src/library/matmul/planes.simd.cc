@@ -7,17 +7,33 @@
 NYBBLE_SIMD_BEGIN
 namespace {
 
-template <int kCount, bool kInOrder>
+template <class Format>
+constexpr bool kIsSubnormal = requires { Format::plane_unit(0); };
+
+template <class Format>
+constexpr float plane_unit(int p) {
+  if constexpr (kIsSubnormal<Format>) return Format::plane_unit(p);
+  return 1;
+}
+
+template <class Format>
+NYBBLE_INLINE Floats restored(Floats sum, Floats activation_sum, const Codes& codes) {
+  if constexpr (kIsSubnormal<Format>) return Format::restore(sum, activation_sum, codes);
+  return sum;
+}
+
+template <class Format>
 void arrange(const float* activations, int skipped, float unit, const Codes&, float* out) {
+  constexpr int kCount = Format::kPlanes;
   Floats planes[kCount];
-  load_planes<kCount, kInOrder>(activations, planes);
+  load_planes<kCount, Format::kInOrder>(activations, planes);
   const auto is_kept = lane_numbers<int32_t>() * kCount >= skipped;
   Floats sum{};
   NYBBLE_UNROLL
   for (int p = 0; p < kCount; ++p) {
     const Floats plane = is_kept ? planes[p] : Floats{};
     sum += plane;
-    store(out + p * kWidth, plane * unit);
+    store(out + p * kWidth, plane * (unit * plane_unit<Format>(p)));
   }
   store(out + kCount * kWidth, sum);
 }
@@ -33,20 +49,23 @@ struct FloatStep {
                                     const float* row, const Scales& scales, Floats* totals) {
     const Format formats[kPlaneColumns] = {
         {weights[0], codes}, {weights[1], codes}, {weights[2], codes}, {weights[3], codes}};
-    Floats sums[kPlaneColumns];
+    Floats sums[kPlaneColumns] = {};
     NYBBLE_UNROLL
     for (int i = 0; i < kCount; ++i) {
       // All the low nibbles go first, which frees their registers for the high ones.
-      const int p = Format::kBits == 4 ? i % 4 * 2 + i / 4 : i;
+      const int p = Format::kBits == 4 && !kIsSubnormal<Format> ? i % 4 * 2 + i / 4 : i;
       const Floats factor = load(row + p * kWidth);
       NYBBLE_UNROLL
       for (int c = 0; c < kPlaneColumns; ++c) {
         const Floats plane = formats[c].plane(p);
-        sums[c] = i == 0 ? plane * factor : multiply_add(plane, factor, sums[c]);
+        sums[c] = multiply_add(plane, factor, sums[c]);
       }
     }
     NYBBLE_UNROLL
-    for (int c = 0; c < kPlaneColumns; ++c) totals[c] = multiply_add(sums[c], scales(c), totals[c]);
+    for (int c = 0; c < kPlaneColumns; ++c) {
+      const Floats sum = restored<Format>(sums[c], load(row + kCount * kWidth), codes);
+      totals[c] = multiply_add(sum, scales(c), totals[c]);
+    }
   }
 
   // The rows share the decoded planes.
@@ -57,10 +76,11 @@ struct FloatStep {
     NYBBLE_UNROLL
     for (int p = 0; p < kCount; ++p) planes[p] = format.plane(p);
     for (; rows > 0; --rows, row += kVectors * kWidth, total += kPlaneColumns) {
-      Floats sum = planes[0] * load(row);
+      Floats sum{};
       NYBBLE_UNROLL
-      for (int p = 1; p < kCount; ++p) sum = multiply_add(planes[p], load(row + p * kWidth), sum);
-      *total = multiply_add(sum, scale, *total);
+      for (int p = 0; p < kCount; ++p) sum = multiply_add(planes[p], load(row + p * kWidth), sum);
+      *total =
+          multiply_add(restored<Format>(sum, load(row + kCount * kWidth), codes), scale, *total);
     }
   }
 };
@@ -111,8 +131,10 @@ void multiply_lines(const LineJob& job) {
   (job.rows == 1 ? multiply_lines_by<Format, true> : multiply_lines_by<Format, false>)(job);
 }
 
-template <int kCount, bool kInOrder>
+template <class Format>
 void finish_group(const GroupJob& shared) {
+  constexpr int kCount = Format::kPlanes;
+  constexpr bool kInOrder = Format::kInOrder;
   const GroupJob job = shared;
   for (int64_t v = 0; v < job.vectors; ++v) {
     const int64_t column = std::min(v * kCount * kWidth, job.last_column);
@@ -120,10 +142,13 @@ void finish_group(const GroupJob& shared) {
     Floats numbers[kCount];
     load_planes<kCount, kInOrder>(job.scales + column, numbers);
     for (int64_t r = 0; r < job.rows; ++r) {
+      const Floats activation_sum = splat(job.activation_sums[r]);
       NYBBLE_UNROLL
       for (int p = 0; p < kCount; ++p) {
         const int64_t i = first + (p * job.rows + r) * kWidth;
-        store(job.totals + i, multiply_add(load(job.sums + i), numbers[p], load(job.totals + i)));
+        const Floats sum = restored<Format>(load(job.sums + i) * plane_unit<Format>(p),
+                                            activation_sum, *job.codes);
+        store(job.totals + i, multiply_add(sum, numbers[p], load(job.totals + i)));
         store(job.sums + i, Floats{});
       }
     }
@@ -139,10 +164,10 @@ constexpr PlaneKernels kKernels{kWidth,
                                 Format::kHasFactor,
                                 Format::kUnit,
                                 FloatStep<Format>::kVectors,
-                                arrange<Format::kPlanes, Format::kInOrder>,
+                                arrange<Format>,
                                 multiply_columns<Format, FloatStep<Format>>,
                                 multiply_lines<Format>,
-                                finish_group<Format::kPlanes, Format::kInOrder>};
+                                finish_group<Format>};
 
 }  // namespace
 
@@ -168,6 +193,15 @@ const PlaneKernels* plane_kernels(ElementType type) {
   if constexpr (kHasByteLookup) {
     if (type == ElementType::F4E2M1FN) return &kKernels<FourBitWords<Nibbles::Table>>;
   }
+  return nullptr;
+}
+
+const PlaneKernels* subnormal_kernels([[maybe_unused]] ElementType type) {
+#if defined(NYBBLE_AVX2)
+  if (type == ElementType::F4E2M1FN) return &kKernels<SubnormalWords<4, true>>;
+  if (bit_width(type) == 4) return &kKernels<SubnormalWords<4, false>>;
+  if (bit_width(type) == 2) return &kKernels<SubnormalWords<2, false>>;
+#endif
   return nullptr;
 }
 

@@ -27,7 +27,9 @@ struct TileRow {
   int64_t columns;
   int64_t depth;
   ResultMode mode;
-  int64_t prefetch;  // The elements from each one of rhs to one that will be wanted soon.
+  // The elements from each one of rhs, and of lhs, to one that will be wanted soon.
+  int64_t prefetch;
+  int64_t lhs_prefetch;
 };
 
 // Any number of rows against up to kDotColumns columns, all contiguous along the depth.

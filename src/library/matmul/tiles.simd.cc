@@ -93,6 +93,14 @@ void multiply_rows(const TileRow<T>& shared) {
     }
   }
   for (; j + kTileWidth<T> <= job.columns; j += kTileWidth<T>, rhs += job.panel_stride) {
+    if (job.lhs_prefetch != 0 && j < job.depth) {
+      NYBBLE_UNROLL
+      for (int r = 0; r < kRows; ++r) {
+        for (int i = 0; i < kTileWidth<T>; i += kLineBytes / sizeof(T)) {
+          __builtin_prefetch(job.lhs + job.lhs_prefetch + r * job.lhs_stride + j + i, 0, 2);
+        }
+      }
+    }
     multiply_tile<T, kRows, kTileVectors, false>(job, rhs, job.out + j, kWidth);
   }
   if constexpr (std::is_floating_point_v<T>) {

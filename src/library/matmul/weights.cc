@@ -28,11 +28,12 @@ bool starts_on_bytes(const Array& array) {
   return array.offset * array.bits % 8 == 0 && line_stride * array.bits % 8 == 0;
 }
 
-bool are_ordinary(const float* activations, int64_t rows, int64_t depth) {
+bool are_ordinary(const float* activations, int64_t rows, int64_t depth, float unit) {
+  const float limit = unit > 0x1p27F ? 0x1p127F / unit : 0x1p100F;
   for (int64_t r = 0; r < rows; ++r) {
     const auto greatest = std::bit_cast<float>(
         NYBBLE_FOR_THIS_CPU(greatest_magnitude)(activations + r * depth, depth));
-    if (greatest != 0 && !(greatest > 0x1p-60F && greatest < 0x1p100F)) return false;
+    if (greatest != 0 && !(greatest > 0x1p-60F && greatest < limit)) return false;
   }
   return true;
 }
@@ -117,7 +118,7 @@ void multiply_by_columns(const Task& task, const DepthSteps& steps, int64_t dept
   const int64_t groups = ceil_div(task.depth.size(), depth_group);
   // The numbers of a block of columns are decoded together, while those of the next are fetched.
   const int64_t block = std::clamp<int64_t>(512 / groups / kPlaneColumns * kPlaneColumns,
-                                            kPlaneColumns, kBlockColumns);
+                                            kPlaneColumns, kBlockColumns - kPlaneColumns);
   GroupNumberReader numbers(task.rhs, depth_group, block * groups);
   const bool prefetches_scales = scale && scale.group == 1 && scale.depth_stride == 1;
   std::array<float, kMostPlaneRows * kBlockColumns> sums;

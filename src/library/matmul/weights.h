@@ -17,9 +17,9 @@ int64_t common_depth_group(const MatmulSpec& spec);
 // Whether every contiguous line of an array starts at a byte.
 bool starts_on_bytes(const Array& array);
 
-// Whether each row is finite, and zero or of a size that survives being scaled by a power of two.
+// Whether each row is finite, and zero or of a size that survives being scaled by `unit`.
 // Other rows need plain arithmetic to come out as IEEE would have them.
-bool are_ordinary(const float* activations, int64_t rows, int64_t depth);
+bool are_ordinary(const float* activations, int64_t rows, int64_t depth, float unit = 1);
 
 // Reads the scales and biases of weights as floats, with the zero point folded into the bias.
 class GroupNumberReader {

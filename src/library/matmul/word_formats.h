@@ -94,6 +94,37 @@ struct ShiftedWords : WordVector<kBits> {
   }
 };
 
+// A code with only zeros around it is a subnormal float, and needs no conversion: that saves a
+// third of the instructions. Codes are made unsigned for it, so a sum of products must then be
+// restored.
+template <int kBits, bool kByTable>
+struct SubnormalWords : WordVector<kBits> {
+  static constexpr float kUnit = 0x1p100F;
+  static constexpr int kHalf = 16 / kBits;
+
+  NYBBLE_INLINE SubnormalWords(const std::byte* from, const Codes& codes)
+      : WordVector<kBits>(from, codes) {}
+
+  // Where in its half of a word the code of a plane lies.
+  static constexpr int position(int p) { return kByTable ? p % kHalf / 2 * 8 : p % kHalf * kBits; }
+  static constexpr float plane_unit(int p) { return 1.0F / static_cast<float>(1 << position(p)); }
+
+  NYBBLE_INLINE Floats plane(int p) const {
+    Words whole = this->words ^ this->codes.sign_bits;
+    if constexpr (kByTable) {
+      const Bytes nibbles = as<Bytes>(this->words >> 4 * (p % 2) & 0x0f0f0f0f);
+      whole = as<Words>(look_up_bytes(load_table(this->codes.as_unsigned.data()), nibbles));
+    }
+    const uint32_t mask = kByTable ? 0xff : (1U << kBits) - 1;
+    return as<Floats>(whole >> p / kHalf * 16 & mask << position(p));
+  }
+
+  NYBBLE_INLINE static Floats restore(Floats sum, Floats activation_sum, const Codes& codes) {
+    constexpr float kStep = kByTable ? 0.5 : 1;
+    return multiply_add(sum, splat(0x1p49F * kStep), activation_sum * codes.lowest);
+  }
+};
+
 // The fastest for each instruction set.
 template <int kBits, bool kSigned>
 using TinyWords = std::conditional_t<kWidth >= 8, TableWords<kBits>, ShiftedWords<kBits, kSigned>>;

@@ -1,0 +1,87 @@
+// Floats multiply about twice as fast as 32-bit integers, and are exact while a sum stays within
+// 2^24. So small integers are multiplied as floats, a part of the depth at a time.
+#include <algorithm>
+
+#include "base/scalar.h"
+#include "library/matmul/method.h"
+#include "library/scratch.h"
+
+namespace nybble::library {
+namespace {
+
+double greatest_magnitude(ElementType type) {
+  return std::max(-decode_number(lowest_bits(type), type), decode_number(highest_bits(type), type));
+}
+
+class SmallIntegerMethod final : public Method {
+ public:
+  SmallIntegerMethod(const MatmulSpec& spec, int64_t exact_depth) : exact_depth_(exact_depth) {
+    MatmulSpec as_floats = spec;
+    as_floats.type = ElementType::F32;
+    as_floats.out.column_stride = 1;
+    floats_ = tile_method(as_floats);
+    std::unique_ptr<Method> dots = dot_method(as_floats);
+    if (dots && dots->cycles < floats_->cycles) floats_ = std::move(dots);
+    name = floats_->name;
+    row_grain = floats_->row_grain;
+    column_grain = floats_->column_grain;
+    depth_grain = floats_->depth_grain;
+    const double each_result = spec.out.column_stride == 1 ? 0.5 : 2;
+    // The estimates of the integer methods take no account of their slower multiplies.
+    cycles = 0.7 * floats_->cycles + each_result * spec.rows * spec.columns;
+  }
+
+  void run(const Task& task) const override {
+    const int64_t most_rows = std::min<int64_t>(task.rows.size(), 384);
+    const int64_t most_columns = std::max<int64_t>(kSums / most_rows / 256, 1) * 256;
+    const Scratch<float> sums(most_rows * std::min(most_columns, task.columns.size()));
+    Task part = task;
+    part.column_stride = 1;
+    part.mode = ResultMode::Store;
+    for (int64_t j = task.columns.begin; j < task.columns.end; j += most_columns) {
+      for (int64_t i = task.rows.begin; i < task.rows.end; i += most_rows) {
+        part.rows = task.rows.part(i, most_rows);
+        part.columns = task.columns.part(j, most_columns);
+        part.row_stride = part.columns.size();
+        part.out = sums.data() - (i * part.row_stride + j);
+        for (int64_t k = task.depth.begin; k < task.depth.end; k += exact_depth_) {
+          part.depth = task.depth.part(k, exact_depth_);
+          floats_->run(part);
+          add_sums(part, task, task.mode_at(k));
+        }
+      }
+    }
+  }
+
+ private:
+  static constexpr int64_t kSums = 32768;
+
+  static void add_sums(const Task& part, const Task& task, ResultMode mode) {
+    const int64_t count = part.columns.size();
+    const int64_t stride = task.column_stride;
+    for (int64_t i = part.rows.begin; i < part.rows.end; ++i) {
+      const float* sums = part.result<float>(i, part.columns.begin);
+      uint32_t* results = task.result<uint32_t>(i, part.columns.begin);
+      for (int64_t j = 0; j < count; ++j) {
+        update<uint32_t>(results[j * stride], static_cast<int32_t>(sums[j]), mode);
+      }
+    }
+  }
+
+  int64_t exact_depth_;
+  std::unique_ptr<Method> floats_;
+};
+
+}  // namespace
+
+std::unique_ptr<Method> small_integer_method(const MatmulSpec& spec) {
+  if (spec.type != ElementType::I32 || bit_width(spec.lhs.type) > 8 ||
+      bit_width(spec.rhs.type) > 8) {
+    return nullptr;
+  }
+  const double greatest = greatest_magnitude(spec.lhs.type) * greatest_magnitude(spec.rhs.type);
+  const int64_t exact_depth = static_cast<int64_t>(0x1p24 / greatest) / 256 * 256;
+  return std::make_unique<SmallIntegerMethod>(spec, exact_depth);
+}
+
+}  // namespace nybble::library
