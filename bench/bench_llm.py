@@ -66,7 +66,7 @@ def write_gguf(model: Llama, weights: Any, path: Path) -> None:
     writer.add_layer_norm_rms_eps(model.epsilon)
     tensors = {"token_embd": weights["embedding"], "output_norm": weights["norm"]}
     ends = np.cumsum([model.heads, model.key_heads]) * model.head_size
-    names = "attn_norm attn_q attn_k attn_v attn_output ffn_norm ffn_gate ffn_up ffn_down".split()
+    names = ["attn_norm", "attn_q", "attn_k", "attn_v", "attn_output", "ffn_norm", "ffn_gate", "ffn_up", "ffn_down"]
     for index, layer in enumerate(weights["layers"]):
         attention = [layer["attention_norm"], *np.split(layer["qkv"], ends), layer["attention_out"]]
         mlp = [layer["mlp_norm"], *np.split(layer["gate_up"], 2), layer["down"]]

@@ -28,7 +28,7 @@ def median_seconds(call: Callable[[], Any], budget: float) -> float:
 def race(
     calls: Mapping[str, Callable[[], Any]], budget: float = 0.3, rounds: int = 3
 ) -> dict[str, float]:
-    """The seconds that each call takes: its best median of some rounds, in which they take turns."""
+    """The seconds that each call takes: its best median of some rounds, taken in turns."""
     for call in calls.values():
         elapsed(call)
     best = dict.fromkeys(calls, float("inf"))

@@ -29,7 +29,7 @@ def logits_of(weights: Weights, hidden: jax.Array) -> jax.Array:
 def step(
     model: Model, weights: Weights, cache: list[LayerCache], tokens: jax.Array, start: jax.Array
 ) -> tuple[list[LayerCache], jax.Array, jax.Array]:
-    """Reads some tokens, and gives the arguments of the next step: the likeliest token to follow."""
+    """Reads some tokens, and gives the next step its cache, likeliest token and position."""
     hidden, cache = model.forward(weights, cache, tokens, start)
     return cache, logits_of(weights, hidden[-1:]).argmax(-1), start + len(tokens)
 

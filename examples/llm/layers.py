@@ -50,7 +50,7 @@ def embed(tokens: jax.Array, table: Any) -> jax.Array:
 def attend(
     q: jax.Array, k: jax.Array, v: jax.Array, cache: LayerCache, start: jax.Array
 ) -> tuple[jax.Array, LayerCache]:
-    """Causal attention for the tokens from `start` on. q, k and v are [tokens, heads, head size]."""
+    """Causal attention for tokens from `start` on. q, k and v are [tokens, heads, head size]."""
     keys = jax.lax.dynamic_update_slice(cache[0], k.swapaxes(0, 1), (0, start, 0))
     values = jax.lax.dynamic_update_slice(cache[1], v.swapaxes(0, 1), (0, start, 0))
     count, _, size = q.shape
