@@ -2,6 +2,7 @@
 
 import argparse
 import importlib.util
+import inspect
 import itertools
 import sys
 import tempfile
@@ -37,7 +38,7 @@ def decoder(model: Any, weights: Any, backend: str, **settings: Any) -> Callable
     weights = jax.device_put(weights, device)
     options = {f"nybble_{name}": value for name, value in settings.items()} or None
     step = jax.jit(
-        partial(generation.step.__wrapped__, model), donate_argnums=1, compiler_options=options
+        partial(inspect.unwrap(generation.step), model), donate_argnums=1, compiler_options=options
     )
 
     def tokens() -> Iterator[int]:
@@ -66,7 +67,17 @@ def write_gguf(model: Llama, weights: Any, path: Path) -> None:
     writer.add_layer_norm_rms_eps(model.epsilon)
     tensors = {"token_embd": weights["embedding"], "output_norm": weights["norm"]}
     ends = np.cumsum([model.heads, model.key_heads]) * model.head_size
-    names = ["attn_norm", "attn_q", "attn_k", "attn_v", "attn_output", "ffn_norm", "ffn_gate", "ffn_up", "ffn_down"]
+    names = [
+        "attn_norm",
+        "attn_q",
+        "attn_k",
+        "attn_v",
+        "attn_output",
+        "ffn_norm",
+        "ffn_gate",
+        "ffn_up",
+        "ffn_down",
+    ]
     for index, layer in enumerate(weights["layers"]):
         attention = [layer["attention_norm"], *np.split(layer["qkv"], ends), layer["attention_out"]]
         mlp = [layer["mlp_norm"], *np.split(layer["gate_up"], 2), layer["down"]]

@@ -66,7 +66,7 @@ def _tensor(kind: int, data: np.ndarray, shape: tuple[int, int], buffer_type: c_
 
 
 def products(x: np.ndarray, columns: int, format: str) -> dict[str, Callable[[], Any]]:
-    """Calls that multiply `x` by random weights of a GGUF format, one for each way to store them."""
+    """Calls that multiply `x` by random weights of a GGUF format, one for each storage."""
     if _library() is None:
         return {}
     kind = gguf.GGMLQuantizationType[format]

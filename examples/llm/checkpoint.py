@@ -57,10 +57,10 @@ def read(folder: Path) -> Checkpoint:
         raise ValueError(f"{folder} lacks {', '.join(missing or FILES[2:])}")
     try:
         config = json.loads((folder / "config.json").read_bytes())
-        architectures = {"llama": Llama.from_config, "gpt2": Gpt2.from_config}
+        architectures: dict[str, type[Model]] = {"llama": Llama, "gpt2": Gpt2}
         if config["model_type"] not in architectures:
             raise ValueError(f"this example runs llama and gpt2 models, not {config['model_type']}")
-        model: Model = architectures[config["model_type"]](config)
+        model = architectures[config["model_type"]].from_config(config)
         tensors = {
             name: array.astype(np.float32, copy=False)
             for shard in shards

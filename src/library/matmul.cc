@@ -124,7 +124,7 @@ class Execution {
     const auto worthwhile = static_cast<int64_t>(std::min(cycles / kTaskCycles, 1e9));
     if (threads == 1 || worthwhile < 2) return 1;
     if (worthwhile <= threads) return worthwhile;
-    const auto each = static_cast<int64_t>(std::sqrt(worthwhile / threads / 4.0));
+    const auto each = static_cast<int64_t>(std::sqrt(worthwhile / (4.0 * threads)));
     return threads * std::clamp<int64_t>(each, 1, kTasksPerThread);
   }
 
@@ -133,13 +133,13 @@ class Execution {
       return grain == 0 ? 1 : ceil_div(count, grain);
     };
     // Every division of the rows packs the right operand once more, while the left one is read
-    // again for each block of columns anyway. So columns go first, down to about one block.
+    // again for each block of columns anyway. So columns go first, down to half a block.
     const int64_t most_row_parts = most_parts(spec_.rows, method_.row_grain);
     const int64_t most_column_parts = most_parts(spec_.columns, method_.column_grain);
     int64_t row_parts = 1;
     for (int64_t candidate = 2; candidate <= std::min(parts, most_row_parts); ++candidate) {
       const int64_t columns = spec_.columns * row_parts / parts;
-      if (columns >= 256 || 2 * columns >= spec_.rows / row_parts) break;
+      if (columns >= 128 || 2 * columns >= spec_.rows / row_parts) break;
       if (parts % candidate == 0) row_parts = candidate;
     }
     const int64_t column_parts = std::min(parts / row_parts, most_column_parts);

@@ -32,12 +32,13 @@ NYBBLE_INLINE void multiply_tile(const TileRow<T>& job, const T* rhs, T* out, in
     for (int v = 0; v < kVectors; ++v) sums[r][v] = Vec<T>{};
   }
   const T* lhs = job.lhs;
-  for (int64_t k = job.depth; k > 0; --k) {
+  const auto step = [&](int64_t lhs_step, int64_t rhs_step,
+                        int64_t prefetch) __attribute__((always_inline)) {
     Vec<T> columns[kVectors];
     NYBBLE_UNROLL
     for (int v = 0; v < kVectors; ++v) {
       const T* from = rhs + v * kWidth;
-      if (v * kVectorBytes % kLineBytes == 0) __builtin_prefetch(from + job.prefetch);
+      if (v * kVectorBytes % kLineBytes == 0) __builtin_prefetch(from + prefetch);
       columns[v] = kPartial && v == kVectors - 1 ? load_first(from, last_lanes) : load(from);
     }
     NYBBLE_UNROLL
@@ -46,9 +47,20 @@ NYBBLE_INLINE void multiply_tile(const TileRow<T>& job, const T* rhs, T* out, in
       NYBBLE_UNROLL
       for (int v = 0; v < kVectors; ++v) sums[r][v] = multiply_add(factor, columns[v], sums[r][v]);
     }
-    lhs += job.lhs_depth_stride;
-    rhs += job.rhs_depth_stride;
+    lhs += lhs_step;
+    rhs += rhs_step;
+  };
+  int64_t left = job.depth;
+  if constexpr (kRows == kTileRows && !kPartial) {
+    // Large products spend their time here, where constant strides spare most address arithmetic.
+    if (job.lhs_depth_stride == 1 && job.rhs_depth_stride == kTileWidth<T>) {
+      for (; left >= 4; left -= 4) {
+        NYBBLE_UNROLL
+        for (int i = 0; i < 4; ++i) step(1, kTileWidth<T>, 8 * kTileWidth<T>);
+      }
+    }
   }
+  for (; left > 0; --left) step(job.lhs_depth_stride, job.rhs_depth_stride, job.prefetch);
   const ResultMode mode = job.mode;
   if (mode != ResultMode::Store) {
     // Multiplying by one or minus one is exact, and spares the code a third case.

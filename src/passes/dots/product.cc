@@ -105,8 +105,8 @@ class ProductBuilder {
       return includes(taken, axis) || std::ranges::any_of(other.arrays(), varies) ||
              std::ranges::any_of(own.arrays(), is_indexed);
     });
-    const Dims in_place = longest_run(candidates, own.values);
-    const Dims if_copied = longest_run(candidates, space_.result());
+    Dims in_place = longest_run(candidates, own.values);
+    Dims if_copied = longest_run(candidates, space_.result());
     if (count(in_place) >= std::min(kEnoughLines, count(if_copied)) || !is_smaller(own, other)) {
       return in_place;
     }

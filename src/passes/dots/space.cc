@@ -213,6 +213,7 @@ std::optional<Access> Space::through_gather(const Access& access) {
   const ir::Node& node = *access.array.node;
   const auto& gather = node.attrs<ir::GatherAttrs>();
   std::vector<Access> indices;
+  indices.reserve(gather.ranges.size());
   for (size_t i = 0; i < gather.ranges.size(); ++i) {
     indices.push_back(trace({node.operands[i + 1], access.offset, access.strides}));
   }

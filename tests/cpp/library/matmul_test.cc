@@ -192,7 +192,7 @@ class Problem {
 
   Case case_;
   int64_t depth_group_;
-  std::mt19937_64 random_{7};
+  std::mt19937_64 random_{static_cast<uint64_t>(case_.depth)};
   Operand lhs_;
   Operand rhs_;
   Operand scale_;
