@@ -4,6 +4,7 @@ import argparse
 import importlib.util
 import inspect
 import itertools
+import logging
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
@@ -67,17 +68,8 @@ def write_gguf(model: Llama, weights: Any, path: Path) -> None:
     writer.add_layer_norm_rms_eps(model.epsilon)
     tensors = {"token_embd": weights["embedding"], "output_norm": weights["norm"]}
     ends = np.cumsum([model.heads, model.key_heads]) * model.head_size
-    names = [
-        "attn_norm",
-        "attn_q",
-        "attn_k",
-        "attn_v",
-        "attn_output",
-        "ffn_norm",
-        "ffn_gate",
-        "ffn_up",
-        "ffn_down",
-    ]
+    names = [f"attn_{part}" for part in ("norm", "q", "k", "v", "output")]
+    names += [f"ffn_{part}" for part in ("norm", "gate", "up", "down")]
     for index, layer in enumerate(weights["layers"]):
         attention = [layer["attention_norm"], *np.split(layer["qkv"], ends), layer["attention_out"]]
         mlp = [layer["mlp_norm"], *np.split(layer["gate_up"], 2), layer["down"]]
@@ -94,6 +86,7 @@ def write_gguf(model: Llama, weights: Any, path: Path) -> None:
 def llama_cpp_decoder(path: Path, words: int) -> Callable[[], Any]:
     import llama_cpp
 
+    logging.getLogger("llama-cpp-python").setLevel(logging.ERROR)
     model = llama_cpp.llama_model_load_from_file(
         bytes(path), llama_cpp.llama_model_default_params()
     )
