@@ -2,7 +2,6 @@
 #pragma once
 
 #include <array>
-#include <bit>
 #include <string>
 #include <vector>
 
@@ -37,7 +36,8 @@ class Library {
   // Calls a function that it has, with arguments in the layout that it expects.
   PJRT_Error* invoke(Struct function, void* args) const {
     if (!returns_nothing(function)) return entry(function)(args);
-    std::bit_cast<void (*)(void*)>(entry(function))(args);
+    using Untyped = void (*)();
+    reinterpret_cast<void (*)(void*)>(reinterpret_cast<Untyped>(entry(function)))(args);
     return nullptr;
   }
   // The slots past the newest known table.

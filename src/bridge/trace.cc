@@ -25,10 +25,11 @@ void log_call(Struct function, size_t struct_size, PJRT_Error* error, int64_t na
     abi::call_handler(message);
     line += fmt::format(" error={:?}", std::string_view(message.message, message.message_size));
   }
-  fmt::print(log_file, "{}\n", line);
+  line += '\n';
+  std::fputs(line.c_str(), log_file);
   std::fflush(log_file);  // The next call may be the one that crashes.
-} catch (
-    const std::exception&) {  // NOLINT(bugprone-empty-catch): a full disk must not fail a call.
+} catch (const std::exception& failure) {
+  std::fprintf(log_file, "cannot log a call: %s\n", failure.what());
 }
 
 }  // namespace

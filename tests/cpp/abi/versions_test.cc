@@ -299,7 +299,9 @@ TEST(Bridge, CompletesTheKeyValueStoreOfAnOldHost) {
     require(host.call(PJRT_Error_GetCode_Args{.error = error}).code == PJRT_Error_Code_NOT_FOUND,
             "the plugin was not told that the key is absent");
   };
-  EXPECT_EQ(with_library(BRIDGE_PATH, strict("0.70"), session), "ok");
+  Variables variables = strict("0.70");
+  variables["MOCK_FLAW"] = "needs_peers";
+  EXPECT_EQ(with_library(BRIDGE_PATH, variables, session), "ok");
 }
 
 TEST(Bridge, TranslatesArraysOfStructs) {

@@ -3,7 +3,7 @@
 //
 //   MOCK_WRAPS  that plugin
 //   MOCK_API    the version, such as 0.23
-//   MOCK_FLAW   no_memories, crash_on_load, crash_in_compile, hang_in_create,
+//   MOCK_FLAW   no_memories, crash_on_load, crash_in_compile, hang_in_create, needs_peers,
 //               or needs_strides, which stands in place of the demand for sizes inside layouts
 #include <unistd.h>
 
@@ -111,7 +111,9 @@ void check(Struct function, const void* args) {
 
 // A plugin for several processes asks the host's store whether the others have started.
 PJRT_Error* look_for_peers(const PJRT_Client_Create_Args& create) {
-  if (create.kv_try_get_callback == nullptr) return nullptr;
+  // XLA leaves the callbacks uninitialised when it has no store.
+  if (variable("MOCK_FLAW") != "needs_peers") return nullptr;
+  require(create.kv_try_get_callback != nullptr, "the store has no try_get");
   PJRT_CallbackError callback_error = [](PJRT_Error_Code code, const char* text, size_t size) {
     return make_error(Error(ErrorCode(code), std::string(text, size)));
   };
