@@ -173,7 +173,7 @@ def main() -> None:
         source = checkpoint.read(options.model or checkpoint.download())
     except ValueError as error:
         sys.exit(f"error: {error}")
-    int4 = demo.quantize_matrices(source.weights)
+    int4 = demo.quantize_matrices(source)
     if options.only != "quality":
         report_speed(source, int4, options.budget)
     if options.only != "speed":

@@ -26,14 +26,15 @@ class Speed:
     tokens_per_second: float
 
 
-def quantize_matrices(weights: Weights) -> Weights:
-    leaves, structure = jax.tree.flatten(weights)
+def quantize_matrices(source: checkpoint.Checkpoint) -> Weights:
+    kept = {name: source.weights[name] for name in source.model.kept_in_f32}
+    leaves, structure = jax.tree.flatten(source.weights | dict.fromkeys(kept))
     for index, leaf in enumerate(leaves):
         if leaf.ndim == 2 and leaf.shape[1] % GROUP == 0:
             leaves[index] = quantize(leaf)
         if sys.stdout.isatty():
             print(f"  {index + 1} of {len(leaves)}", end="\r", flush=True)
-    return jax.tree.unflatten(structure, leaves)
+    return jax.tree.unflatten(structure, leaves) | kept
 
 
 def weight_bytes(weights: Weights) -> int:
@@ -81,7 +82,7 @@ def run(folder: Path | None, text: str, count: int) -> None:
             f"got {len(prompt)} and {count}"
         )
     print(f"Quantising to int4 in groups of {GROUP}", flush=True)
-    int4 = quantize_matrices(source.weights)
+    int4 = quantize_matrices(source)
     nybble, xla = jax.devices("nybble")[0], jax.devices("cpu")[0]
     print(f"Compiling for Nybble\n\n> {text}\n", flush=True)
     packed = jax.device_put(int4, nybble)

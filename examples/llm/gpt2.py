@@ -1,7 +1,7 @@
 """GPT-2, for where SmolLM2 cannot be had."""
 
 import dataclasses
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -16,6 +16,9 @@ class Gpt2:
     head_size: int
     positions: int
     epsilon: float
+
+    # With these tables in int4, the model writes nonsense.
+    kept_in_f32: ClassVar[tuple[str, ...]] = ("embedding", "positions")
 
     @staticmethod
     def from_config(config: dict[str, Any]) -> "Gpt2":

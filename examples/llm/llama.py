@@ -1,7 +1,7 @@
 """The Llama architecture, which SmolLM2 has."""
 
 import dataclasses
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -18,6 +18,8 @@ class Llama:
     positions: int
     rope_base: float
     epsilon: float
+
+    kept_in_f32: ClassVar[tuple[str, ...]] = ()
 
     @staticmethod
     def from_config(config: dict[str, Any]) -> "Llama":
