@@ -81,6 +81,7 @@ constexpr auto kOps = std::to_array<OpInfo>({
     {Op::Scatter, "scatter", Nest},
     {Op::While, "while", Control},
     {Op::Case, "case", Control},
+    {Op::Barrier, "barrier", Opaque},
     {Op::Dot, "dot", Opaque},
     {Op::Convolution, "convolution", Opaque},
     {Op::Sort, "sort", Opaque},

@@ -45,6 +45,8 @@ enum class Op : uint8_t {
   Case,         // Operands: an I32 scalar, arguments... Each region takes every argument. An index
                 // out of range picks the last.
 
+  Barrier,      // Gives its operands back, once all are in memory. Nothing merges across it.
+
   // Passes replace these by routines or by the ops above.
   Dot,          // DotAttrs
   Convolution,  // ConvolutionAttrs

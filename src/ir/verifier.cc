@@ -150,6 +150,7 @@ void verify_op(const Node& node) {
   if (node.kind() == OpKind::Alias) verify_alias(node);
   if (node.op == Op::While) verify_while(node);
   if (node.op == Op::Case) verify_case(node);
+  if (node.op == Op::Barrier) expect_shapes(node.operands, node.shapes, "the operands");
   if (node.op == Op::Iota) {
     expect_counts(node, 0, 1);
     const ElementType type = node.shape().type;

@@ -55,6 +55,27 @@ def test_the_gradient_of_a_loop_touches_only_what_it_updates():
     assert compiled.cost_analysis()["flops"] < len(a) / 10
 
 
+def test_checkpointing_saves_memory():
+    def block(x, w):
+        for _ in range(6):
+            x = jnp.tanh(x @ w)
+        return x
+
+    def gradient(block):
+        def loss(w, x):
+            for _ in range(6):
+                x = block(x, w)
+            return x.sum()
+
+        return jax.jit(jax.grad(loss)).lower(w, x).compile()
+
+    w, x = normal(64, 64) / 8, normal(512, 64)
+    plain, saving = gradient(block), gradient(jax.checkpoint(block))
+    np.testing.assert_allclose(saving(w, x), plain(w, x), rtol=1e-5, atol=1e-5)
+    temporaries = [compiled.memory_analysis().temp_size_in_bytes for compiled in (plain, saving)]
+    assert temporaries[1] < temporaries[0] / 2
+
+
 def test_a_stencil_reads_the_old_array():
     def diffuse(_, u):
         return u.at[1:-1].add(u[2:] - 2 * u[1:-1] + u[:-2]).at[:300].set(u[100:400] + 1)

@@ -21,6 +21,8 @@ struct Task {
   ir::Values outputs;
   const ir::Node* node;  // The op that the task is named after.
 
+  // Whether each output is the memory of the input in its position.
+  bool is_alias() const { return node->op == ir::Op::Reinterpret || node->op == ir::Op::Barrier; }
   // The inputs that it updates in place if nothing reads them later.
   ir::Values updated() const;
 };

@@ -86,6 +86,15 @@ Values import_token(Site& site) {
   return {site.builder.token()};
 }
 
+// jax.checkpoint relies on a barrier to compute again what it chose not to keep. Small arrays save
+// no memory that way, and no optimisation changes how an op rounds.
+ir::Values import_barrier(Site& site) {
+  constexpr int64_t kLeastElements = 4096;
+  const auto is_small = [](ir::Value operand) { return operand.count() < kLeastElements; };
+  if (std::ranges::all_of(site.operands, is_small)) return site.operands;
+  return site.builder.add({ir::Op::Barrier, site.operands, ir::shapes_of(site.operands)});
+}
+
 constexpr OpImporter kImporters[] = {
     {"builtin.unrealized_conversion_cast", kVariadic, import_identity, Quantized::Stored},
     {"func.call", kVariadic, import_call, Quantized::Stored},
@@ -99,7 +108,7 @@ constexpr OpImporter kImporters[] = {
     {"stablehlo.create_token", 0, import_token},
     {"stablehlo.get_tuple_element", kVariadic, import_get_tuple_element, Quantized::Stored},
     {"stablehlo.if", 1, import_if, Quantized::Stored},
-    {"stablehlo.optimization_barrier", kVariadic, import_identity, Quantized::Stored},
+    {"stablehlo.optimization_barrier", kVariadic, import_barrier, Quantized::Stored},
     {"stablehlo.tuple", kVariadic, import_identity, Quantized::Stored},
     {"stablehlo.while", kVariadic, import_while, Quantized::Stored},
 };

@@ -14,7 +14,8 @@ class AliasStep final : public Step {
   using Step::Step;
 
   void run(Frame& frame, const Context& /*context*/) const override {
-    frame[slots_.outputs[0]] = slots_.take(frame, 0);
+    for (size_t i = 0; i < slots_.outputs.size(); ++i)
+      frame[slots_.outputs[i]] = slots_.take(frame, i);
   }
 };
 
@@ -102,7 +103,7 @@ std::unique_ptr<Step> make_array_step(const passes::ScheduledTask& task, Slots s
   const ir::Node& node = *task.node;
   if (task.kind == passes::Task::Window)
     return std::make_unique<WindowStep>(task, std::move(slots));
-  if (node.kind() == ir::OpKind::Alias) return std::make_unique<AliasStep>(std::move(slots));
+  if (task.is_alias()) return std::make_unique<AliasStep>(std::move(slots));
   if (node.op == ir::Op::Routine) return std::make_unique<RoutineStep>(node, std::move(slots));
   return std::make_unique<ServiceStep>(node, std::move(slots), settings);
 }

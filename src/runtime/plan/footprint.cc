@@ -49,7 +49,7 @@ bool reuses_input(const passes::ScheduledTask& task, size_t output, std::vector<
   for (size_t i = 0; i < task.inputs.size(); ++i) {
     const ir::Value input = task.inputs[i];
     const bool fits = updated.empty()
-                          ? task.node->kind() == ir::OpKind::Alias ||
+                          ? (task.is_alias() && i == output) ||
                                 (task.fusion && task.fusion->may_replace(static_cast<int>(i),
                                                                          static_cast<int>(output)))
                           : input == updated[output];
@@ -69,7 +69,7 @@ int64_t replay(const passes::Schedule& schedule, size_t owned_parameters, Footpr
   int64_t live = 0;
   int64_t peak = 0;
   for (const passes::ScheduledTask& task : schedule.tasks) {
-    const bool shares = task.kind == passes::Task::Window || task.node->kind() == ir::OpKind::Alias;
+    const bool shares = task.kind == passes::Task::Window || task.is_alias();
     const int64_t before = live;
     for (size_t i = 0; i < task.outputs.size(); ++i) {
       if (!reuses_input(task, i, owned) && !shares)
