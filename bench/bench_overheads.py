@@ -71,7 +71,7 @@ def costs_at(build: Callable[[int], tuple[Any, Array]], size: int) -> tuple[floa
     compiled = lowered.compile()
     jax.block_until_ready(compiled(x))
     first = time.perf_counter() - start
-    memory = compiled.memory_analysis()
+    memory: Any = compiled.memory_analysis()
     steady = min(seconds(compiled, x) for _ in range(8))
     return first, steady, memory.temp_size_in_bytes + memory.output_size_in_bytes
 

@@ -27,20 +27,20 @@ std::string printable(const Json& value) {
 }
 
 Outcome with_plugin(const PluginOptions& options,
-                    FunctionRef<Json(const abi::Library& plugin)> session) {
+                    FunctionRef<Json(const abi::Library& plugin)> scenario) {
   return probe::run_isolated(
       [&] {
         const abi::GetApi get_api = abi::open_library(options.library);
         probe::note_step("GetPjrtApi");
-        return dump(session(abi::Library(get_api())));
+        return dump(scenario(abi::Library(get_api())));
       },
       options.timeout);
 }
 
-template <class Session>
-Outcome try_plugin(const PluginOptions& options, const Session& session) {
+template <class Scenario>
+Outcome try_plugin(const PluginOptions& options, const Scenario& scenario) {
   return with_plugin(options, [&](const abi::Library& plugin) {
-    session(plugin);
+    scenario(plugin);
     return Json();
   });
 }

@@ -8,7 +8,7 @@ namespace nybble::cli {
 struct PluginOptions {
   std::string library;
   bool json = false;
-  int timeout = 60;  // Seconds, for each session with the plugin.
+  int timeout = 60;  // Seconds, for each scenario with the plugin.
 };
 
 int inspect_plugin(const PluginOptions& options);

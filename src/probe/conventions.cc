@@ -167,10 +167,10 @@ void memory_objects(const Library& plugin) {
   require(memory->vtable->get_user_data(memory, &key) == &key, "a memory lost the host's data");
 }
 
-template <void (*Session)(Host&)>
+template <void (*Scenario)(Host&)>
 void as_own_version(const Library& plugin) {
   Host host = own_host(plugin);
-  Session(host);
+  Scenario(host);
 }
 
 constexpr Convention kConventions[] = {

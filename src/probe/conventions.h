@@ -1,4 +1,4 @@
-// What hosts take for granted in a plugin, each as a small session that throws if it is not so.
+// What hosts take for granted in a plugin, each as a small scenario that throws if it is not so.
 #pragma once
 
 #include <span>

@@ -19,7 +19,7 @@ struct JaxReleases {
 
   // Throws the reason why these releases refuse to load the plugin.
   void require_loads(const abi::Library& plugin) const;
-  // Poses as them in a session with a client, and throws what goes wrong.
+  // Poses as them in a scenario with a client, and throws what goes wrong.
   void require_works(const abi::Library& plugin) const;
 };
 

@@ -5,7 +5,7 @@
 
 #include "abi/values.h"
 #include "probe/conventions.h"
-#include "sessions.h"
+#include "scenarios.h"
 
 namespace nybble::probe {
 namespace {
@@ -45,7 +45,7 @@ TEST(History, DeclarationsHaveTheSizesOfTheFacts) {
 
 TEST(Plugin, ServesAHostOfEveryRevision) {
   for (Revision revision; revision <= Revision::newest(); ++revision.position) {
-    const auto session = [&](const Library& plugin) {
+    const auto scenario = [&](const Library& plugin) {
       require(plugin.minor() == revision.minor(), "it presents 0.{}", plugin.minor());
       require(plugin.struct_size() == abi::table_at(revision).struct_size, "wrong table size");
       require(revision.minor() > 50 || plugin.extensions().empty(), "it lists extensions");
@@ -53,13 +53,13 @@ TEST(Plugin, ServesAHostOfEveryRevision) {
       negate_int4(host);
       call_essential_functions(host);
     };
-    EXPECT_EQ(with_library(PLUGIN_PATH, {{"NYBBLE_PJRT_API", revision.name()}}, session), "ok")
+    EXPECT_EQ(with_library(PLUGIN_PATH, {{"NYBBLE_PJRT_API", revision.name()}}, scenario), "ok")
         << revision.name();
   }
 }
 
 TEST(Plugin, TellsStructsApartOnEachCall) {
-  const auto session = [](const Library& plugin) {
+  const auto scenario = [](const Library& plugin) {
     for (Revision revision = Revision::newest(); revision.position >= 0; --revision.position) {
       Host host(plugin, revision);
       negate_int4(host);
@@ -70,12 +70,12 @@ TEST(Plugin, TellsStructsApartOnEachCall) {
     negate_int4(future);
     call_essential_functions(future);
   };
-  EXPECT_EQ(with_library(PLUGIN_PATH, {}, session), "ok");
+  EXPECT_EQ(with_library(PLUGIN_PATH, {}, scenario), "ok");
 }
 
 // Written out by hand, so that it does not lean on the data that it tests.
 TEST(Plugin, ReadsTheBufferArgumentsOfVersion22) {
-  const auto session = [](const Library& plugin) {
+  const auto scenario = [](const Library& plugin) {
     Host host(plugin);
     const int32_t value = 42;
     const auto word = [](const void* pointer) { return reinterpret_cast<uint64_t>(pointer); };
@@ -87,7 +87,7 @@ TEST(Plugin, ReadsTheBufferArgumentsOfVersion22) {
     host.await(reinterpret_cast<PJRT_Event*>(args[12]));
     require(host.get(reinterpret_cast<PJRT_Buffer*>(args[13])) == Bytes{42, 0, 0, 0}, "wrong");
   };
-  EXPECT_EQ(with_library(PLUGIN_PATH, {}, session), "ok");
+  EXPECT_EQ(with_library(PLUGIN_PATH, {}, scenario), "ok");
 }
 
 TEST(Plugin, NamesAStructThatIsTooShort) {
@@ -105,7 +105,7 @@ TEST(Plugin, NamesAStructThatIsTooShort) {
 }
 
 TEST(Plugin, AnswersTheFunctionsThatOldTablesHad) {
-  const auto session = [](const Library& plugin) {
+  const auto scenario = [](const Library& plugin) {
     Host host(plugin);
     const Bytes zeros(128);
     const Dims dims = {1, 2, 1, 2, 1, 2, 2};  // One more than fits inline.
@@ -130,15 +130,15 @@ TEST(Plugin, AnswersTheFunctionsThatOldTablesHad) {
                                                 .serialized_executable_size = data.data_size});
     host.call(PJRT_SerializedExecutable_Destroy_Args{.serialized_executable = handle});
   };
-  EXPECT_EQ(with_library(PLUGIN_PATH, {{"NYBBLE_PJRT_API", "0.12"}}, session), "ok");
+  EXPECT_EQ(with_library(PLUGIN_PATH, {{"NYBBLE_PJRT_API", "0.12"}}, scenario), "ok");
 }
 
 TEST(Plugin, PadsItsTableForNewerHosts) {
-  const auto session = [](const Library& plugin) {
+  const auto scenario = [](const Library& plugin) {
     const auto* slots = reinterpret_cast<const abi::Entry*>(abi::open_library(PLUGIN_PATH)() + 1);
     Host(plugin).throw_if_error(slots[200](nullptr));
   };
-  EXPECT_SAYS(with_library(PLUGIN_PATH, {}, session), "newer than the plugin's PJRT version");
+  EXPECT_SAYS(with_library(PLUGIN_PATH, {}, scenario), "newer than the plugin's PJRT version");
 }
 
 TEST(Plugin, ReportsABadVersionSetting) {
@@ -149,38 +149,38 @@ TEST(Plugin, ReportsABadVersionSetting) {
 TEST(PluginAndBridge, AdvertiseAStableHloThatTheHostCanWrite) {
   for (const char* library : {PLUGIN_PATH, BRIDGE_PATH}) {
     for (const auto& [name, capped] : {std::pair{"0.55", true}, {"0.58", true}, {"0.70", false}}) {
-      const auto session = [name = name, capped = capped](const Library& plugin) {
+      const auto scenario = [name = name, capped = capped](const Library& plugin) {
         Host host(plugin, version(name));
         host.client();
         require((stablehlo_version(host) == Dims{1, 7, 8}) == capped, "{}",
                 stablehlo_version(host));
       };
-      EXPECT_EQ(with_library(library, {{"NYBBLE_BRIDGE_TARGET", PLUGIN_PATH}}, session), "ok");
+      EXPECT_EQ(with_library(library, {{"NYBBLE_BRIDGE_TARGET", PLUGIN_PATH}}, scenario), "ok");
     }
   }
 }
 
 TEST(Bridge, PutsANewHostOnAStrictPluginOfEveryVersion) {
   for (int minor = 12; minor <= PJRT_API_MINOR; ++minor) {
-    const auto session = [](const Library& bridge) {
+    const auto scenario = [](const Library& bridge) {
       Host host(bridge, Revision::newest(), 64);
       negate_int4(host);
       call_essential_functions(host);
     };
-    EXPECT_EQ(with_library(BRIDGE_PATH, strict(fmt::format("0.{}", minor)), session), "ok")
+    EXPECT_EQ(with_library(BRIDGE_PATH, strict(fmt::format("0.{}", minor)), scenario), "ok")
         << minor;
   }
 }
 
 TEST(Bridge, PutsAHostOfEveryVersionOnAStrictNewPlugin) {
   for (int minor = 12; minor <= PJRT_API_MINOR; ++minor) {
-    const auto session = [](const Library& bridge) {
+    const auto scenario = [](const Library& bridge) {
       Host host(bridge);
       negate_int4(host);
       call_essential_functions(host);
     };
     const auto variables = strict(Revision::newest().name(), fmt::format("0.{}", minor));
-    EXPECT_EQ(with_library(BRIDGE_PATH, variables, session), "ok") << minor;
+    EXPECT_EQ(with_library(BRIDGE_PATH, variables, scenario), "ok") << minor;
   }
 }
 
@@ -197,10 +197,10 @@ TEST(Bridge, MakesAnOldPluginKeepEveryConventionOfTheNewestVersion) {
 }
 
 TEST(Bridge, RefusesWhatThePluginCannotHonour) {
-  const auto through = [](const char* target, const auto& session) {
+  const auto through = [](const char* target, const auto& scenario) {
     return with_library(BRIDGE_PATH, strict(target), [&](const Library& bridge) {
       Host host(bridge, Revision::newest());
-      session(host);
+      scenario(host);
     });
   };
   const int64_t zero = 0;
@@ -231,18 +231,18 @@ TEST(Bridge, RefusesWhatThePluginCannotHonour) {
 }
 
 TEST(Bridge, ZeroesResultsThatThePluginDoesNotKnow) {
-  const auto session = [](const Library& bridge) {
+  const auto scenario = [](const Library& bridge) {
     Host host(bridge, Revision::newest());
     const auto stats = host.call(
         PJRT_Device_MemoryStats_Args{.device = host.device(), .peak_allocated_bytes_is_set = true});
     require(stats.peak_bytes_in_use_is_set && !stats.peak_allocated_bytes_is_set, "wrong flags");
     require(stablehlo_version(host) == Dims{0, 9, 0}, "{}", stablehlo_version(host));
   };
-  EXPECT_EQ(with_library(BRIDGE_PATH, strict("0.40"), session), "ok");
+  EXPECT_EQ(with_library(BRIDGE_PATH, strict("0.40"), scenario), "ok");
 }
 
 TEST(Bridge, GivesErrorsInCallbacksTheVtableThatItsVersionPromises) {
-  const auto session = [](const Library& bridge) {
+  const auto scenario = [](const Library& bridge) {
     Host host(bridge);
     PJRT_Buffer* buffer = host.put("x", PJRT_Buffer_Type_U8, {});
     host.call(PJRT_Buffer_Delete_Args{.buffer = buffer});
@@ -254,12 +254,12 @@ TEST(Bridge, GivesErrorsInCallbacksTheVtableThatItsVersionPromises) {
     require(error->vtable->get_code(error) == PJRT_Error_Code_INVALID_ARGUMENT, "wrong code");
     host.throw_if_error(error);
   };
-  EXPECT_SAYS(with_library(BRIDGE_PATH, strict("0.70", "0.112"), session), "deleted or donated");
+  EXPECT_SAYS(with_library(BRIDGE_PATH, strict("0.70", "0.112"), scenario), "deleted or donated");
 }
 
 TEST(Bridge, PassesOnlyExtensionsWhoseLayoutsAgree) {
   const auto lists = [](const char* presented, int type) {
-    const auto session = [&](const Library& bridge) {
+    const auto scenario = [&](const Library& bridge) {
       require(std::ranges::count(bridge.extensions(), type, &abi::ExtensionNode::type) == 1, "no");
     };
     // Loaded first, the plugin stays at the newest version.
@@ -267,7 +267,7 @@ TEST(Bridge, PassesOnlyExtensionsWhoseLayoutsAgree) {
              abi::open_library(PLUGIN_PATH)();
              return with_library(
                  BRIDGE_PATH,
-                 {{"NYBBLE_BRIDGE_TARGET", PLUGIN_PATH}, {"NYBBLE_PJRT_API", presented}}, session);
+                 {{"NYBBLE_BRIDGE_TARGET", PLUGIN_PATH}, {"NYBBLE_PJRT_API", presented}}, scenario);
            }).text == "ok";
   };
   EXPECT_TRUE(lists("", PJRT_Extension_Type_Layouts));
@@ -289,7 +289,7 @@ TEST(Bridge, PassesOnlyExtensionsWhoseLayoutsAgree) {
 }
 
 TEST(Bridge, CompletesTheKeyValueStoreOfAnOldHost) {
-  const auto session = [](const Library& bridge) {
+  const auto scenario = [](const Library& bridge) {
     const auto never_there = [](PJRT_KeyValueGetCallback_Args* args) {
       return (*args->callback_error)(PJRT_Error_Code_DEADLINE_EXCEEDED, "timed out", 9);
     };
@@ -301,7 +301,7 @@ TEST(Bridge, CompletesTheKeyValueStoreOfAnOldHost) {
   };
   Variables variables = strict("0.70");
   variables["MOCK_FLAW"] = "needs_peers";
-  EXPECT_EQ(with_library(BRIDGE_PATH, variables, session), "ok");
+  EXPECT_EQ(with_library(BRIDGE_PATH, variables, scenario), "ok");
 }
 
 TEST(Bridge, TranslatesArraysOfStructs) {

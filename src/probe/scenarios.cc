@@ -15,7 +15,7 @@ func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {
   return %y : tensor<4xf32>
 })";
 
-// Makes calls whose failures add up rather than end the session.
+// Makes calls whose failures add up rather than end the scenario.
 class Tally {
  public:
   explicit Tally(Host& host) : host_(host) {}

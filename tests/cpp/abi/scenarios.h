@@ -1,4 +1,4 @@
-// A library reads its variables once, so each session here has a process of its own.
+// A library reads its variables once, so each scenario here has a process of its own.
 #pragma once
 
 #include <cstdlib>
@@ -14,11 +14,11 @@ namespace nybble::probe {
 using Variables = std::map<std::string, std::string>;
 
 // "ok", or what went wrong.
-template <class Session>
-std::string with_library(const char* path, const Variables& variables, const Session& session) {
+template <class Scenario>
+std::string with_library(const char* path, const Variables& variables, const Scenario& scenario) {
   return run_isolated([&] {
            for (const auto& [name, value] : variables) setenv(name.c_str(), value.c_str(), 1);
-           session(abi::Library(abi::open_library(path)()));
+           scenario(abi::Library(abi::open_library(path)()));
            return std::string("ok");
          })
       .text;
