@@ -5,7 +5,7 @@ VENV ?= .venv
 BUILD ?= build
 JOBS ?= $(shell nproc)
 
-BUILD_PACKAGES = llvm-22-dev clang-22 lld-22 libprotozero-dev libfmt-dev libcli11-dev \
+BUILD_PACKAGES = llvm-22-dev clang-22 lld-22 g++ libprotozero-dev libfmt-dev libcli11-dev \
   nlohmann-json3-dev libgtest-dev zlib1g-dev libzstd-dev cmake ninja-build python3-venv
 LINT_PACKAGES = clang-format-22 clang-tidy-22
 
@@ -61,6 +61,8 @@ demo: venv $(VENV)/extra-demo.stamp
 	$(BIN)/python examples/llm/demo.py $(ARGS)
 
 bench: venv $(VENV)/extra-bench.stamp
+	@echo "Installing llama.cpp as a peer. The first time takes some minutes."
+	@$(MAKE) $(VENV)/extra-peers.stamp || echo "It did not build, so its figures are left out."
 	cmake --build $(BUILD) --parallel $(JOBS)
 	@status=0; for script in bench/bench_*.py; do echo "== $$script"; \
 	  NYBBLE_BUILD=$(abspath $(BUILD)) $(BIN)/python $$script || status=1; done; exit $$status

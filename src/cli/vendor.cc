@@ -149,7 +149,8 @@ void print_check(const Json& report) {
   for (const Json& row : report["checks"]) {
     fmt::print("{:5}  {:20} {}\n", printable(row["status"]), printable(row["name"]),
                printable(row["rule"]));
-    if (row["detail"] != "") fmt::print("{:28}{}\n", "", printable(row["detail"]));
+    const std::string detail = row["detail"];
+    if (!detail.empty()) fmt::print("{:28}{}\n", "", printable(detail));
   }
   const Json& rows = report["jax"];
   if (!rows.empty()) fmt::print("\nJAX releases\n");

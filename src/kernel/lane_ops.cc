@@ -98,7 +98,8 @@ struct Converter {
     if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To>) {
       using Target = std::conditional_t<Signed, std::make_signed_t<To>, To>;
       constexpr auto kLeast = static_cast<From>(std::numeric_limits<Target>::min());
-      constexpr auto kPastMost = static_cast<From>(std::numeric_limits<Target>::max() / 2 + 1) * 2;
+      constexpr auto kPastMost =
+          static_cast<From>((std::numeric_limits<Target>::max() >> 1) + 1) * 2;
       return static_cast<Target>(x >= kLeast && x < kPastMost ? x : From{0});
     } else if constexpr (Signed) {
       return static_cast<To>(as_signed(x));

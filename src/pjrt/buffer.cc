@@ -23,9 +23,8 @@ Event when_readable(const PJRT_Buffer& buffer, Read read) {
     read(std::move(contents).take().data(), *buffer.pool());
     return {};
   }
-  return runtime::then(ready, [contents = std::move(contents), pool = buffer.pool(), read] {
-    read(contents.get().data(), *pool);
-  });
+  return runtime::then(ready, [contents = std::move(contents), pool = buffer.pool(),
+                               read = std::move(read)] { read(contents.get().data(), *pool); });
 }
 
 // The bytes that an array with these strides spans, from its first element.
@@ -106,14 +105,15 @@ template <class Make>
 Contents derive(Contents source, const Event& start, Make make) {
   runtime::Promise promise;
   Contents contents = promise.contents();
-  start.on_ready([source = std::move(source), promise, make](const auto& error) mutable {
-    try {
-      if (error) std::rethrow_exception(error);
-      promise.set(make(std::move(source).take()));
-    } catch (...) {
-      promise.fail(std::current_exception());
-    }
-  });
+  start.on_ready(
+      [source = std::move(source), promise, make = std::move(make)](const auto& error) mutable {
+        try {
+          if (error) std::rethrow_exception(error);
+          promise.set(make(std::move(source).take()));
+        } catch (...) {
+          promise.fail(std::current_exception());
+        }
+      });
   return contents;
 }
 

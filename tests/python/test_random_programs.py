@@ -45,3 +45,24 @@ def test_optimising_changes_nothing(seed, tmp_path):
                 np.testing.assert_array_equal(
                     comparable(result), plain, f"{settings} in {tmp_path}"
                 )
+
+
+def rounding_program(x, w):
+    """Sums whose last bits depend on their order: tiled, split and shared between threads."""
+    scores = jax.nn.softmax(x @ w)
+    mixed = jax.nn.standardize(scores @ w.mT + jax.numpy.sin(x))
+    return mixed, scores.sum((0, 1)), (mixed * x).sum(), x.cumsum(1), x[0].T @ scores[0]
+
+
+@pytest.mark.parametrize("seed", SEEDS[: max(len(SEEDS) // 8, 1)])
+def test_large_float_programs_keep_their_bits(seed, tmp_path):
+    rng = np.random.default_rng(seed)
+    batch, rows, depth, columns = rng.integers([1, 40, 3, 20], [24, 300, 90, 200])
+    shapes = (batch, rows, depth), (batch, depth, columns)
+    inputs = [rng.standard_normal(shape, np.float32) for shape in shapes]
+    text = jax.jit(rounding_program).lower(*inputs).as_text()
+    first, *others = (
+        evaluate(tmp_path, text, inputs, [np.float32] * 5, **settings) for settings in OPTIMISED
+    )
+    for results in others:
+        assert [x.tobytes() for x in results] == [x.tobytes() for x in first]

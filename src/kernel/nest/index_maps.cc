@@ -101,6 +101,7 @@ std::vector<Index> reduced_elements(IndexSpace& space, const ir::Node& node, con
   const Index first = strided_position(space, flat, pick(dims, kept), pick(strides, kept));
   const Dims window = pick(dims, axes);
   std::vector<Index> elements;
+  elements.reserve(product(window));
   for (int64_t i = 0; i < product(window); ++i) {
     elements.push_back(first + strided_position(space, {i}, window, pick(strides, axes)));
   }

@@ -56,7 +56,7 @@ bool is_row_broadcast(const Node& view) {
   const Dims& dims = view.shape().dims;
   const Dims& strides = view.attrs<ir::ViewAttrs>().strides;
   int64_t row = 1;
-  for (size_t axis = dims.size(); axis-- > 0 && strides[axis] == 0;) row *= dims[axis];
+  for (size_t end = dims.size(); end > 0 && strides[end - 1] == 0; --end) row *= dims[end - 1];
   return row >= kLeastHoistedRow && row * view.operands[0].count() >= view.shape().count();
 }
 

@@ -35,7 +35,7 @@ TEST(Packing, PutsTheFirstElementInTheLowestBits) {
 }
 
 TEST(Packing, WholeWordsAgreeWithSingleElements) {
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): tests repeat.
   for (const int bits : {1, 2, 4, 6}) {
     for (int count = 0; count < 40; ++count) {
       std::vector<std::byte> elements(count);
@@ -76,7 +76,7 @@ TEST(Memory, IsOverwritableOnlyWithOneOwner) {
 
 TEST(Memory, LiveArraysNeverOverlap) {
   const int64_t before = memory_usage().bytes_in_use;
-  std::mt19937 random(2);
+  std::mt19937 random(2);  // NOLINT(bugprone-random-generator-seed): tests repeat.
   std::vector<Memory> live(16);
   for (int round = 0; round < 500; ++round) {
     const size_t slot = random() % live.size();
