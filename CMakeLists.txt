@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.22)
 
-# Clang compiles the vector routines better and faster than GCC, which also works: name it with
-# CMAKE_CXX_COMPILER. Under pip, $CXX says only what Python itself was built with.
+# Clang is the compiler that is tested, and that the vector routines are tuned for. Name another
+# with CMAKE_CXX_COMPILER. Under pip, $CXX says only what Python itself was built with.
 find_program(NYBBLE_CLANG clang-22)
 find_program(NYBBLE_CLANGXX clang++-22)
 if(NYBBLE_CLANGXX AND NOT CMAKE_CXX_COMPILER AND (SKBUILD OR NOT DEFINED ENV{CXX}))
