@@ -10,13 +10,19 @@ function(nybble_plugin name)
   add_library(${name} MODULE ${ARGN})
   target_link_libraries(${name} PRIVATE nybble_abi)
   target_link_options(${name} PRIVATE -Wl,--version-script=${exports} -Wl,-z,nodelete
-                                      -Wl,-z,defs -Wl,--as-needed)
+                                      -Wl,--as-needed)
+  if(NOT NYBBLE_SANITIZE) # A sanitizer's own functions come from the host.
+    target_link_options(${name} PRIVATE -Wl,-z,defs)
+  endif()
   set_target_properties(${name} PROPERTIES LINK_DEPENDS ${exports})
 endfunction()
 
+# Objects, so that tests can link the entry points too.
 file(GLOB_RECURSE plugin_sources CONFIGURE_DEPENDS src/pjrt/*.cc)
-nybble_plugin(pjrt_nybble ${plugin_sources})
-target_link_libraries(pjrt_nybble PRIVATE nybble_reader nybble_runtime)
+add_library(nybble_pjrt OBJECT ${plugin_sources})
+target_link_libraries(nybble_pjrt PUBLIC nybble_abi nybble_reader nybble_runtime)
+nybble_plugin(pjrt_nybble)
+target_link_libraries(pjrt_nybble PRIVATE nybble_pjrt)
 
 file(GLOB bridge_sources CONFIGURE_DEPENDS src/bridge/*.cc)
 nybble_plugin(pjrt_nybble_bridge ${bridge_sources})
@@ -28,7 +34,7 @@ target_link_options(nybble PRIVATE -Wl,--as-needed)
 # CLI11 and the JSON library are slow to optimise, and neither is ever waited for.
 set_source_files_properties(src/cli/main.cc src/cli/vendor.cc PROPERTIES COMPILE_OPTIONS -O0)
 
-target_compile_definitions(pjrt_nybble PRIVATE NYBBLE_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(nybble_pjrt PUBLIC NYBBLE_VERSION="${PROJECT_VERSION}")
 target_compile_definitions(nybble PRIVATE NYBBLE_VERSION="${PROJECT_VERSION}")
 
 add_custom_target(products DEPENDS pjrt_nybble pjrt_nybble_bridge nybble)

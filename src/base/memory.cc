@@ -2,11 +2,12 @@
 
 #include <cstdlib>
 #include <cstring>
+#include <memory>
 
 #include "base/arithmetic.h"
 #include "base/error.h"
+#include "base/guard_pages.h"
 #include "base/heap.h"
-#include "base/memory_peak.h"
 
 namespace nybble {
 namespace {
@@ -25,9 +26,19 @@ void account(int64_t change) {
   }
 }
 
+Memory allocate_guarded(int64_t size, GuardSide side) {
+  const auto pages = std::make_shared<GuardedPages>(size, side);
+  Memory memory = Memory::borrow(pages->data(), size, true, [pages, size] { account(-size); });
+  account(size);
+  return memory;
+}
+
 }  // namespace
 
 Memory Memory::allocate(int64_t size) {
+  if (const GuardSide side = guarded_side(); side != GuardSide::None) {
+    return allocate_guarded(size, side);
+  }
   // The block sits in front of its data, so that an array costs one allocation.
   struct Owned : Block {
     int64_t size;

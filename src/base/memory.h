@@ -25,7 +25,8 @@ class Memory {
     if (block_ != nullptr) release();
   }
 
-  // Uninitialised, and aligned to 64 bytes. Fails with ResourceExhausted.
+  // Uninitialised, and aligned to 64 bytes unless it ends at a guard page. Fails with
+  // ResourceExhausted.
   static Memory allocate(int64_t size);
   static Memory copy_of(const void* data, int64_t size);
   // Somebody else's bytes, aligned to their elements and with no padding after them.
@@ -73,5 +74,7 @@ struct MemoryUsage {
   int64_t peak_bytes_in_use;
 };
 MemoryUsage memory_usage();
+// Lowers the peak to what is in use now.
+void reset_peak_memory_usage();
 
 }  // namespace nybble

@@ -37,6 +37,13 @@ void parse_tier(Settings& settings, std::string_view text) {
   settings.tier = text == "auto" ? Tier::Auto : text == "native" ? Tier::Native : Tier::Interpreter;
 }
 
+void parse_guard_side(Settings& settings, std::string_view text) {
+  require(text == "none" || text == "before" || text == "after", "expected none, before or after");
+  settings.guard_pages = text == "none"     ? GuardSide::None
+                         : text == "before" ? GuardSide::Before
+                                            : GuardSide::After;
+}
+
 constexpr auto kSettings = std::to_array<SettingInfo>({
     {"threads", "0", "Threads for one program. 0 follows the affinity mask and the cgroup quota.",
      parse_number<&Settings::threads, 0, 4096>},
@@ -65,6 +72,9 @@ constexpr auto kSettings = std::to_array<SettingInfo>({
     {"fold", "1", "0 turns constant folding off.", parse_flag<&Settings::fold>},
     {"tier", "auto", "Runs kernels in the `interpreter`, as `native` code, or whichever pays.",
      parse_tier},
+    {"guard_pages", "none",
+     "Puts a page that faults `before` or `after` each array of the process, to find overruns.",
+     parse_guard_side},
 });
 
 void apply(const SettingInfo& setting, std::string_view label, std::string_view value,

@@ -4,6 +4,8 @@
 #include <string>
 #include <string_view>
 
+#include "base/guard_pages.h"
+
 namespace nybble {
 
 // Which back end runs generated kernels. Both give the same bits.
@@ -23,6 +25,7 @@ struct Settings {
   bool optimize = true;
   bool fold = true;
   Tier tier = Tier::Auto;
+  GuardSide guard_pages = GuardSide::None;
 
   // The defaults, changed by the NYBBLE_* variables that are set and not empty.
   static Settings from_environment();

@@ -92,7 +92,9 @@ class Runner {
   explicit Runner(const RunOptions& options)
       : options_(options),
         settings_(Settings::from_environment()),
-        pool_(settings_.thread_count()) {}
+        pool_(settings_.thread_count()) {
+    guard_arrays(settings_.guard_pages);
+  }
 
   int run() {
     const std::string file = read_file(options_.file);

@@ -33,6 +33,7 @@ uintptr_t alignment_of(const Shape& shape) {
 bool can_borrow(const PJRT_Client_BufferFromHostBuffer_Args& args, const Shape& shape,
                 std::span<const int64_t> strides) {
   const bool writable = args.host_buffer_semantics == PJRT_HostBufferSemantics_kMutableZeroCopy;
+  if (!writable && guarded_side() != GuardSide::None) return false;
   return args.host_buffer_semantics >= PJRT_HostBufferSemantics_kImmutableZeroCopy &&
          is_aligned(args.data, writable ? alignment_of(shape) : kImmutableLoanAlignment) &&
          !is_packed(shape.type) && shape.count() > 0 && runtime::is_dense(shape, strides);

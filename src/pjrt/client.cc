@@ -7,6 +7,7 @@
 
 PJRT_Client::PJRT_Client(const nybble::Settings& settings)
     : topology(settings), pool(std::make_shared<nybble::ThreadPool>(settings.thread_count())) {
+  if (settings.guard_pages != nybble::GuardSide::None) nybble::guard_arrays(settings.guard_pages);
   for (PJRT_DeviceDescription* description : topology.device_handles) {
     PJRT_Device* device = &owned_devices_.emplace_back(PJRT_Device{this, description});
     devices.push_back(device);

@@ -3,7 +3,6 @@
 #include <cstring>
 
 #include "base/memory.h"
-#include "base/memory_peak.h"
 #include "pjrt/arguments.h"
 #include "pjrt/client.h"
 #include "pjrt/functions.h"

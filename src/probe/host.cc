@@ -1,8 +1,5 @@
 #include "probe/host.h"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <cstring>
 
@@ -21,30 +18,18 @@ constexpr std::byte kCanary{0xa5};
 constexpr std::string_view kOneDevice =
     "\x1a\x0f\x08\xff\xff\xff\xff\xff\xff\xff\xff\xff\x01\x20\x01\x28\x01";
 
-size_t page_size() { return sysconf(_SC_PAGESIZE); }
-
 }  // namespace
-
-GuardedPage::GuardedPage() {
-  void* pages = mmap(nullptr, 2 * page_size(), PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (pages == MAP_FAILED || mprotect(pages, page_size(), PROT_READ | PROT_WRITE) != 0) {
-    fail(ErrorCode::ResourceExhausted, "cannot map a guard page");
-  }
-  start_ = static_cast<std::byte*>(pages);
-}
-
-GuardedPage::~GuardedPage() { munmap(start_, 2 * page_size()); }
 
 void* GuardedPage::place(size_t size) {
   padding_ = round_up(size, 8) - size;
-  std::byte* place = start_ + page_size() - padding_ - size;
+  std::byte* place = end() - padding_ - size;
   std::fill_n(std::fill_n(place, size, std::byte{0}), padding_, kCanary);
   return place;
 }
 
 void GuardedPage::require_untouched(std::string_view what) const {
-  const std::byte* end = start_ + page_size();
-  require(std::count(end - padding_, end, kCanary) == padding_, "{} wrote past its struct", what);
+  require(std::count(end() - padding_, end(), kCanary) == padding_, "{} wrote past its struct",
+          what);
 }
 
 Host::Host(const abi::Library& plugin, abi::Revision revision, size_t growth)

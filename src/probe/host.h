@@ -7,22 +7,23 @@
 #include <vector>
 
 #include "abi/library.h"
+#include "base/guard_pages.h"
 #include "base/shape.h"
 
 namespace nybble::probe {
 
 class GuardedPage {
  public:
-  GuardedPage();
-  GuardedPage(const GuardedPage&) = delete;
-  ~GuardedPage();
-
   // Zeroed and aligned to 8 bytes. require_untouched() watches the padding after it.
   void* place(size_t size);
   void require_untouched(std::string_view what) const;
 
  private:
-  std::byte* start_;
+  static constexpr size_t kRoom = 4096;
+
+  std::byte* end() const { return static_cast<std::byte*>(pages_.data()) + kRoom; }
+
+  GuardedPages pages_{kRoom, GuardSide::After};
   size_t padding_ = 0;
 };
 
