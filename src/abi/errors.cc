@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "abi/handlers.h"
+#include "base/fork.h"
 
 namespace nybble::abi {
 namespace {
@@ -14,7 +15,7 @@ struct OwnError : PJRT_Error {
 };
 
 struct Registry {
-  std::mutex mutex;
+  ForkSafeMutex mutex;
   std::unordered_set<const PJRT_Error*> errors;
 };
 

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "base/arithmetic.h"
+#include "base/fork.h"
 
 namespace nybble {
 namespace {
@@ -59,6 +60,12 @@ class Heap {
     if (idle_bytes_ > kMaxIdleBytes) unmap(address, size);
   }
 
+  bool could_supply(int64_t size) {
+    const std::scoped_lock lock(mutex_);
+    for (const auto& [address, length] : by_address_) size -= length;
+    return size <= 0 || system_would_map(size);
+  }
+
  private:
   bool grow(int64_t size) {
     // Every idle chunk is too small, and keeping them would raise the peak.
@@ -102,7 +109,7 @@ class Heap {
     by_size_.erase({size, address});
   }
 
-  std::mutex mutex_;
+  ForkSafeMutex mutex_;
   std::map<uintptr_t, int64_t> chunks_;
   std::map<uintptr_t, int64_t> by_address_;
   std::set<std::pair<int64_t, uintptr_t>> by_size_;
@@ -116,6 +123,13 @@ Heap& heap() {
 }
 
 }  // namespace
+
+bool system_would_map(int64_t size) {
+  void* data = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  return data != MAP_FAILED && munmap(data, size) == 0;
+}
+
+bool heap_could_supply(int64_t size) { return heap().could_supply(size); }
 
 void* heap_allocate(int64_t size) { return heap().allocate(padded(size)); }
 

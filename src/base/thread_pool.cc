@@ -1,18 +1,19 @@
 #include "base/thread_pool.h"
 
 #include <sched.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <exception>
-#include <system_error>
+#include <memory>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "base/arithmetic.h"
 #include "base/float_mode.h"
+#include "base/fork.h"
 
 namespace nybble {
 namespace {
@@ -67,13 +68,12 @@ class ThreadPool::Workers {
     for (std::thread& thread : threads_) thread.join();
   }
 
-  // Threads do not survive a fork.
-  bool were_forked_away() const { return !threads_.empty() && getpid() != process_; }
+  bool were_forked_away() const { return fork_depth_ != fork_depth(); }
 
   // False when another loop has the workers.
   bool try_run(int64_t count, FunctionRef<void(int64_t)> task) {
     if (busy_.exchange(true, std::memory_order_acquire)) return false;
-    if (process_ == 0) start_threads();
+    if (threads_.size() + 1 < shares_.size()) start_threads();
     const auto threads = static_cast<int64_t>(shares_.size());
     for (int64_t i = 0; i < threads; ++i) {
       shares_[i].next.store(ceil_div(count * i, threads), std::memory_order_relaxed);
@@ -101,9 +101,10 @@ class ThreadPool::Workers {
   };
 
   void start_threads() noexcept {
-    process_ = getpid();
     try {
-      for (size_t i = 1; i < shares_.size(); ++i) threads_.emplace_back([this, i] { work(i); });
+      for (size_t i = threads_.size() + 1; i < shares_.size(); ++i) {
+        threads_.emplace_back([this, i] { work(i); });
+      }
     } catch (const std::exception&) {
       // The shares of threads that could not start are stolen by the others.
       return;
@@ -144,7 +145,7 @@ class ThreadPool::Workers {
 
   std::vector<Share> shares_;
   std::vector<std::thread> threads_;
-  pid_t process_ = 0;
+  const uint32_t fork_depth_ = fork_depth();
   std::atomic<bool> busy_;
   std::atomic<bool> failed_;
   std::exception_ptr error_;
@@ -158,15 +159,23 @@ class ThreadPool::Workers {
 };
 
 ThreadPool::ThreadPool(int threads)
-    : threads_(threads), workers_(threads > 1 ? std::make_unique<Workers>(threads) : nullptr) {}
+    : threads_(threads), workers_(threads > 1 ? new Workers(threads) : nullptr) {}
 
+// Workers that a fork left behind are never destroyed: joining them would wait for ever.
 ThreadPool::~ThreadPool() {
-  // Joining would wait for ever.
-  if (workers_ && workers_->were_forked_away()) std::ignore = workers_.release();
+  const Workers* workers = workers_;
+  if (workers != nullptr && !workers->were_forked_away()) delete workers;
+}
+
+ThreadPool::Workers& ThreadPool::workers() {
+  Workers* present = workers_.load(std::memory_order_acquire);
+  if (!present->were_forked_away()) return *present;
+  auto fresh = std::make_unique<Workers>(threads_);
+  return workers_.compare_exchange_strong(present, fresh.get()) ? *fresh.release() : *present;
 }
 
 void ThreadPool::parallel_for(int64_t count, FunctionRef<void(int64_t)> task) {
-  if (count > 1 && workers_ && workers_->try_run(count, task)) return;
+  if (count > 1 && threads_ > 1 && workers().try_run(count, task)) return;
   for (int64_t index = 0; index < count; ++index) task(index);
 }
 

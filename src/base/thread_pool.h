@@ -1,7 +1,7 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
-#include <memory>
 
 #include "base/function_ref.h"
 
@@ -27,8 +27,10 @@ class ThreadPool {
 
  private:
   class Workers;
+  Workers& workers();
+
   int threads_;
-  std::unique_ptr<Workers> workers_;
+  std::atomic<Workers*> workers_;
 };
 
 }  // namespace nybble

@@ -3,13 +3,14 @@
 #include <unordered_map>
 
 #include "base/arithmetic.h"
+#include "base/fork.h"
 
 namespace nybble::kernel {
 namespace {
 
 // The kernels that some executable holds.
 struct Registry {
-  std::mutex mutex;
+  ForkSafeMutex mutex;
   std::unordered_map<uint64_t, std::weak_ptr<Kernel>> kernels;
   size_t sweep_at = 0;
 };

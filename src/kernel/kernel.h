@@ -4,6 +4,7 @@
 #include <memory>
 #include <mutex>
 
+#include "base/fork.h"
 #include "kernel/code.h"
 #include "kernel/interpreter.h"
 #include "kernel/native.h"
@@ -29,7 +30,7 @@ class Kernel {
  private:
   Code code_;
   Interpreter interpreter_;
-  std::mutex compiling_;
+  ForkSafeMutex compiling_;
   std::unique_ptr<NativeCode> native_;
   std::atomic<Entry> entry_ = nullptr;
 };

@@ -12,6 +12,8 @@
 #include <mutex>
 
 #include "base/error.h"
+#include "base/fork.h"
+#include "base/heap.h"
 #include "kernel/llvm_ir.h"
 
 namespace nybble::kernel {
@@ -36,6 +38,9 @@ constexpr const char* kOptions[] = {
     "-enable-post-misched=false",
     "-enable-misched=false",
 };
+
+constexpr int64_t kLeastSpareBytes = 16 << 20;
+constexpr int64_t kSpareBytesPerInstruction = 16 << 10;
 
 void initialize_llvm() {
   // LLVM would abort the host.
@@ -71,14 +76,16 @@ class Compiler {
   }
 
   std::string compile(const Code& code) {
-    llvm::LLVMContext context;
-    context.setDiscardValueNames(true);
-    llvm::Module module("", context);
+    // Not on the stack: after a failure, their destructors must not meet what LLVM left half done.
+    context_ = std::make_unique<llvm::LLVMContext>();
+    context_->setDiscardValueNames(true);
+    llvm::Module& module = *new llvm::Module("", *context_);  // The context owns it.
     module.setTargetTriple(machine_->getTargetTriple());
     module.setDataLayout(machine_->createDataLayout());
     emit_llvm_ir(code, module, kEntryName);
     object_.clear();
     passes_.run(module);
+    context_.reset();
     return {object_.begin(), object_.end()};
   }
 
@@ -87,6 +94,7 @@ class Compiler {
   llvm::SmallVector<char, 0> object_;
   llvm::raw_svector_ostream stream_{object_};
   llvm::legacy::PassManager passes_;
+  std::unique_ptr<llvm::LLVMContext> context_;
 };
 
 class IdleCompilers {
@@ -107,13 +115,17 @@ class IdleCompilers {
   }
 
  private:
-  std::mutex mutex_;
+  ForkSafeMutex mutex_;
   llvm::SmallVector<Compiler*> idle_;
 };
 
 }  // namespace
 
 std::string compile_to_object(const Code& code) {
+  // LLVM was not written to run out of memory, so it starts only with plenty to spare.
+  if (!system_would_map(kLeastSpareBytes + kSpareBytesPerInstruction * std::ssize(code))) {
+    fail(ErrorCode::ResourceExhausted, "there is too little memory to generate machine code");
+  }
   static auto* const compilers = new IdleCompilers;
   // A compiler that throws is abandoned: LLVM cannot be unwound cleanly.
   Compiler* compiler = compilers->take();

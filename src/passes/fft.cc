@@ -4,6 +4,7 @@
 #include <cmath>
 #include <mutex>
 
+#include "base/fork.h"
 #include "ir/routine.h"
 #include "library/fft/fft.h"
 
@@ -34,7 +35,7 @@ class FftRoutine final : public ir::Routine {
 
  private:
   library::FftSpec spec_;
-  mutable std::mutex mutex_;
+  mutable ForkSafeMutex mutex_;
   mutable std::unique_ptr<library::Fft> plan_;
 };
 

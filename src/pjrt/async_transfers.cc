@@ -18,10 +18,7 @@ class Transfer {
         memory_(Memory::allocate(shape.bytes())),
         buffer_(new PJRT_Buffer(space, shape, runtime::Contents(memory_, ready_))) {}
 
-  ~Transfer() {
-    ready_.set(std::make_exception_ptr(Error(
-        ErrorCode::Cancelled, "the transfer manager was destroyed before the last transfer")));
-  }
+  ~Transfer() { ready_.set(cancelled_); }
 
   const Shape& shape() const { return shape_; }
 
@@ -53,6 +50,9 @@ class Transfer {
  private:
   const Shape shape_;
   const runtime::Event ready_ = runtime::Event::pending();
+  // Made ahead of need, because a destructor must not fail.
+  const std::exception_ptr cancelled_ = std::make_exception_ptr(
+      Error(ErrorCode::Cancelled, "the transfer manager was destroyed before the last transfer"));
   std::mutex mutex_;
   Memory memory_;
   std::unique_ptr<PJRT_Buffer> buffer_;

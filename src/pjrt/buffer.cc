@@ -16,15 +16,17 @@ using runtime::Event;
 
 // Calls read(bytes, pool) once the buffer holds its data, which is usually at once.
 template <class Read>
-Event when_readable(const PJRT_Buffer& buffer, Read read) {
+PJRT_Event* when_readable(const PJRT_Buffer& buffer, Read read) {
   Contents contents = buffer.read().contents;
   const Event ready = contents.ready();
   if (ready.succeeded()) {
     read(std::move(contents).take().data(), *buffer.pool());
-    return {};
+    return to_handle();
   }
-  return runtime::then(ready, [contents = std::move(contents), pool = buffer.pool(),
-                               read = std::move(read)] { read(contents.get().data(), *pool); });
+  return start_with_handle([&] {
+    return runtime::then(ready, [contents = std::move(contents), pool = buffer.pool(),
+                                 read = std::move(read)] { read(contents.get().data(), *pool); });
+  });
 }
 
 // The bytes that an array with these strides spans, from its first element.
@@ -50,11 +52,11 @@ void to_host(PJRT_Buffer_ToHostBuffer_Args& args) {
   }
   require(args.dst_size >= size, "{} takes {} bytes on the host, but dst_size is {}",
           buffer.shape(), size, args.dst_size);
-  args.event = to_handle(when_readable(
+  args.event = when_readable(
       buffer, [shape = buffer.shape(), strides = std::move(strides),
                host = static_cast<std::byte*>(args.dst)](const std::byte* bytes, ThreadPool& pool) {
         runtime::copy_to_host(shape, bytes, host, strides, pool);
-      }));
+      });
 }
 
 void require_within(const Shape& shape, int64_t offset, int64_t size) {
@@ -67,10 +69,10 @@ void raw_to_host(PJRT_Buffer_CopyRawToHost_Args& args) {
   const PJRT_Buffer& buffer = need(args.buffer, "buffer");
   require_within(buffer.shape(), args.offset, args.transfer_size);
   const auto host = abi::list_of(static_cast<std::byte*>(args.dst), args.transfer_size, "dst");
-  args.event = to_handle(
+  args.event =
       when_readable(buffer, [host, offset = args.offset](const std::byte* bytes, ThreadPool& pool) {
         runtime::copy_bytes(bytes + offset, host.data(), std::ssize(host), pool);
-      }));
+      });
 }
 
 // The host names the destination later, through a callback.
@@ -85,13 +87,14 @@ void raw_to_future_host(PJRT_Buffer_CopyRawToHostFuture_Args& args) {
   require_within(buffer.shape(), args.offset, args.transfer_size);
   const Contents contents = buffer.read().contents;
   const auto host = std::make_shared<Destination>();
+  auto callback_data = std::make_unique<Shared>(host);
   args.event = to_handle(runtime::then(
       runtime::when_all(std::array{host->known, contents.ready()}),
       [contents, host, pool = buffer.pool(), offset = args.offset, size = args.transfer_size] {
         abi::list_of(host->bytes, size, "dst");
         runtime::copy_bytes(contents.get().data() + offset, host->bytes, size, *pool);
       }));
-  args.callback_data = new Shared(host);
+  args.callback_data = callback_data.release();
   args.future_ready_callback = [](PJRT_Buffer_CopyRawToHostFuture_Callback_Args* ready) {
     const std::unique_ptr<Shared> host(static_cast<Shared*>(ready->callback_data));
     (*host)->bytes = static_cast<std::byte*>(ready->dst);

@@ -51,21 +51,22 @@ void from_host(PJRT_Client_BufferFromHostBuffer_Args& args) {
   require(semantics >= 0 && semantics <= PJRT_HostBufferSemantics_kMutableZeroCopy,
           "{} is not a known PJRT_HostBufferSemantics", semantics);
 
-  const bool borrows = can_borrow(args, shape, strides);
-  Event done;
-  Memory memory;
-  if (borrows) {
-    done = Event::pending();
-    memory = Memory::borrow(const_cast<void*>(args.data), shape.bytes(),
-                            semantics == PJRT_HostBufferSemantics_kMutableZeroCopy,
-                            [done] { done.set(); });
-  } else {
-    memory = Memory::allocate(shape.bytes());
+  if (!can_borrow(args, shape, strides)) {
+    Memory memory = Memory::allocate(shape.bytes());
     runtime::copy_from_host(shape, static_cast<const std::byte*>(args.data), strides, memory.data(),
                             *args.client->pool);
+    args.buffer = new PJRT_Buffer(space, std::move(shape), Contents(std::move(memory)));
+    args.done_with_host_buffer = to_handle();
+    return;
   }
-  args.buffer = new PJRT_Buffer(space, std::move(shape), Contents(std::move(memory)), borrows);
-  args.done_with_host_buffer = to_handle(done);
+  args.done_with_host_buffer = start_with_handle([&] {
+    Event done = Event::pending();
+    Memory memory = Memory::borrow(const_cast<void*>(args.data), shape.bytes(),
+                                   semantics == PJRT_HostBufferSemantics_kMutableZeroCopy,
+                                   [done] { done.set(); });
+    args.buffer = new PJRT_Buffer(space, std::move(shape), Contents(std::move(memory)), true);
+    return done;
+  });
 }
 
 // The bytes are in our own layout, so narrow types are packed.
@@ -130,11 +131,10 @@ void fulfil_alias(PJRT_Client_FulfillAliasBuffer_Args& args) {
     require(buffer.shape() == alias->shape, "an alias of {} cannot be fulfilled with {}",
             alias->shape, buffer.shape());
     const Contents contents = buffer.read().contents;
-    contents.ready().on_ready(
-        [contents, promise = std::move(alias->promise)](const auto& error) mutable {
-          error ? promise.fail(error) : promise.set(contents.get());
-        });
-  } catch (const Error&) {
+    contents.ready().on_ready([contents, promise = alias->promise](const auto& error) mutable {
+      error ? promise.fail(error) : promise.set(contents.get());
+    });
+  } catch (...) {
     alias->promise.fail(std::current_exception());  // Or its readers would wait for ever.
     throw;
   }

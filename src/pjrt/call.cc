@@ -3,10 +3,17 @@
 #include <algorithm>
 #include <chrono>
 
+#include "base/heap.h"
 #include "pjrt/execute_context.h"
 #include "runtime/local_network.h"
 
 namespace nybble::pjrt {
+namespace {
+
+// Asking the system takes microseconds, which only a program of this size does not notice.
+constexpr int64_t kLargeProgramBytes = int64_t{16} << 20;
+
+}  // namespace
 
 Call::Call(std::shared_ptr<const Compiled> compiled, std::shared_ptr<ThreadPool> pool,
            std::vector<Inputs> inputs, const PJRT_ExecuteOptions& options)
@@ -16,7 +23,21 @@ Call::Call(std::shared_ptr<const Compiled> compiled, std::shared_ptr<ThreadPool>
       host_(options, inputs_.size(), *pool_),
       id_(options.launch_id) {
   if (options.context != nullptr) user_data_ = options.context->user_data;
+  require_memory();
   for (Inputs& some : inputs_) some.claim();
+}
+
+// Arrays are allocated one by one. The system would grant each of many that do not fit together,
+// and then kill the process; and a failure midway would have consumed the donated arguments.
+void Call::require_memory() const {
+  const runtime::Footprint& footprint = compiled_->executable.footprint();
+  int64_t bytes = footprint.temporary_bytes + footprint.result_bytes;
+  if (bytes < kLargeProgramBytes) return;
+  // A result may be an argument, or be written over one.
+  bytes -= footprint.argument_bytes;
+  if (bytes <= 0 || heap_could_supply(bytes)) return;
+  fail(ErrorCode::ResourceExhausted, "{} needs at least {} more bytes, which the system refuses",
+       compiled_->name, bytes);
 }
 
 runtime::Event Call::ready() const {

@@ -20,6 +20,7 @@ class Call {
   std::vector<Memory> run();
 
  private:
+  void require_memory() const;
   // One run of the executable, which serves the devices from `first` on.
   std::vector<Memory> run_from(int64_t first, runtime::Launch launch);
 

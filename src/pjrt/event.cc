@@ -17,6 +17,16 @@ PJRT_Event* to_handle(const runtime::Event& event) {
   return event.succeeded() ? &succeeded : new PJRT_Event{event};
 }
 
+PJRT_Event* start_with_handle(FunctionRef<runtime::Event()> start_work) {
+  auto handle = std::make_unique<PJRT_Event>();
+  handle->event = start_work();
+  return handle.release();
+}
+
+void destroy_handle(PJRT_Event* handle) {
+  if (handle != &succeeded) delete handle;
+}
+
 void add_event_functions(abi::Handlers& handlers) {
   handlers.add(
       [](PJRT_Event_Create_Args& args) { args.event = to_handle(runtime::Event::pending()); });
@@ -27,9 +37,7 @@ void add_event_functions(abi::Handlers& handlers) {
       fail(ErrorCode::FailedPrecondition, "the event is already set");
     }
   });
-  handlers.add([](PJRT_Event_Destroy_Args& args) {
-    if (args.event != &succeeded) delete args.event;
-  });
+  handlers.add([](PJRT_Event_Destroy_Args& args) { destroy_handle(args.event); });
   handlers.add(
       [](PJRT_Event_IsReady_Args& args) { args.is_ready = event_of(args.event).is_ready(); });
   handlers.add([](PJRT_Event_Error_Args& args) {

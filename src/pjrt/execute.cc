@@ -63,6 +63,33 @@ std::span<PJRT_Device* const> devices_for(const PJRT_LoadedExecutable_Execute_Ar
   return {&args.execute_device, 1};
 }
 
+// The host gets all of its buffers and events, or none.
+template <class Result>
+void hand_over(std::vector<Result> results, const Event& done, const Ports& ports,
+               std::span<PJRT_Device* const> devices, PJRT_LoadedExecutable_Execute_Args& args) {
+  const auto output = [&](size_t i) -> PJRT_Buffer*& {
+    return args.output_lists[i / ports.size()][i % ports.size()];
+  };
+  size_t buffers = 0;
+  size_t events = 0;
+  try {
+    for (; buffers < results.size(); ++buffers) {
+      const size_t port = buffers % ports.size();
+      MemorySpace* space = devices[buffers / ports.size()]->memory(ports.memory_kinds[port]);
+      output(buffers) =
+          new PJRT_Buffer(space, ports.shapes[port], Contents(std::move(results[buffers])));
+    }
+    for (; events < devices.size() && args.device_complete_events != nullptr; ++events) {
+      args.device_complete_events[events] = to_handle(done);
+    }
+  } catch (...) {
+    while (buffers > 0) delete std::exchange(output(--buffers), nullptr);
+    while (events > 0)
+      destroy_handle(std::exchange(args.device_complete_events[--events], nullptr));
+    throw;
+  }
+}
+
 void execute(PJRT_LoadedExecutable_Execute_Args& args) {
   const std::shared_ptr<const Compiled> compiled = need(args.executable, "executable").compiled();
   const std::span<PJRT_Device* const> devices = devices_for(args, *compiled);
@@ -88,31 +115,15 @@ void execute(PJRT_LoadedExecutable_Execute_Args& args) {
   }
   Call call(compiled, args.executable->client->pool, std::move(inputs), options);
 
-  const auto set_outputs = [&](auto results) {
-    for (size_t i = 0; i < results.size(); ++i) {
-      const size_t device = i / ports.size();
-      const size_t port = i % ports.size();
-      args.output_lists[device][port] =
-          new PJRT_Buffer(devices[device]->memory(ports.memory_kinds[port]), ports.shapes[port],
-                          Contents(std::move(results[i])));
-    }
-  };
   const bool is_long = compiled->seconds.load(std::memory_order_relaxed) > kLongSeconds;
   // JAX keeps its mesh in the calling thread, where it would get in the way of callbacks.
   const bool leaves_thread = compiled->has_effects ? devices.size() > 1 : is_long;
   const bool is_ready = call.ready().succeeded();
-  Event done;
-  if (is_ready && !leaves_thread) {
-    set_outputs(call.run());
-  } else {
-    std::vector<Contents> results(devices.size() * ports.size());
-    done = run_later(std::move(call), *compiled, results);
-    if (is_ready && compiled->has_effects && done.wait()) std::rethrow_exception(done.wait());
-    set_outputs(std::move(results));
-  }
-  for (size_t i = 0; i < devices.size() && args.device_complete_events != nullptr; ++i) {
-    args.device_complete_events[i] = to_handle(done);
-  }
+  if (is_ready && !leaves_thread) return hand_over(call.run(), {}, ports, devices, args);
+  std::vector<Contents> results(devices.size() * ports.size());
+  const Event done = run_later(std::move(call), *compiled, results);
+  if (is_ready && compiled->has_effects && done.wait()) std::rethrow_exception(done.wait());
+  hand_over(std::move(results), done, ports, devices, args);
 }
 
 }  // namespace

@@ -1,16 +1,18 @@
 #include "runtime/event.h"
 
 #include <atomic>
-#include <condition_variable>
 #include <mutex>
 #include <utility>
 #include <vector>
+
+#include "base/error.h"
+#include "base/fork.h"
 
 namespace nybble::runtime {
 
 struct Event::State {
   std::mutex mutex;
-  std::condition_variable changed;
+  const uint32_t fork_depth = nybble::fork_depth();
   std::atomic<bool> ready = false;
   std::exception_ptr error;
   std::vector<Callback> callbacks;
@@ -40,19 +42,23 @@ bool Event::set(const std::exception_ptr& error) const {
     state->ready = true;
     callbacks.swap(state->callbacks);
   }
-  state->changed.notify_all();
+  state->ready.notify_all();
   for (Callback& callback : callbacks) std::exchange(callback, nullptr)(state->error);
   return true;
 }
 
-bool Event::state_is_ready() const { return state_->ready.load(std::memory_order_acquire); }
+bool Event::state_is_ready() const {
+  if (state_->ready.load(std::memory_order_acquire)) return true;
+  if (state_->fork_depth == fork_depth()) return false;
+  set(std::make_exception_ptr(
+      Error(ErrorCode::FailedPrecondition,
+            "the process forked before this was ready, and the work went on in the parent only")));
+  return true;
+}
 
 std::exception_ptr Event::wait() const {
   if (state_ == nullptr) return nullptr;
-  if (!state_is_ready()) {
-    std::unique_lock lock(state_->mutex);
-    state_->changed.wait(lock, [&] { return state_is_ready(); });
-  }
+  if (!state_is_ready()) state_->ready.wait(false, std::memory_order_acquire);
   return state_->error;
 }
 

@@ -11,11 +11,14 @@ void LocalNetwork::abandon(const std::exception_ptr& error) {
 }
 
 void LocalNetwork::stop_running() {
-  if (--running_ > 0) return;
-  abandon(std::make_exception_ptr(
-      Error(ErrorCode::FailedPrecondition,
-            "deadlock: a device waits for data that no other will send; every device of a group "
-            "must reach the same collectives in the same order")));
+  if (--running_ > 0 || error_) return;
+  try {
+    fail(ErrorCode::FailedPrecondition,
+         "deadlock: a device waits for data that no other will send; every device of a group "
+         "must reach the same collectives in the same order");
+  } catch (...) {
+    abandon(std::current_exception());
+  }
 }
 
 void LocalNetwork::send(const Address& address, Tensor array) {
