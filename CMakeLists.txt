@@ -29,6 +29,8 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
 include(cmake/toolchain.cmake)
+include(cmake/precompiled_headers.cmake)
+include(cmake/sanitizers.cmake)
 include(cmake/dependencies.cmake)
 
 # A layer is a folder of src/. It may include only the layers that it links.
@@ -42,14 +44,16 @@ function(nybble_layer name)
   add_library(nybble_${name} STATIC ${sources})
   target_include_directories(nybble_${name} PUBLIC src)
   target_link_libraries(nybble_${name} PUBLIC ${ARGN})
+  nybble_precompile(nybble_${name} layers)
 endfunction()
 
 nybble_layer(base nybble_fmt Threads::Threads)
+nybble_source_options(-DFMT_HEADER_ONLY src/base/fmt.cc)
 nybble_layer(ir nybble_base)
 nybble_layer(kernel nybble_ir nybble_llvm)
 # The interpreter views one frame as many types, and its square roots must vectorise.
-set_source_files_properties(src/kernel/lane_ops.cc src/kernel/interpreter.cc
-                            PROPERTIES COMPILE_OPTIONS "-fno-strict-aliasing;-fno-math-errno")
+nybble_source_options("-fno-strict-aliasing;-fno-math-errno"
+                      src/kernel/lane_ops.cc src/kernel/interpreter.cc)
 nybble_layer(library nybble_base)
 include(cmake/simd.cmake)
 nybble_layer(passes nybble_kernel nybble_library)
@@ -61,4 +65,5 @@ include(cmake/products.cmake)
 if(NYBBLE_TESTS)
   enable_testing()
   add_subdirectory(tests/cpp)
+  add_subdirectory(tests/fuzz)
 endif()

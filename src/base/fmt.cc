@@ -1,6 +1,5 @@
 // What <fmt/core.h> declares and leaves to a library, compiled once so that no other file pays
-// for it and the plugin needs no libfmt.so.
-#define FMT_HEADER_ONLY
+// for it and the plugin needs no libfmt.so. The build defines FMT_HEADER_ONLY here.
 #include <fmt/format.h>
 
 namespace {

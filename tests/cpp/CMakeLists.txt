@@ -13,6 +13,7 @@ function(nybble_test name)
   target_include_directories(${name}_test PRIVATE .)
   target_compile_options(${name}_test PRIVATE -O0)
   target_link_libraries(${name}_test PRIVATE ${ARGN} GTest::gtest_main)
+  nybble_precompile(${name}_test tests <gtest/gtest.h>)
   add_test(NAME ${name} COMMAND ${name}_test)
 endfunction()
 
@@ -25,7 +26,13 @@ nybble_test(passes nybble_runtime)
 nybble_test(reader nybble_reader nybble_runtime)
 nybble_test(runtime nybble_runtime)
 # The oracle takes longer to run unoptimised than to optimise.
-set_source_files_properties(runtime/oracle.cc PROPERTIES COMPILE_OPTIONS -O1)
+nybble_source_options(-O1 runtime/oracle.cc)
+
+nybble_test(threads nybble_pjrt)
+nybble_test(memory nybble_pjrt)
+foreach(function malloc calloc realloc aligned_alloc mmap)
+  target_link_options(memory_test PRIVATE -Wl,--wrap=${function})
+endforeach()
 
 # These load the built libraries, as a host does.
 nybble_plugin(strict_plugin mocks/strict_plugin.cc)

@@ -14,9 +14,9 @@ from random_programs import is_inexact, random_function, random_inputs
 SEEDS = range(*map(int, os.environ.get("NYBBLE_TEST_SEEDS", "0:40").split(":")))
 PLAIN = {"optimize": 0, "fold": 0, "tier": "interpreter", "threads": 1}
 OPTIMISED = [
-    {"tier": "interpreter", "threads": 2},
-    {"tier": "native", "threads": 1},
-    {"tier": "native", "threads": 5},
+    {"tier": "interpreter", "threads": 2, "guard_pages": "after"},
+    {"tier": "native", "threads": 1, "guard_pages": "before"},
+    {"tier": "native", "threads": 5, "guard_pages": "after"},
 ]
 
 

@@ -58,9 +58,14 @@
 
 #define NYBBLE_SIMD_BEGIN NYBBLE_PUSH_FEATURES(NYBBLE_FEATURES) namespace nybble::library::NYBBLE_ISA {
 #define NYBBLE_SIMD_END } NYBBLE_POP_FEATURES
+#if defined(NYBBLE_SANITIZED)  // With a check on each access, unrolled code takes minutes to compile.
+#define NYBBLE_INLINE inline
+#define NYBBLE_UNROLL
+#else
 #define NYBBLE_INLINE [[gnu::always_inline]] inline
 // Before a loop of constant length, so that the arrays that it indexes can live in registers.
 #define NYBBLE_UNROLL NYBBLE_PRAGMA(GCC unroll 64)
+#endif
 // clang-format on
 
 NYBBLE_SIMD_BEGIN

@@ -1,10 +1,9 @@
 // NYBBLE_TEST_SEEDS=n runs n times as many programs.
 #include <gtest/gtest.h>
-#include <sys/mman.h>
 
 #include <cstdlib>
 
-#include "base/arithmetic.h"
+#include "base/guard_pages.h"
 #include "base/tensor.h"
 #include "ir/printer.h"
 #include "runtime/executable.h"
@@ -14,17 +13,6 @@
 namespace nybble::testing {
 namespace {
 
-// Memory that touches an inaccessible page, at one end or the other.
-Memory guarded(int64_t size, bool at_end) {
-  constexpr int64_t kPage = 4096;
-  const int64_t usable = round_up(size, kPage);
-  auto* start = static_cast<std::byte*>(
-      mmap(nullptr, usable + 2 * kPage, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
-  mprotect(start + kPage, usable, PROT_READ | PROT_WRITE);
-  return Memory::borrow(start + kPage + (at_end ? usable - size : 0), size, true,
-                        [=] { munmap(start, usable + 2 * kPage); });
-}
-
 Numbers numbers_of(const Tensor& tensor) {
   Numbers numbers(tensor.shape.count());
   for (int64_t i = 0; i < numbers.size(); ++i) numbers[i] = tensor.integer(i);
@@ -33,11 +21,12 @@ Numbers numbers_of(const Tensor& tensor) {
 
 void check_seed(uint64_t seed, bool large, const Settings& settings, ThreadPool& pool) {
   std::mt19937_64 random(seed);
+  guard_arrays(seed % 2 == 0 ? GuardSide::After : GuardSide::Before);
   const ir::Region graph = random_graph(random, large);
   std::vector<Numbers> inputs;
   std::vector<Memory> arguments;
   for (const ir::Value parameter : graph->parameters) {
-    const Tensor tensor{parameter.shape(), guarded(parameter.shape().bytes(), random() % 2 == 0)};
+    const Tensor tensor = Tensor::zeros(parameter.shape());
     for (int64_t i = 0; i < parameter.count(); ++i) tensor.set_bits(i, random() % 23 - 5);
     inputs.push_back(numbers_of(tensor));
     arguments.push_back(tensor.memory);
