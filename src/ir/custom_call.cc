@@ -44,6 +44,9 @@ bool have_sizes(const std::vector<Shape>& shapes, const std::vector<Dims>& dims)
 std::string ForeignCallAttrs::describe() const {
   std::string text =
       fmt::format("{} {} aliases={}", escaped(target), describe_all(attributes), aliases);
+  if (convention != Convention::Typed) {
+    text += fmt::format(" api_version={} \"{}\"", static_cast<int>(convention), escaped(opaque));
+  }
   for (const Dims& dims : operand_dims) text += fmt::format(" {}", dims);
   text += " ->";
   for (const Dims& dims : result_dims) text += fmt::format(" {}", dims);

@@ -19,6 +19,9 @@ struct CallAttribute {
 // Op::CustomCall: a handler that the host has registered, called through XLA's FFI. Operands and
 // results are transposed to the layouts that the handler wants, so it is told other dimensions.
 struct ForeignCallAttrs {
+  // StableHLO's api_version. Before the typed FFI, a function was given bare pointers.
+  enum class Convention : uint8_t { Original = 1, WithStatus, WithOpaque, Typed };
+
   std::string target;
   std::vector<CallAttribute> attributes;  // In order of their names.
   std::vector<Dims> operand_dims;
@@ -26,6 +29,8 @@ struct ForeignCallAttrs {
   // For each result, the operand that it starts out as, or -1.
   Dims aliases;
   bool side_effects = false;
+  Convention convention = Convention::Typed;
+  std::string opaque;  // What an untyped function gets in place of attributes.
 
   std::string describe() const;
   void verify(const Node& node) const;

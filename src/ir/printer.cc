@@ -1,5 +1,7 @@
 #include "ir/printer.h"
 
+#include "ir/devices.h"
+
 namespace nybble::ir {
 namespace {
 
@@ -21,6 +23,10 @@ void print(const Graph& graph, const std::string& indent, std::string& text) {
     for (const Region& region : node->regions) {
       text += ' ';
       print(*region, inner, text);
+    }
+    if (const auto* call = node->attributes.find<PerDeviceAttrs>()) {
+      text += ' ';
+      print(*call->body, inner, text);
     }
     text += '\n';
   }

@@ -91,7 +91,8 @@ std::string to_string(const Sharding& sharding) {
 
 std::string ShardingAttrs::describe() const {
   constexpr std::array kNames = {"sharding", "split", "join"};
-  return fmt::format("{} {}", kNames[static_cast<size_t>(role)], to_string(sharding));
+  return fmt::format("{} {}", kNames[static_cast<size_t>(role)], to_string(sharding)) +
+         (open_axes.empty() ? "" : fmt::format(" open={}", open_axes));
 }
 
 void ShardingAttrs::verify(const Node& node) const {
@@ -99,6 +100,7 @@ void ShardingAttrs::verify(const Node& node) const {
               node.shapes == std::vector{marked_shape(node.operands[0].shape(), *this)},
           "the result does not follow from the operand and its sharding");
   require(sharding.is_balanced(), "the sharding {} uses a mesh axis twice", to_string(sharding));
+  validate_axes(open_axes, node.shape().rank(), "the open dimensions");
 }
 
 Value mark_sharding(Builder& builder, Value x, const ShardingAttrs& attrs) {

@@ -49,6 +49,7 @@ struct ShardingAttrs {
 
   Role role;
   Sharding sharding;
+  Dims open_axes;  // Those that a hint leaves to be cut as its operand is.
 
   std::string describe() const;
   void verify(const Node& node) const;

@@ -1,5 +1,7 @@
 #include "passes/pipeline.h"
 
+#include "ir/devices.h"
+#include "ir/rewrite.h"
 #include "passes/hoist_invariants.h"
 #include "passes/lower_convolutions.h"
 #include "passes/lower_dots.h"
@@ -18,7 +20,25 @@ struct Pass {
   bool only_optimizes;
 };
 
+// No other pass looks into a per-device body, which is a program of its own.
+ir::Region lower_device_bodies(const ir::Region& graph, const Settings& settings) {
+  const auto call_in = [](const ir::Node& node) {
+    return node.attributes.find<ir::PerDeviceAttrs>();
+  };
+  if (!contains(*graph, [&](const ir::Node& node) { return call_in(node) != nullptr; }))
+    return graph;
+  return ir::rewrite(*graph, [&](ir::Builder& builder, ir::Node node) -> std::optional<ir::Values> {
+    const ir::PerDeviceAttrs* call = call_in(node);
+    if (call == nullptr) return std::nullopt;
+    const auto unobserved = [](std::string_view /*pass*/, const ir::Graph& /*result*/) {};
+    node.attributes =
+        ir::PerDeviceAttrs{run_pipeline(call->body, settings, unobserved), call->partitions};
+    return builder.add(std::move(node));
+  });
+}
+
 const std::initializer_list<Pass> kPasses = {
+    {"lower_device_bodies", lower_device_bodies, false},
     {"split_complex", split_complex, false},
     {"simplify", simplify, true},
     {"lower_sorts", lower_sorts, false},

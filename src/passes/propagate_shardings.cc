@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/convolution.h"
+#include "ir/devices.h"
 #include "ir/dot.h"
 
 namespace nybble::passes {
@@ -13,6 +14,7 @@ using ir::Op;
 using ir::Sharding;
 using ir::Split;
 using ir::Value;
+using Role = ir::ShardingAttrs::Role;
 
 // Gathers cuts for one result. The first cut of a dimension wins, and a mesh axis is used once.
 class Inheritance {
@@ -84,9 +86,12 @@ class Propagation {
       of_regions.push_back(
           propagate_shardings(*node.regions[i], of_all(std::span(node.operands).subspan(1))));
     }
+    if (const auto* call = node.attributes.find<ir::PerDeviceAttrs>()) {
+      of_regions = {propagate_shardings(*call->body, of_all(node.operands))};
+    }
     for (const Value result : node.results()) {
       Inheritance heir(result.dims());
-      if (node.kind() == ir::OpKind::Control) {
+      if (!of_regions.empty()) {
         for (const auto& all : of_regions) heir.take_alike(all[result.index], result.dims());
       } else {
         inherit(node, heir);
@@ -100,7 +105,7 @@ class Propagation {
     if (node.operands.empty()) return;
     const Value first = node.operands[0];
     if (const auto* mark = node.attributes.find<ir::ShardingAttrs>()) {
-      return heir.take_alike(mark->sharding, first.dims());
+      return inherit_mark(*mark, first, heir);
     }
     switch (node.op) {
       case Op::Reshape:
@@ -128,6 +133,14 @@ class Propagation {
       default:
         for (const Value operand : node.operands) heir.take_alike(of(operand), operand.dims());
     }
+  }
+
+  // Within a per-device body, only the cuts along automatic mesh axes are followed.
+  void inherit_mark(const ir::ShardingAttrs& mark, Value x, Inheritance& heir) {
+    if (mark.role == Role::Split) return;
+    heir.take_alike(mark.sharding, x.dims());
+    if (mark.role == Role::Join) return heir.take_alike(of(x), x.dims());
+    for (const int64_t axis : mark.open_axes) heir.take(axis, of(x).dims[axis]);
   }
 
   void inherit_dot(const ir::DotAttrs& attrs, Value lhs, Value rhs, Inheritance& heir) {

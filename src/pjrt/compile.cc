@@ -1,6 +1,7 @@
 // From a host's program to an executable on devices.
 #include <algorithm>
 
+#include "base/arithmetic.h"
 #include "passes/place.h"
 #include "pjrt/executable.h"
 #include "pjrt/functions.h"
@@ -21,6 +22,17 @@ int memory_kind_named(std::string_view name) {
 std::string fingerprint_of(std::string_view source, std::string_view options) {
   const std::hash<std::string_view> hash;
   return fmt::format("{:016x}{:016x}", hash(source), hash(options) ^ hash(kPlatformVersion));
+}
+
+// Hosts ask about one device, and a partitioned program does the work of several.
+runtime::Footprint share_of(const runtime::Footprint& whole, int64_t devices) {
+  const auto count = static_cast<double>(devices);
+  return {whole.argument_bytes / devices,
+          whole.result_bytes / devices,
+          ceil_div(whole.temporary_bytes, devices),
+          whole.flops / count,
+          whole.transcendentals / count,
+          whole.bytes_accessed / count};
 }
 
 // Under the names that XLA gives them.
@@ -130,8 +142,9 @@ Compiled::Compiled(const ir::Program& program, std::string_view program_source,
       parameters(executable.parameter_shapes(), program.parameters),
       results(executable.result_shapes(), program.results),
       fingerprint(fingerprint_of(source, options.bytes)),
-      costs(costs_of(executable.footprint())),
-      signature(options.device_count() > 1 ? sharded_signature(program) : ""),
+      footprint(share_of(executable.footprint(), program.devices_per_run)),
+      costs(costs_of(footprint)),
+      signature(options.device_count() > 1 ? sharded_signature(program, executable.to_text()) : ""),
       devices_per_run(program.devices_per_run),
       has_effects(program.main->has_effects && contains(*program.main, reaches_outside)),
       seconds(guess_seconds(executable.footprint())) {}

@@ -53,7 +53,7 @@ int64_t aliased_bytes(const Compiled& compiled) {
 
 void memory_stats(PJRT_Executable_GetCompiledMemoryStats_Args& args) {
   const Compiled& compiled = compiled_of(args);
-  const runtime::Footprint& footprint = compiled.executable.footprint();
+  const runtime::Footprint& footprint = compiled.footprint;
   const int64_t aliased = aliased_bytes(compiled);
   const int64_t total =
       footprint.argument_bytes + footprint.result_bytes + footprint.temporary_bytes - aliased;

@@ -54,6 +54,7 @@ struct Compiled {
   const Ports parameters;
   const Ports results;
   const std::string fingerprint;
+  const runtime::Footprint footprint;  // Of one device.
   const std::vector<PJRT_NamedValue> costs;
   const std::string signature;  // Only for several devices.
   const int64_t devices_per_run;

@@ -21,10 +21,11 @@ Stage stage_of(std::string_view platform) {
 }
 
 void register_handler(PJRT_FFI_Register_Handler_Args& args) {
-  runtime::ffi::register_handler(
-      std::string(abi::text_of(args.target_name, args.target_name_size, "target_name")),
-      stage_of(abi::text_of(args.platform_name, args.platform_name_size, "platform_name")),
-      reinterpret_cast<runtime::ffi::Handler*>(args.handler));
+  const std::string target(abi::text_of(args.target_name, args.target_name_size, "target_name"));
+  const auto platform = abi::text_of(args.platform_name, args.platform_name_size, "platform_name");
+  if (platform.ends_with("/untyped")) return runtime::ffi::register_untyped(target, args.handler);
+  runtime::ffi::register_handler(target, stage_of(platform),
+                                 reinterpret_cast<runtime::ffi::Handler*>(args.handler));
 }
 
 void register_type(PJRT_FFI_Type_Register_Args& args) {

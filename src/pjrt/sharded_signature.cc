@@ -1,5 +1,7 @@
 #include "pjrt/sharded_signature.h"
 
+#include "reader/attribute.h"
+
 namespace nybble::pjrt {
 namespace {
 
@@ -23,7 +25,7 @@ std::string joined(size_t count, FunctionRef<std::string(size_t)> item) {
 
 }  // namespace
 
-std::string sharded_signature(const ir::Program& program) {
+std::string sharded_signature(const ir::Program& program, std::string_view text) {
   const ir::Graph& graph = *program.main;
   const size_t inputs = program.parameters.size();
   const size_t outputs = program.results.size();
@@ -37,11 +39,13 @@ std::string sharded_signature(const ir::Program& program) {
       joined(outputs, [&](size_t i) { return sharding_of(program.results[i]); });
   if (outputs == 0) shardings = "{replicated}";  // XLA gives even an empty tuple one.
   if (outputs != 1) shardings = '{' + shardings + '}';
+  const std::string call = fmt::format(
+      "stablehlo.custom_call @nybble() {{backend_config = {}, has_side_effect = true}} : () -> "
+      "({})",
+      reader::quoted(text), types);
   const std::string body =
-      outputs == 0
-          ? "return"
-          : fmt::format("{0} = stablehlo.custom_call @nybble() : () -> ({1})\n    return {0} : {1}",
-                        results, types);
+      outputs == 0 ? call + "\n    return"
+                   : fmt::format("{0} = {1}\n    return {0} : {2}", results, call, types);
   return fmt::format(
       "module attributes {{mhlo.spmd_parameters_shardings = [{}], mhlo.spmd_output_sharding = "
       "\"{}\"}} {{\n  func.func @main({}) -> ({}) {{\n    {}\n  }}\n}}\n",

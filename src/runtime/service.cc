@@ -1,10 +1,7 @@
 #include "runtime/service.h"
 
-#include <algorithm>
-
 #include "ir/custom_call.h"
 #include "ir/devices.h"
-#include "runtime/executable.h"
 #include "runtime/ffi/call.h"
 #include "runtime/launch.h"
 
@@ -101,37 +98,20 @@ Service bind_transfer(const ir::TransferAttrs& attrs, const ir::Node& node) {
   };
 }
 
-Service bind_per_device(const ir::PerDeviceAttrs& attrs, const Settings& settings) {
-  const auto body = std::make_shared<const Executable>(attrs.body, settings, "per_device");
-  return [body, partitions = attrs.partitions](std::vector<Memory> operands, ThreadPool& pool,
-                                               Launch* launch) {
-    const size_t inputs = body->parameter_shapes().size();
-    const size_t outputs = body->result_shapes().size();
-    std::vector<Memory> results(partitions * outputs);
-    network_of(launch, ir::kMaxDevices).run_side_by_side(partitions, [&](int64_t partition) {
-      Launch own = *launch;
-      own.device += partition;
-      const auto first = std::make_move_iterator(operands.begin() + partition * inputs);
-      std::ranges::move(body->run({first, first + inputs}, pool, &own),
-                        results.begin() + partition * outputs);
-    });
-    return results;
-  };
-}
-
 }  // namespace
 
-Service bind_service(const ir::Node& node, const Settings& settings) {
+Service bind_service(const ir::Node& node) {
   const ir::Attributes& attributes = node.attributes;
   if (node.op == ir::Op::DeviceId) return bind_device_id();
   if (const auto* attrs = attributes.find<ir::ExchangeAttrs>()) {
     return bind_exchange(*attrs, node.shape());
   }
   if (const auto* attrs = attributes.find<ir::TransferAttrs>()) return bind_transfer(*attrs, node);
-  if (const auto* attrs = attributes.find<ir::PerDeviceAttrs>()) {
-    return bind_per_device(*attrs, settings);
+  if (const auto* attrs = attributes.find<ir::ForeignCallAttrs>()) {
+    return attrs->convention == ir::ForeignCallAttrs::Convention::Typed
+               ? ffi::bind_call(node)
+               : ffi::bind_untyped_call(node);
   }
-  if (attributes.find<ir::ForeignCallAttrs>() != nullptr) return ffi::bind_call(node);
   unimplemented("{} {} cannot run here", info(node.op).name, attributes.describe());
 }
 

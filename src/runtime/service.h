@@ -4,7 +4,6 @@
 #include <vector>
 
 #include "base/memory.h"
-#include "base/settings.h"
 #include "base/thread_pool.h"
 #include "ir/graph.h"
 
@@ -18,6 +17,6 @@ using Service =
     std::function<std::vector<Memory>(std::vector<Memory> operands, ThreadPool&, Launch* launch)>;
 
 // Called when the program is compiled. The node outlives the service.
-Service bind_service(const ir::Node& node, const Settings& settings);
+Service bind_service(const ir::Node& node);
 
 }  // namespace nybble::runtime

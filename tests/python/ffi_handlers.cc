@@ -1,4 +1,7 @@
 // Handlers as a user writes them, with the headers that jaxlib ships. test_ffi.py builds them.
+#include <optional>
+#include <string>
+
 #include "xla/ffi/api/ffi.h"
 
 namespace ffi = xla::ffi;
@@ -63,4 +66,12 @@ extern "C" void* counter_id() { return &Counter::id; }
 extern "C" void* counter_info() {
   static auto info = ffi::MakeTypeInfo<Counter>();
   return &info;
+}
+
+// From before the typed FFI. It gives x + 1 and -x, or fails with its opaque string.
+extern "C" void untyped(float** out, const float** in, const char* opaque, size_t size,
+                        std::optional<std::string>* status) {
+  if (size > 0) status->emplace(opaque, size);
+  *out[0] = *in[0] + 1;
+  *out[1] = -*in[0];
 }

@@ -127,6 +127,37 @@ def test_requested_shardings_and_donation(mesh):
     assert x.is_deleted()
 
 
+def test_an_unconstrained_dimension_keeps_its_sharding(mesh):
+    wanted = NamedSharding(mesh, P(P.UNCONSTRAINED, "b"))
+    x = jax.device_put(X, NamedSharding(mesh, P("a")))
+    result = jax.jit(lambda x: lax.with_sharding_constraint(x, wanted) + 1)(x)
+    assert_sharded(result, X + 1, mesh, P("a", "b"))
+
+
+def test_a_constraint_on_an_automatic_axis_reaches_the_result(mesh):
+    def function(x):
+        return lax.with_sharding_constraint(x + 1, NamedSharding(mesh, P(None, "b")))
+
+    result = per_device(mesh, function, P("a"), P("a"), axis_names={"a"})(X)
+    assert_sharded(result, X + 1, mesh, P("a", "b"))
+
+
+def test_analyses_are_those_of_one_device(mesh):
+    function = per_device(
+        mesh, lambda x, w: jnp.sort(x @ w) @ w, (P(("a", "b")), P()), P(("a", "b"))
+    )
+    alone = jax.jit(lambda x, w: jnp.sort(x @ w) @ w)
+    x, w = np.ones((8 * 32, 64), np.float32), np.ones((64, 64), np.float32)
+    shared, single = function.lower(x, w).compile(), alone.lower(x[:32], w).compile()
+    assert shared.cost_analysis() == single.cost_analysis()
+    assert single.cost_analysis()["flops"] >= 2 * 2 * 32 * 64 * 64
+    for size in ("argument_size_in_bytes", "output_size_in_bytes", "temp_size_in_bytes"):
+        assert (
+            getattr(shared.memory_analysis(), size) == getattr(single.memory_analysis(), size) > 0
+        )
+    assert "argsort rows=32 length=64" in shared.as_text()
+
+
 def test_a_program_without_results(mesh, capsys):
     per_device(mesh, lambda x: jax.debug.print("{}", x[0, 0]), P(("a", "b")), None)(X)
     jax.effects_barrier()

@@ -36,6 +36,7 @@ def handlers(tmp_path_factory):
     jax.ffi.register_ffi_target("increment_later", capsule(library.IncrementLater), "nybble")
     stages = {"instantiate": capsule(library.MakeCounter), "execute": capsule(library.Count)}
     jax.ffi.register_ffi_target("count", stages)
+    jax.ffi.register_ffi_target("untyped", capsule(library.untyped), api_version=0)
 
 
 def affine(mode="add", **layouts):
@@ -70,6 +71,19 @@ def test_state(handlers):
     call = jax.ffi.ffi_call("count", np.float32(0), has_side_effect=True)
     count = jax.jit(lambda: call(first=np.float32(7)))
     assert [count() for _ in range(3)] == [7, 8, 9]
+
+
+def test_untyped_functions(handlers):
+    def call(target, opaque):
+        x = np.float32(4)
+        options = {"custom_call_api_version": 3, "legacy_backend_config": opaque}
+        return [float(y) for y in jax.ffi.ffi_call(target, (x, x), **options)(x)]
+
+    assert call("untyped", "") == [5, -4]
+    with pytest.raises(jax.errors.JaxRuntimeError, match="untyped failed: on purpose"):
+        call("untyped", "on purpose")
+    with pytest.raises(jax.errors.JaxRuntimeError, match="affine is not built in, and no untyped"):
+        call("affine", "")
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.complex128])

@@ -1,6 +1,7 @@
 #include "passes/schedule/schedule.h"
 
 #include "ir/builder.h"
+#include "ir/devices.h"
 #include "ir/match.h"
 #include "passes/schedule/fuse.h"
 #include "passes/schedule/order.h"
@@ -90,6 +91,8 @@ Schedule make_schedule(const ir::Region& graph, const Settings& settings) {
     } else if (node.op == Op::Case) {
       for (const ir::Region& branch : node.regions)
         task.regions.push_back(make_schedule(branch, settings));
+    } else if (const auto* call = node.attributes.find<ir::PerDeviceAttrs>()) {
+      task.regions.push_back(make_schedule(call->body, settings));
     }
   }
   if (settings.optimize) tile_chains(schedule, settings.thread_count());

@@ -14,8 +14,8 @@ struct Schedule;
 
 struct ScheduledTask : Task {
   std::optional<kernel::PlannedFusion> fusion;
-  // A Case's branches. For a While: its condition, and then a step that runs the body and gives
-  // the next value of the condition as one more result.
+  // A Case's branches, or a per-device body. For a While: its condition, and then a step that runs
+  // the body and gives the next value of the condition as one more result.
   std::vector<Schedule> regions;
   // A Tiled task's members. Their work divides into equal rows, which run a tile at a time.
   std::vector<ScheduledTask> stages;

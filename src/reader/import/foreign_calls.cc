@@ -9,8 +9,7 @@ namespace {
 
 using ir::CallAttribute;
 using ir::Values;
-
-constexpr int64_t kTypedFfi = 4;
+using Convention = ir::ForeignCallAttrs::Convention;
 
 std::vector<CallAttribute> call_attributes(const Dictionary& dictionary);
 
@@ -84,16 +83,30 @@ Dims aliases_of(const Site& site) {
   return aliases;
 }
 
+Convention convention_of(const Site& site) {
+  const int64_t version = site.attributes.integer("api_version", 1);
+  if (version < 1 || version > static_cast<int64_t>(Convention::Typed)) {
+    unimplemented("the api_version {} is not one from 1 to 4", version);
+  }
+  const auto convention = static_cast<Convention>(version);
+  const bool has_tuple =
+      site.op.operands.size() != site.operands.size() ||
+      (site.op.results.size() > 1 && site.op.results.size() != site.result_types.size());
+  if (convention != Convention::Typed && has_tuple) {
+    unimplemented("the target {} is not built in, and untyped calls cannot pass tuples",
+                  quoted(site.attributes.string("call_target_name")));
+  }
+  return convention;
+}
+
 Values import_foreign_call(Site& site) {
   ir::Builder& builder = site.builder;
   ir::ForeignCallAttrs attrs{std::string(site.attributes.string("call_target_name"))};
   const Dictionary* config = typed_config(site.attributes);
-  if (config == nullptr && site.attributes.integer("api_version", 1) != kTypedFfi) {
-    unimplemented(
-        "the target {} is not built in, and only the typed FFI (api_version = 4) is served",
-        quoted(attrs.target));
-  }
   if (config != nullptr) attrs.attributes = call_attributes(*config);
+  attrs.convention = config != nullptr ? Convention::Typed : convention_of(site);
+  if (attrs.convention != Convention::Typed)
+    attrs.opaque = site.attributes.string("backend_config");
   attrs.aliases = aliases_of(site);
   attrs.side_effects = site.attributes.flag("has_side_effect");
 

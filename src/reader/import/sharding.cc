@@ -20,16 +20,17 @@ Values import_shardy_hint(Site& site) {
   if (!is_partitioned(site)) return site.operands;
   const Attribute* given = site.attributes.find("out_sharding");
   const Value x = site.operand();
-  const ir::Sharding sharding = read_shardy_sharding(
-      site.importer, given != nullptr ? *given : site.attributes.get("sharding"), x.rank());
-  return {mark_sharding(site.builder, x, {Role::Hint, sharding})};
+  if (given == nullptr) given = &site.attributes.get("sharding");
+  const ir::Sharding sharding = read_shardy_sharding(site.importer, *given, x.rank());
+  return {mark_sharding(site.builder, x, {Role::Hint, sharding, open_axes_of(*given)})};
 }
 
 Values import_hint(Site& site) {
   if (site.operands.size() != 1) return site.operands;
   const auto sharding = find_sharding(site.importer, site.attributes, site.operand().rank());
   if (!sharding) return site.operands;
-  return {mark_sharding(site.builder, site.operand(), {Role::Hint, *sharding})};
+  const Dims open_axes = parse_unspecified_dims(site.attributes.string("backend_config"));
+  return {mark_sharding(site.builder, site.operand(), {Role::Hint, *sharding, open_axes})};
 }
 
 Values call_per_device(const Site& site, const ir::Region& body, const Values& operands) {
@@ -48,7 +49,8 @@ Values import_manual_computation(Site& site) {
     for (size_t i = 0; i < values.size(); ++i) {
       values[i] = mark_sharding(
           site.builder, values[i],
-          {role, read_shardy_sharding(site.importer, *shardings[i], values[i].rank(), axes)});
+          {role, read_shardy_sharding(site.importer, *shardings[i], values[i].rank(), axes),
+           open_axes_of(*shardings[i])});
     }
     return values;
   };

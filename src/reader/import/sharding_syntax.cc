@@ -51,6 +51,10 @@ class HloShardingParser {
     return sharding;
   }
 
+  Dims parse_unspecified_dims() {
+    return take("unspecified_dims=[") && !take("]") ? numbers("]") : Dims();
+  }
+
  private:
   void expect(bool condition) const {
     require(condition, "{} is not a sharding of this array over {} partitions", quoted(whole_),
@@ -139,6 +143,19 @@ ir::Sharding read_shardy_sharding(const Importer& importer, const Attribute& att
   }
   require(sharding.is_balanced(), "a sharding uses a mesh axis twice");
   return sharding;
+}
+
+Dims open_axes_of(const Attribute& shardy_sharding) {
+  const auto dims = shardy_sharding.as_dictionary().array("dim_shardings");
+  Dims axes;
+  for (int64_t axis = 0; axis < std::ssize(dims); ++axis) {
+    if (!dims[axis]->as_dictionary().flag("is_closed")) axes.push_back(axis);
+  }
+  return axes;
+}
+
+Dims parse_unspecified_dims(std::string_view config) {
+  return HloShardingParser(config, 1).parse_unspecified_dims();
 }
 
 std::optional<ir::Sharding> find_sharding(const Importer& importer, const Dictionary& attributes,

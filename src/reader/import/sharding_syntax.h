@@ -20,4 +20,9 @@ ir::Sharding read_shardy_sharding(const Importer& importer, const Attribute& att
 std::optional<ir::Sharding> find_sharding(const Importer& importer, const Dictionary& attributes,
                                           int rank);
 
+// The dimensions that an annotation leaves open, in Shardy's form and in a Sharding call's
+// backend_config.
+Dims open_axes_of(const Attribute& shardy_sharding);
+Dims parse_unspecified_dims(std::string_view config);
+
 }  // namespace nybble::reader

@@ -110,26 +110,13 @@ class BoundCall {
   std::vector<Memory> run(std::vector<Memory> operands, ThreadPool& pool,
                           const Launch& launch) const {
     std::vector<Buffer> buffers = buffers_;
-    for (size_t i = 0; i < operands.size(); ++i) buffers[i].data = operands[i].data();
-    std::vector<Memory> results;
-    for (size_t i = 0; i < node_.shapes.size(); ++i) {
-      const int64_t size = node_.shapes[i].bytes();
-      const int64_t alias = attrs_.aliases[i];
-      if (alias < 0 || size == 0) {
-        results.push_back(Memory::allocate(size));
-      } else {
-        Memory& operand = operands[alias];
-        results.push_back(operand.can_overwrite() ? std::move(operand)
-                                                  : Memory::copy_of(operand.data(), size));
-        buffers[alias].data = results.back().data();
-      }
-      buffers[operands.size() + i].data = results.back().data();
-    }
+    CallMemory memory = prepare_memory(node_, operands);
+    for (size_t i = 0; i < buffers.size(); ++i) buffers[i].data = memory.addresses[i];
     Context context{launch, pool.threads(), {instance_}};
     for (const Stage stage : {Stage::Prepare, Stage::Initialize, Stage::Execute}) {
       call(stage, context, buffers);
     }
-    return results;
+    return std::move(memory.results);
   }
 
  private:
@@ -163,6 +150,26 @@ class BoundCall {
 };
 
 }  // namespace
+
+CallMemory prepare_memory(const ir::Node& node, std::vector<Memory>& operands) {
+  CallMemory memory;
+  auto& [results, addresses] = memory;
+  for (const Memory& operand : operands) addresses.push_back(operand.data());
+  for (size_t i = 0; i < node.shapes.size(); ++i) {
+    const int64_t size = node.shapes[i].bytes();
+    const int64_t alias = node.attrs<ir::ForeignCallAttrs>().aliases[i];
+    if (alias < 0 || size == 0) {
+      results.push_back(Memory::allocate(size));
+    } else {
+      Memory& operand = operands[alias];
+      results.push_back(operand.can_overwrite() ? std::move(operand)
+                                                : Memory::copy_of(operand.data(), size));
+      addresses[alias] = results.back().data();
+    }
+    addresses.push_back(results.back().data());
+  }
+  return memory;
+}
 
 Service bind_call(const ir::Node& node) {
   return [call = std::make_shared<const BoundCall>(node)](std::vector<Memory> operands,

@@ -9,6 +9,7 @@ namespace {
 struct Registry {
   std::mutex mutex;
   std::map<std::string, Handlers> handlers;
+  std::map<std::string, void*> untyped;
   std::map<std::string, int64_t> type_ids;
   std::map<int64_t, Deleter*> deleters;
 };
@@ -32,6 +33,22 @@ Handlers find_handlers(const std::string& target) {
   const auto found = registry().handlers.find(target);
   if (found == registry().handlers.end() || found->second.back() == nullptr) {
     fail(ErrorCode::NotFound, "No FFI handler registered for {} on Nybble", target);
+  }
+  return found->second;
+}
+
+void register_untyped(const std::string& target, void* function) {
+  require(function != nullptr, "the function for {} is null", target);
+  const std::lock_guard lock(registry().mutex);
+  registry().untyped[target] = function;
+}
+
+void* find_untyped(const std::string& target) {
+  const std::lock_guard lock(registry().mutex);
+  const auto found = registry().untyped.find(target);
+  if (found == registry().untyped.end()) {
+    unimplemented(
+        "the custom call {} is not built in, and no untyped function is registered for it", target);
   }
   return found->second;
 }

@@ -16,6 +16,10 @@ using Deleter = void(void* object);
 void register_handler(const std::string& target, Stage stage, Handler* handler);
 Handlers find_handlers(const std::string& target);
 
+// Functions from before the typed FFI, whose signature the program gives.
+void register_untyped(const std::string& target, void* function);
+void* find_untyped(const std::string& target);
+
 // Returns the type's id, which is chosen here if `id` is 0.
 int64_t register_type(const std::string& name, int64_t id, Deleter* deleter);
 // Null if there is none.

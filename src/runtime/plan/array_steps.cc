@@ -80,8 +80,8 @@ class RoutineStep final : public Step {
 
 class ServiceStep final : public Step {
  public:
-  ServiceStep(const ir::Node& node, Slots slots, const Settings& settings)
-      : Step(std::move(slots)), service_(bind_service(node, settings)) {}
+  ServiceStep(const ir::Node& node, Slots slots)
+      : Step(std::move(slots)), service_(bind_service(node)) {}
 
   void run(Frame& frame, const Context& context) const override {
     std::vector<Memory> operands;
@@ -98,14 +98,13 @@ class ServiceStep final : public Step {
 
 }  // namespace
 
-std::unique_ptr<Step> make_array_step(const passes::ScheduledTask& task, Slots slots,
-                                      const Settings& settings) {
+std::unique_ptr<Step> make_array_step(const passes::ScheduledTask& task, Slots slots) {
   const ir::Node& node = *task.node;
   if (task.kind == passes::Task::Window)
     return std::make_unique<WindowStep>(task, std::move(slots));
   if (task.is_alias()) return std::make_unique<AliasStep>(std::move(slots));
   if (node.op == ir::Op::Routine) return std::make_unique<RoutineStep>(node, std::move(slots));
-  return std::make_unique<ServiceStep>(node, std::move(slots), settings);
+  return std::make_unique<ServiceStep>(node, std::move(slots));
 }
 
 }  // namespace nybble::runtime

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/devices.h"
 #include "ir/routine.h"
 
 namespace nybble::runtime {
@@ -30,6 +31,8 @@ void count_arithmetic(const ir::Graph& graph, double times, Footprint& footprint
       if (node->op == Op::SumProducts) footprint.flops += 2 * region_times;
     } else if (node->op == Op::Routine) {
       footprint.flops += times * node->attrs<ir::RoutineAttrs>().routine->flops();
+    } else if (const auto* call = node->attributes.find<ir::PerDeviceAttrs>()) {
+      count_arithmetic(*call->body, times * static_cast<double>(call->partitions), footprint);
     }
     for (const ir::Region& region : node->regions)
       count_arithmetic(*region, region_times, footprint);
@@ -60,16 +63,29 @@ bool reuses_input(const passes::ScheduledTask& task, size_t output, std::vector<
   return false;
 }
 
-// Returns the most memory that the schedule holds beyond what it was given.
-int64_t replay(const passes::Schedule& schedule, size_t owned_parameters, Footprint& footprint) {
+// How many times over a task's regions run at once.
+int64_t copies_of(const passes::Task& task) {
+  const auto* call = task.node->attributes.find<ir::PerDeviceAttrs>();
+  return call != nullptr ? call->partitions : 1;
+}
+
+// Bytes, beyond those that a schedule was given.
+struct Usage {
+  int64_t peak = 0;
+  int64_t live = 0;  // In the end, those of its results.
+  double accessed = 0;
+};
+
+Usage replay(const passes::Schedule& schedule, size_t owned_parameters) {
   std::vector<int64_t> owned(schedule.graph->value_count);
   for (size_t i = 0; i < owned_parameters; ++i) {
     owned[schedule.graph->parameters[i].id()] = schedule.graph->parameters[i].shape().bytes();
   }
-  int64_t live = 0;
-  int64_t peak = 0;
+  Usage usage;
+  auto& [peak, live, accessed] = usage;
   for (const passes::ScheduledTask& task : schedule.tasks) {
-    const bool shares = task.kind == passes::Task::Window || task.is_alias();
+    const bool shares =
+        task.kind == passes::Task::Window || task.is_alias() || task.node->op == Op::Collective;
     const int64_t before = live;
     for (size_t i = 0; i < task.outputs.size(); ++i) {
       if (!reuses_input(task, i, owned) && !shares)
@@ -78,23 +94,27 @@ int64_t replay(const passes::Schedule& schedule, size_t owned_parameters, Footpr
     peak = std::max(peak, live + tile_bytes(task));
     const bool loops = task.node->op == Op::While;
     for (const passes::Schedule& region : task.regions) {
-      peak = std::max(peak, (loops ? live : before) +
-                                replay(region, loops ? task.outputs.size() : 0, footprint));
+      const Usage inner = replay(region, loops ? task.outputs.size() : 0);
+      peak = std::max(peak, (loops ? live : before) + copies_of(task) * inner.peak);
+      accessed += static_cast<double>(copies_of(task)) * inner.accessed;
     }
     if (!shares && task.regions.empty())
-      footprint.bytes_accessed +=
-          static_cast<double>(total_bytes(task.inputs) + total_bytes(task.outputs));
+      accessed += static_cast<double>(total_bytes(task.inputs) + total_bytes(task.outputs));
+    // A window keeps the whole of its array alive.
+    if (task.kind == passes::Task::Window && task.consumes[0])
+      std::swap(owned[task.inputs[0].id()], owned[task.outputs[0].id()]);
     for (const ir::Value value : task.released) live -= owned[value.id()];
   }
-  return peak;
+  return usage;
 }
 
 }  // namespace
 
 Footprint measure_footprint(const passes::Schedule& schedule) {
+  const Usage usage = replay(schedule, 0);
   Footprint footprint{total_bytes(schedule.graph->parameters), total_bytes(schedule.results)};
-  footprint.temporary_bytes =
-      std::max<int64_t>(replay(schedule, 0, footprint) - footprint.result_bytes, 0);
+  footprint.temporary_bytes = usage.peak - std::min(usage.live, footprint.result_bytes);
+  footprint.bytes_accessed = usage.accessed;
   count_arithmetic(*schedule.graph, 1, footprint);
   return footprint;
 }

@@ -15,7 +15,8 @@ std::unique_ptr<Step> make_step(const passes::ScheduledTask& task, Slots slots,
     if (task.kind == passes::Task::Tiled) return make_tiled_step(task, std::move(slots), settings);
     if (task.node->op == ir::Op::While) return make_while_step(task, std::move(slots), settings);
     if (task.node->op == ir::Op::Case) return make_case_step(task, std::move(slots), settings);
-    return make_array_step(task, std::move(slots), settings);
+    if (!task.regions.empty()) return make_per_device_step(task, std::move(slots), settings);
+    return make_array_step(task, std::move(slots));
   } catch (const Error& error) {
     if (!task.node->location || !task.regions.empty()) throw;
     fail(error.code(), "{} (at {})", error.what(), *task.node->location);

@@ -61,9 +61,10 @@ std::unique_ptr<Step> make_while_step(const passes::ScheduledTask& task, Slots s
                                       const Settings& settings);
 std::unique_ptr<Step> make_case_step(const passes::ScheduledTask& task, Slots slots,
                                      const Settings& settings);
+std::unique_ptr<Step> make_per_device_step(const passes::ScheduledTask& task, Slots slots,
+                                           const Settings& settings);
 // For windows, aliases, routines and services.
-std::unique_ptr<Step> make_array_step(const passes::ScheduledTask& task, Slots slots,
-                                      const Settings& settings);
+std::unique_ptr<Step> make_array_step(const passes::ScheduledTask& task, Slots slots);
 
 // The spare bits of a packed array's last byte are zero.
 Memory allocate_array(int64_t bytes);
