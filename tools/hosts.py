@@ -61,7 +61,9 @@ def jax(release: str | None, minors: range, folder: Path, wheel: Path) -> str:
     requirements = [f"jax=={release}", f"jaxlib=={release}"] if release else ["jax"]
     python = environment(folder, minors, *requirements)
     run(*PIP, "--python", python, "install", "--no-deps", "--force-reinstall", wheel)
-    return run(python, PROGRAMS / "jax_training.py", JAX_PLATFORMS="nybble")
+    training = run(python, PROGRAMS / "jax_training.py", JAX_PLATFORMS="nybble")
+    features = run(python, PROGRAMS / "jax_features.py", JAX_PLATFORMS="nybble", NYBBLE_DEVICES="2")
+    return f"{training}; {features}"
 
 
 def pypjrt(folder: Path, _wheel: Path) -> str:

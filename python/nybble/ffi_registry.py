@@ -67,20 +67,27 @@ def _pointer_in(capsule: Any) -> int:
     return int(pointer_of(capsule, name_of(capsule)))
 
 
+def _register(name: str, stage: str, capsule: Any) -> None:
+    target, platform = name.encode(), f"nybble/{stage}".encode()
+    size = ctypes.sizeof(_RegisterHandler)
+    args = _RegisterHandler(
+        size, target, len(target), _pointer_in(capsule), platform, len(platform)
+    )
+    if _extension().register_handler(ctypes.addressof(args)):
+        raise ValueError(f"Nybble refused the {stage} handler of {name!r}")
+
+
 def register_handler(name: str, handler: Any) -> None:
     """`handler` is a capsule, or a capsule for each stage, as jax.ffi takes it."""
     stages = handler if isinstance(handler, Mapping) else {"execute": handler}
-    target = name.encode()
     for stage, capsule in stages.items():
-        if stage not in ("instantiate", "prepare", "initialize", "execute"):
-            continue
-        platform = f"nybble/{stage}".encode()
-        size = ctypes.sizeof(_RegisterHandler)
-        args = _RegisterHandler(
-            size, target, len(target), _pointer_in(capsule), platform, len(platform)
-        )
-        if _extension().register_handler(ctypes.addressof(args)):
-            raise ValueError(f"Nybble refused the {stage} handler of {name!r}")
+        if stage in ("instantiate", "prepare", "initialize", "execute"):
+            _register(name, stage, capsule)
+
+
+def register_untyped(name: str, capsule: Any) -> None:
+    """For a function from before the typed FFI."""
+    _register(name, "untyped", capsule)
 
 
 def register_type(name: str, registration: Mapping[str, Any]) -> None:

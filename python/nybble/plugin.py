@@ -12,13 +12,6 @@ from nybble.paths import library_path
 _PRIORITY = -1
 
 
-def keep_builtin_cpu(platform: str) -> None:
-    """JAX runs Python callbacks on its own CPU device, so that must load beside the platform."""
-    chosen = (getattr(jax.config, "jax_platforms", None) or "").split(",")
-    if platform in chosen and "cpu" not in chosen:
-        jax.config.update("jax_platforms", ",".join([*chosen, "cpu"]))
-
-
 def device_options() -> dict[str, int] | None:
     """As many devices as JAX was told to give its own CPU, unless NYBBLE_DEVICES is set."""
     flag = re.search(r"--xla_force_host_platform_device_count=(\d+)", os.getenv("XLA_FLAGS", ""))
@@ -45,5 +38,3 @@ def initialize() -> None:
             platform, library_path(), 0 if replaces_cpu else _PRIORITY, device_options()
         )
     _jax_private.enable_features(platform)
-    if not replaces_cpu:
-        keep_builtin_cpu(platform)
