@@ -69,11 +69,14 @@ def _wrap(owner: Any, name: str) -> Callable[[Callable[..., Any]], None]:
     return replace
 
 
-def _wrap_rule(primitive: Any, platform: str) -> Callable[[Callable[..., Any]], None]:
-    """Gives a platform its own lowering rule, which gets the general one as its first argument."""
+def _wrap_rule(
+    primitive: Any, platform: str, source: Any = None
+) -> Callable[[Callable[..., Any]], None]:
+    """Gives a platform its own lowering rule. That gets the general one, or source's, first."""
     from jax._src.interpreters import mlir
 
-    entry, rules = mlir._lowerings[primitive], mlir._platform_specific_lowerings[platform]
+    entry = (mlir._lowerings if source is None else source)[primitive]
+    rules = mlir._platform_specific_lowerings[platform]
 
     def register(wrapper: Callable[..., Any]) -> None:
         if callable(entry):  # Later releases keep options beside the rule.
@@ -172,6 +175,19 @@ def _take_cpu_branches(platform: str) -> None:
     index, cond = conditionals.platform_index_p, conditionals.cond_p
     _wrap_rule(cond, platform)(functools.partial(claim, "branches_platforms"))
     _wrap_rule(index, platform)(functools.partial(claim, "platforms"))
+
+
+def _borrow_gpu_collectives(platform: str) -> None:
+    """They are plain StableHLO, but JAX lowers them only for GPUs."""
+    from jax._src.interpreters import mlir
+    from jax._src.lax import parallel
+
+    def as_gpu(rule: Callable[..., Any], ctx: Any, *args: Any, **params: Any) -> Any:
+        return rule(_lowering_for("cuda", ctx), *args, **params)
+
+    rules = mlir._platform_specific_lowerings["cuda"]
+    for primitive in (parallel.pbroadcast_p, parallel.psend_p, parallel.precv_p):
+        _wrap_rule(primitive, platform, rules)(as_gpu)
 
 
 def _call_cpu_exports(platform: str) -> None:
@@ -348,10 +364,12 @@ def _allow_dlpack(platform: str) -> None:
                 return jax.device_put(np.array(x) if copy else np.asarray(x), device)
         return theirs(x, device, source, copy, *more)
 
-    @_wrap(dlpack, "_check_device")
     def check(theirs: Any, device: Any, source: Any, copy: bool | None) -> None:
         if not (device and device.platform == platform and source.platform == "cpu"):
             theirs(device, source, copy)
+
+    if hasattr(dlpack, "_check_device"):  # Earlier releases check within _place_array.
+        _wrap(dlpack, "_check_device")(check)
 
 
 def _allow_asarray_without_copy(platform: str) -> None:
@@ -379,6 +397,18 @@ def _show_compiled_text(platform: str) -> None:
         return codecs.decode(quoted[1], "unicode_escape") if quoted else signature
 
 
+def _analyse_before_compiling(platform: str) -> None:
+    """JAX has no way to ask a plugin for a lowered program's costs, but we compile quickly."""
+    from jax._src.interpreters import pxla
+
+    @_wrap(pxla.MeshComputation, "cost_analysis")
+    def also_for_us(cost_analysis: Callable[[Any], Any], lowered: Any) -> Any:
+        if lowered.compile_args["backend"].platform != platform:
+            return cost_analysis(lowered)
+        costs = lowered.compile().cost_analysis()
+        return costs[0] if isinstance(costs, list) else costs
+
+
 class _Feature(NamedTuple):
     name: str
     enable: Callable[[str], None]
@@ -393,7 +423,10 @@ _FEATURES = (
     _Feature("the persistent cache", _allow_persistent_cache, granted_to_cpu=True),
     _Feature("the CPU's lowering rules", _borrow_cpu_lowerings, granted_to_cpu=True),
     _Feature("the CPU's branches", _take_cpu_branches, granted_to_cpu=True),
-    _Feature("functions exported for the CPU", _call_cpu_exports, granted_to_cpu=True),
+    _Feature("pbroadcast, psend and precv", _borrow_gpu_collectives, since=(0, 8)),
+    _Feature(
+        "functions exported for the CPU", _call_cpu_exports, granted_to_cpu=True, since=(0, 6)
+    ),
     _Feature("FFI calls and LAPACK", _borrow_cpu_handlers),
     _Feature("Python callbacks", _allow_callbacks),
     _Feature(
@@ -405,6 +438,7 @@ _FEATURES = (
     _Feature("DLPack", _allow_dlpack, granted_to_cpu=True),
     _Feature("asarray(copy=False)", _allow_asarray_without_copy, granted_to_cpu=True, since=(0, 8)),
     _Feature("compiled.as_text()", _show_compiled_text),
+    _Feature("lowered.cost_analysis()", _analyse_before_compiling),
 )
 
 

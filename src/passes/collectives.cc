@@ -1,6 +1,7 @@
 #include "passes/collectives.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace nybble::passes {
 namespace {
@@ -131,6 +132,46 @@ Value Collectives::reduce_scatter(Value x, int64_t axis, Combiner combiner) cons
 
 Value Collectives::all_to_all(Value x, int64_t split_axis, int64_t concat_axis) const {
   return builder_.concatenate(shares_of_each(x, split_axis), concat_axis);
+}
+
+Value Collectives::ragged_all_to_all(Value x, Value target, Value starts, Value lengths,
+                                     Value landings) const {
+  require(x.rank() > 0 && x.rank() == target.rank() && x.type() == target.type() &&
+              std::equal(x.dims().begin() + 1, x.dims().end(), target.dims().begin() + 1),
+          "rows of {} cannot replace rows of {}", x.shape(), target.shape());
+  require(starts.rank() == 1 && lengths.dims() == starts.dims() && landings.dims() == starts.dims(),
+          "the offsets and sizes must be vectors of one length");
+  const Dims& dims = target.dims();
+  const Dims pairs = {dims[0], starts.count() / size_};  // Of a row here and a run of one member.
+  const auto received = [&](Value vector) {
+    Values shares = shares_of_each(builder_.convert(vector, I64), 0);
+    for (Value& share : shares) share = builder_.broadcast(share, pairs, {1});
+    return shares;
+  };
+  const Values start = received(starts);
+  const Values length = received(lengths);
+  const Values landing = received(landings);
+  if (x.count() == 0 || target.count() == 0) return target;
+
+  const Values arrays = from_each(x);
+  const Value zeros = builder_.splat({I64, pairs}, 0);
+  Dims strides = row_major_strides(x.dims());
+  const ir::IndexRange rows{x.dims()[0] - 1, std::exchange(strides[0], 0)};
+  for (int64_t i = 0; i < size_; ++i) {
+    const Value within = builder_.binary(Op::Subtract, builder_.iota({I64, pairs}, 0), landing[i]);
+    const Value hits = builder_.binary(Op::And, builder_.binary(Op::LessEqual, zeros, within),
+                                       builder_.binary(Op::Less, within, length[i]));
+    const auto by_row = [&](Value values, Op combiner) {
+      return builder_.broadcast(builder_.reduce(values, {1}, combiner), dims, {0});
+    };
+    const Value source = builder_.select(hits, builder_.binary(Op::Add, start[i], within), zeros);
+    const Value sent = builder_.add({Op::Gather,
+                                     {arrays[i], by_row(source, Op::Maximum)},
+                                     {target.shape()},
+                                     ir::GatherAttrs{strides, {rows}}})[0];
+    target = builder_.select(by_row(hits, Op::Or), sent, target);
+  }
+  return target;
 }
 
 Value Collectives::broadcast(Value x, Value root) const {

@@ -31,6 +31,10 @@ class Collectives {
   ir::Value all_reduce(ir::Value x, Combiner combiner) const;
   ir::Value reduce_scatter(ir::Value x, int64_t axis, Combiner combiner) const;
   ir::Value all_to_all(ir::Value x, int64_t split_axis, int64_t concat_axis) const;
+  // Runs of rows of x replace rows of `target` on other devices. Each vector has an equal share of
+  // entries for each member: where a run starts in x, its length, and where it lands.
+  ir::Value ragged_all_to_all(ir::Value x, ir::Value target, ir::Value starts, ir::Value lengths,
+                              ir::Value landings) const;
   // `root` is an I32 scalar: a position in the group.
   ir::Value broadcast(ir::Value x, ir::Value root) const;
   ir::Value reduce(ir::Value x, ir::Value root, Combiner combiner) const;

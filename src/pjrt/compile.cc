@@ -49,12 +49,6 @@ bool reaches_outside(const ir::Node& node) {
   return node.has_effects && (node.op == ir::Op::HostTransfer || node.op == ir::Op::CustomCall);
 }
 
-double guess_seconds(const runtime::Footprint& footprint) {
-  constexpr double kFlopsPerSecond = 2e11;
-  constexpr double kBytesPerSecond = 4e10;
-  return footprint.flops / kFlopsPerSecond + footprint.bytes_accessed / kBytesPerSecond;
-}
-
 std::shared_ptr<const Compiled> compile(std::string_view source, std::string_view option_bytes,
                                         const Settings& defaults) {
   CompileOptions options = CompileOptions::parse(option_bytes);
@@ -147,7 +141,7 @@ Compiled::Compiled(const ir::Program& program, std::string_view program_source,
       signature(options.device_count() > 1 ? sharded_signature(program, executable.to_text()) : ""),
       devices_per_run(program.devices_per_run),
       has_effects(program.main->has_effects && contains(*program.main, reaches_outside)),
-      seconds(guess_seconds(executable.footprint())) {}
+      seconds(executable.footprint().seconds) {}
 
 std::string Compiled::optimized_program() const {
   if (!signature.empty()) return signature;

@@ -21,6 +21,7 @@ struct Footprint {
   double flops = 0;             // A loop's body counts once, here and below.
   double transcendentals = 0;
   double bytes_accessed = 0;
+  double seconds = 0;  // A guess at one run, with every iteration that is known beforehand.
 };
 
 // A compiled graph. Any number of threads may run it at once.

@@ -10,7 +10,7 @@ import warnings
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import export, lax
+from jax import lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -65,8 +65,24 @@ def cpu_branches():
     assert lax.platform_dependent(1.0, cpu=jnp.negative, default=jnp.positive) == 1
 
 
-@check(since=(0, 4, 35))
+@check(since=(0, 8))
+def gpu_collectives():
+    def swap(x):
+        pairs = [(0, 1), (1, 0)]
+        other = lax.precv(
+            lax.psend(x, "a", pairs), jax.ShapeDtypeStruct(x.shape, x.dtype), "a", pairs
+        )
+        return other + 10 * lax.pbroadcast(x, "a", source=1)
+
+    mesh, rows = sharded().sharding.mesh, PartitionSpec("a")
+    swapped = jax.shard_map(swap, mesh=mesh, in_specs=rows, out_specs=rows, check_vma=False)
+    assert_array_equal(jax.jit(swapped)(X), X[::-1] + 10 * X[1])
+
+
+@check(since=(0, 6))
 def cpu_exports():
+    from jax import export
+
     exported = export.export(jax.jit(jnp.negative), platforms=["cpu"])(X)
     assert_array_equal(exported.call(X), -X)
 
@@ -142,6 +158,11 @@ def asarray_without_copy():
 def compiled_text():
     for x in (X, sharded()):
         assert "\nschedule (" in jax.jit(jnp.exp).lower(x).compile().as_text()
+
+
+@check()
+def lowered_costs():
+    assert jax.jit(jnp.dot).lower(X, X).cost_analysis()["flops"] == 2 * 2 * 2 * 2
 
 
 with tempfile.TemporaryDirectory() as cache, warnings.catch_warnings(record=True) as caught:

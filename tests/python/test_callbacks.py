@@ -82,3 +82,29 @@ def test_a_long_chain_behind_a_background_program():
     for _ in range(2000):
         x = increment(x)
     assert x == 2001
+
+
+def test_an_exception_ends_a_loop():
+    def callback(x):
+        if x > 2:
+            raise ValueError("far enough")
+        return x + 1
+
+    with pytest.raises(jax.errors.JaxRuntimeError, match="far enough"):
+        float(
+            lax.while_loop(
+                lambda x: x < 9, lambda x: jax.pure_callback(callback, x, x), np.float32(0)
+            )
+        )
+
+
+def test_a_sink_keeps_a_callback():
+    seen = []
+
+    def record(x):
+        seen.append(float(x))
+        return x
+
+    jax.jit(lambda x: lax.dce_sink(jax.pure_callback(record, x, x)))(np.float32(3))
+    jax.effects_barrier()
+    assert seen == [3]

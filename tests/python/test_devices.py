@@ -69,6 +69,27 @@ def test_large_sum(mesh, dtype):
     np.testing.assert_array_equal(total, x.sum(0, keepdims=True))
 
 
+def test_ragged_all_to_all(mesh):
+    rng = np.random.default_rng(0)
+    x = rng.integers(1, 100, (4, 6, 3))
+    # By sender, and then by run: two for each receiver.
+    starts, lengths = rng.integers(0, 5, (4, 8)), rng.integers(0, 3, (4, 8))
+    landings = 4 * np.arange(4)[:, None] + np.tile([2, 0], 4)
+    expected = np.full((4, 17, 3), -1)
+    for (sender, run), length in np.ndenumerate(lengths):
+        rows = x[sender, starts[sender, run] :][:length]
+        expected[run // 2, landings[sender, run] :][:length] = rows
+
+    def function(x, *runs):
+        starts, lengths, landings = (vector[0] for vector in runs)
+        received = lax.all_to_all(lengths, "a", 0, 0, tiled=True)
+        vectors = (starts, lengths, landings, received)
+        return lax.ragged_all_to_all(x[0], jnp.full((17, 3), -1), *vectors, axis_name="a")[None]
+
+    result = per_device(mesh, function, P("a"), P("a"))(x, starts, lengths, landings)
+    np.testing.assert_array_equal(result, expected)
+
+
 def test_packed_tiles_that_start_within_a_byte(mesh):
     x = (np.arange(12) - 6).astype(ml_dtypes.int4)
     gathered = per_device(mesh, lambda x: lax.all_gather(x, "a", tiled=True), P("a"), P())(x)
@@ -148,7 +169,8 @@ def test_analyses_are_those_of_one_device(mesh):
     )
     alone = jax.jit(lambda x, w: jnp.sort(x @ w) @ w)
     x, w = np.ones((8 * 32, 64), np.float32), np.ones((64, 64), np.float32)
-    shared, single = function.lower(x, w).compile(), alone.lower(x[:32], w).compile()
+    rows = jax.device_put(x, NamedSharding(mesh, P(("a", "b"))))
+    shared, single = function.lower(rows, w).compile(), alone.lower(x[:32], w).compile()
     assert shared.cost_analysis() == single.cost_analysis()
     assert single.cost_analysis()["flops"] >= 2 * 2 * 32 * 64 * 64
     for size in ("argument_size_in_bytes", "output_size_in_bytes", "temp_size_in_bytes"):

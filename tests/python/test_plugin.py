@@ -132,6 +132,25 @@ def test_analyses():
     assert compiled.memory_analysis().argument_size_in_bytes == 4 * (128 + 64)
 
 
+def test_a_slice_accesses_only_its_own_bytes():
+    compiled = jax.jit(lambda x: x[:100] + 1).lower(np.ones(100_000, np.float32)).compile()
+    assert compiled.cost_analysis()["bytes accessed"] == 2 * 400
+
+
+def test_memory_analysis_is_what_a_run_takes(run_python):
+    code = """
+        import jax, numpy as np
+        x = jax.device_put(np.ones((256, 64), np.float32))
+        compiled = jax.jit(lambda x: (jax.numpy.tanh(x @ x.T) @ x, x)).lower(x).compile()
+        before = x.device.memory_stats()["bytes_in_use"]
+        product, _ = jax.block_until_ready(compiled(x))
+        taken = x.device.memory_stats()["peak_bytes_in_use"] - before - product.nbytes
+        print(taken, compiled.memory_analysis().temp_size_in_bytes)
+    """
+    result = run_python(code)
+    assert result.stdout.split() == [str(256 * 256 * 4)] * 2, result.stderr
+
+
 def test_compiler_options():
     assert jax.jit(jnp.negative, compiler_options={"nybble_fold": False})(1) == -1
     with pytest.raises(Exception, match="unknown compiler option nybble_flod"):

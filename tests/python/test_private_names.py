@@ -10,7 +10,7 @@ FEATURES = Path(__file__).parents[1] / "hosts" / "jax_features.py"
 
 def test_every_feature_works(run_python):
     result = run_python(f"import runpy; runpy.run_path({str(FEATURES)!r})", NYBBLE_DEVICES=2)
-    assert (result.stdout, result.stderr) == ("14 features work\n", "")
+    assert (result.stdout, result.stderr) == ("16 features work\n", "")
 
 
 def test_a_missing_name_costs_only_its_feature(run_python):
@@ -29,7 +29,7 @@ def test_a_missing_name_costs_only_its_feature(run_python):
     module, name, others = result.stdout.splitlines()
     assert re.match("Nybble cannot have the persistent cache in JAX .*compilation_cache", module)
     assert re.match("Nybble cannot have DLPack in JAX .*_place_array", name)
-    assert others == "12 features work"
+    assert others == "14 features work"
 
 
 def test_one_module_holds_them_all():

@@ -112,6 +112,16 @@ Values import_all_to_all(Site& site) {
   });
 }
 
+// XLA's extension, which keeps its groups in backend_config. The last operand, the lengths that a
+// device receives, follows from those that the others send.
+Values import_ragged_all_to_all(Site& site) {
+  const Dictionary& config = site.attributes.get("backend_config").as_dictionary();
+  const Site inner{site.importer, site.builder, site.op, config};
+  return {collectives_of(inner, GroupMode::CrossPartition)
+              .ragged_all_to_all(site.operand(0), site.operand(1), site.operand(2), site.operand(3),
+                                 site.operand(4))};
+}
+
 Values import_broadcast(Site& site) {
   const Collectives group = collectives_of(site, GroupMode::CrossPartition);
   return for_each_result(site,
@@ -174,6 +184,7 @@ Values import_receive(Site& site) {
 }
 
 constexpr OpImporter kImporters[] = {
+    {"custom_call ragged_all_to_all", 6, import_ragged_all_to_all, Quantized::Stored},
     {"stablehlo.all_gather", kVariadic, import_all_gather, Quantized::Stored},
     {"stablehlo.all_reduce", kVariadic, import_all_reduce},
     {"stablehlo.all_to_all", kVariadic, import_all_to_all, Quantized::Stored},

@@ -4,6 +4,7 @@
 
 #include "ir/devices.h"
 #include "ir/routine.h"
+#include "passes/trip_count.h"
 
 namespace nybble::runtime {
 namespace {
@@ -69,6 +70,41 @@ int64_t copies_of(const passes::Task& task) {
   return call != nullptr ? call->partitions : 1;
 }
 
+// For each value, the bytes that a kernel reads of it: fewer than all if it is only sliced.
+std::vector<int64_t> bytes_read(const ir::Graph& graph) {
+  std::vector<int64_t> read(graph.value_count);
+  for (const auto& node : graph.nodes) {
+    const bool selects = node->op == Op::View || node->op == Op::Gather;
+    for (size_t i = 0; i < node->operands.size(); ++i) {
+      const ir::Value x = node->operands[i];
+      const int64_t whole = x.shape().bytes();
+      const int64_t wanted = selects && i == 0 ? std::min(node->shape().bytes(), whole) : whole;
+      read[x.id()] += std::min(wanted, whole - read[x.id()]);
+    }
+  }
+  return read;
+}
+
+// Loops of unknown length count once.
+double guess_seconds(const passes::ScheduledTask& task) {
+  constexpr double kFlopsPerSecond = 2e11;
+  constexpr double kBytesPerSecond = 4e10;
+  const ir::Node& node = *task.node;
+  if (task.fusion) return task.fusion->native_ns() * 1e-9;
+  double seconds = 0;
+  for (const passes::ScheduledTask& stage : task.stages) seconds += guess_seconds(stage);
+  for (const passes::Schedule& region : task.regions) {
+    for (const passes::ScheduledTask& inner : region.tasks) seconds += guess_seconds(inner);
+  }
+  if (task.stages.empty() && node.op == Op::Routine) {
+    seconds = node.attrs<ir::RoutineAttrs>().routine->flops() / kFlopsPerSecond +
+              static_cast<double>(total_bytes(task.inputs)) / kBytesPerSecond;
+  }
+  const int64_t times =
+      node.op == Op::While ? passes::trip_count(node).value_or(1) : copies_of(task);
+  return seconds * static_cast<double>(times);
+}
+
 // Bytes, beyond those that a schedule was given.
 struct Usage {
   int64_t peak = 0;
@@ -81,6 +117,7 @@ Usage replay(const passes::Schedule& schedule, size_t owned_parameters) {
   for (size_t i = 0; i < owned_parameters; ++i) {
     owned[schedule.graph->parameters[i].id()] = schedule.graph->parameters[i].shape().bytes();
   }
+  const std::vector<int64_t> read = bytes_read(*schedule.graph);
   Usage usage;
   auto& [peak, live, accessed] = usage;
   for (const passes::ScheduledTask& task : schedule.tasks) {
@@ -98,8 +135,10 @@ Usage replay(const passes::Schedule& schedule, size_t owned_parameters) {
       peak = std::max(peak, (loops ? live : before) + copies_of(task) * inner.peak);
       accessed += static_cast<double>(copies_of(task)) * inner.accessed;
     }
-    if (!shares && task.regions.empty())
-      accessed += static_cast<double>(total_bytes(task.inputs) + total_bytes(task.outputs));
+    if (!shares && task.regions.empty()) {
+      for (const ir::Value x : task.inputs) accessed += static_cast<double>(read[x.id()]);
+      accessed += static_cast<double>(total_bytes(task.outputs));
+    }
     // A window keeps the whole of its array alive.
     if (task.kind == passes::Task::Window && task.consumes[0])
       std::swap(owned[task.inputs[0].id()], owned[task.outputs[0].id()]);
@@ -115,6 +154,7 @@ Footprint measure_footprint(const passes::Schedule& schedule) {
   Footprint footprint{total_bytes(schedule.graph->parameters), total_bytes(schedule.results)};
   footprint.temporary_bytes = usage.peak - std::min(usage.live, footprint.result_bytes);
   footprint.bytes_accessed = usage.accessed;
+  for (const passes::ScheduledTask& task : schedule.tasks) footprint.seconds += guess_seconds(task);
   count_arithmetic(*schedule.graph, 1, footprint);
   return footprint;
 }
