@@ -133,8 +133,8 @@ def _allow_persistent_cache(platform: str) -> None:
         return is_cache_used(types.SimpleNamespace(platform="cpu") if is_ours else backend)
 
 
-# Their general rules are loops where the CPU's call LAPACK.
-_BETTER_ON_CPU = frozenset({"eigh", "lu", "ormqr", "svd", "tridiagonal_solve"})
+# Their general rules are loops, or in older releases refusals, where the CPU's call LAPACK.
+_BETTER_ON_CPU = frozenset({"eig", "eigh", "lu", "ormqr", "schur", "svd", "tridiagonal_solve"})
 
 
 def _borrow_cpu_lowerings(platform: str) -> None:

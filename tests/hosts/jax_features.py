@@ -55,6 +55,7 @@ def persistent_cache():
 @check(since=(0, 4, 35))
 def lapack():
     assert_allclose(jnp.linalg.eigvalsh(X), np.linalg.eigvalsh(X), rtol=1e-6)
+    assert_allclose(np.sort(jnp.linalg.eigvals(X)), np.linalg.eigvalsh(X), rtol=1e-6)
     t, z = map(np.asarray, jax.scipy.linalg.schur(X))  # An untyped call in JAX 0.4.35.
     assert_allclose(z @ t @ z.T, X, rtol=1e-5)
 
