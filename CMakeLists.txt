@@ -1,15 +1,7 @@
 cmake_minimum_required(VERSION 3.22)
 
-# Clang is the compiler that is tested, and that the vector routines are tuned for. Name another
-# with CMAKE_CXX_COMPILER. Under pip, $CXX says only what Python itself was built with.
-find_program(NYBBLE_CLANG clang-22)
-find_program(NYBBLE_CLANGXX clang++-22)
-if(NYBBLE_CLANGXX AND NOT CMAKE_CXX_COMPILER AND (SKBUILD OR NOT DEFINED ENV{CXX}))
-  set(CMAKE_C_COMPILER ${NYBBLE_CLANG})
-  set(CMAKE_CXX_COMPILER ${NYBBLE_CLANGXX})
-endif()
-
-project(nybble VERSION 0.1.0 LANGUAGES C CXX)
+project(nybble VERSION 0.1.0 LANGUAGES NONE)
+include(cmake/compiler.cmake)
 
 option(NYBBLE_TESTS "Build the C++ tests" OFF)
 
@@ -36,18 +28,13 @@ include(cmake/dependencies.cmake)
 # A layer is a folder of src/. It may include only the layers that it links.
 function(nybble_layer name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/${name}/*.cc)
-  if(NOT sources)
-    add_library(nybble_${name} INTERFACE)
-    target_link_libraries(nybble_${name} INTERFACE ${ARGN})
-    return()
-  endif()
   add_library(nybble_${name} STATIC ${sources})
   target_include_directories(nybble_${name} PUBLIC src)
   target_link_libraries(nybble_${name} PUBLIC ${ARGN})
   nybble_precompile(nybble_${name} layers)
 endfunction()
 
-nybble_layer(base nybble_fmt Threads::Threads)
+nybble_layer(base Threads::Threads)
 nybble_source_options(-DFMT_HEADER_ONLY src/base/fmt.cc)
 nybble_layer(ir nybble_base)
 nybble_layer(kernel nybble_ir nybble_llvm)

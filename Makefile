@@ -5,7 +5,8 @@ VENV ?= .venv
 BUILD ?= build
 JOBS ?= $(shell nproc)
 
-BUILD_PACKAGES = llvm-22-dev clang-22 lld-22 g++ libprotozero-dev libfmt-dev libcli11-dev \
+# % stands for the version of LLVM.
+BUILD_PACKAGES = llvm-%-dev clang-% lld-% g++ libprotozero-dev libfmt-dev libcli11-dev \
   nlohmann-json3-dev libgtest-dev zlib1g-dev libzstd-dev cmake ninja-build python3-venv
 LINT_PACKAGES = clang-format-22 clang-tidy-22
 

@@ -1,42 +1,52 @@
-# Everything is linked statically, so that the plugin needs nothing on the user's machine.
+# These are linked statically, so that the plugin needs none of them on the user's machine.
 
-function(nybble_require found package)
-  if(NOT found)
-    message(FATAL_ERROR "Nybble needs the Debian or Ubuntu package ${package}. "
-                        "`make deps` installs every build dependency.")
+set(missing_packages)
+
+# `find` is find_path, find_library or find_program, and the remaining arguments are its names.
+macro(nybble_find find variable package)
+  cmake_language(CALL ${find} ${variable} NAMES ${ARGN})
+  if(NOT ${variable})
+    list(APPEND missing_packages ${package})
   endif()
-endfunction()
+endmacro()
 
-function(nybble_require_header header package)
-  string(MAKE_C_IDENTIFIER NYBBLE_${package} variable)
-  find_path(${variable} ${header})
-  nybble_require("${${variable}}" ${package})
-endfunction()
-
-find_package(Threads REQUIRED)
-
-nybble_require_header(CLI/CLI.hpp libcli11-dev)
-nybble_require_header(nlohmann/json.hpp nlohmann-json3-dev)
-nybble_require_header(protozero/pbf_reader.hpp libprotozero-dev)
-
+nybble_find(find_program NYBBLE_LLVM_CONFIG llvm-22-dev llvm-config-22 llvm-config-19 llvm-config)
+nybble_find(find_library NYBBLE_ZLIB zlib1g-dev libz.a)
+nybble_find(find_library NYBBLE_ZSTD libzstd-dev libzstd.a)
+nybble_find(find_path NYBBLE_CLI11 libcli11-dev CLI/CLI.hpp)
+nybble_find(find_path NYBBLE_JSON nlohmann-json3-dev nlohmann/json.hpp)
+nybble_find(find_path NYBBLE_PROTOZERO libprotozero-dev protozero/pbf_reader.hpp)
 # Debian ships fmt as a shared library or as headers. base/fmt.cc compiles the headers once.
-nybble_require_header(fmt/format.h libfmt-dev)
-add_library(nybble_fmt INTERFACE)
+nybble_find(find_path NYBBLE_FMT libfmt-dev fmt/format.h)
+if(NYBBLE_TESTS)
+  nybble_find(find_path NYBBLE_GTEST libgtest-dev gtest/gtest.h)
+endif()
 
-find_program(NYBBLE_LLVM_CONFIG llvm-config-22)
-nybble_require("${NYBBLE_LLVM_CONFIG}" llvm-22-dev)
 function(nybble_llvm_config variable)
   execute_process(COMMAND ${NYBBLE_LLVM_CONFIG} --link-static ${ARGN} OUTPUT_VARIABLE output
-                  COMMAND_ERROR_IS_FATAL ANY)
+                  ERROR_QUIET)
   separate_arguments(output UNIX_COMMAND "${output}")
   set(${variable} ${output} PARENT_SCOPE)
 endfunction()
-nybble_llvm_config(llvm_include --includedir)
-nybble_llvm_config(llvm_archives --libfiles nativecodegen runtimedyld transformutils)
-find_library(NYBBLE_ZLIB libz.a)
-nybble_require("${NYBBLE_ZLIB}" zlib1g-dev)
-find_library(NYBBLE_ZSTD libzstd.a)
-nybble_require("${NYBBLE_ZSTD}" libzstd-dev)
+
+if(NYBBLE_LLVM_CONFIG)
+  nybble_llvm_config(llvm_version --version)
+  nybble_llvm_config(llvm_include --includedir)
+  nybble_llvm_config(llvm_archives --libfiles nativecodegen runtimedyld transformutils)
+  # llvm-config comes with LLVM's programs, which may be there without its headers and archives.
+  if(NOT llvm_version MATCHES "^(19|22)\\." OR NOT EXISTS "${llvm_include}/llvm/IR/Module.h")
+    unset(NYBBLE_LLVM_CONFIG CACHE)
+    list(APPEND missing_packages llvm-22-dev)
+  endif()
+endif()
+
+if(missing_packages)
+  nybble_needs(${missing_packages})
+endif()
+
+find_package(Threads REQUIRED)
+include_directories(SYSTEM ${NYBBLE_CLI11} ${NYBBLE_JSON} ${NYBBLE_PROTOZERO} ${NYBBLE_FMT})
+
 add_library(nybble_llvm INTERFACE)
 target_include_directories(nybble_llvm SYSTEM INTERFACE ${llvm_include})
 target_link_libraries(nybble_llvm INTERFACE ${llvm_archives} ${NYBBLE_ZLIB} ${NYBBLE_ZSTD}

@@ -1,7 +1,7 @@
 # The library's *.simd.cc files are compiled again for each instruction set above the baseline.
 # src/library/simd/vector.h turns the definition into target attributes.
 file(GLOB_RECURSE simd_sources CONFIGURE_DEPENDS src/library/*.simd.cc)
-if(simd_sources AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   foreach(isa AVX2 AVX512)
     add_library(nybble_library_${isa} OBJECT ${simd_sources})
     target_compile_definitions(nybble_library_${isa} PRIVATE NYBBLE_${isa})

@@ -95,6 +95,7 @@ HOSTS: dict[str, Callable[[Path, Path], str]] = {
     "jax-0.6.2": partial(jax, "0.6.2", range(10, 14)),
     "jax-0.8.3": partial(jax, "0.8.3", range(11, 15)),
     "jax-0.10.2": partial(jax, "0.10.2", range(11, 15)),
+    "jax-0.12.1": partial(jax, "0.12.1", range(13, 15)),
     "jax-newest": partial(jax, None, range(13, 15)),
     "pypjrt": pypjrt,
     "gomlx": gomlx,

@@ -1,5 +1,6 @@
 #include "kernel/llvm_target.h"
 
+#include <llvm/Config/llvm-config.h>
 #include <llvm/IR/LLVMContext.h>
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Module.h>
@@ -8,6 +9,7 @@
 #include <llvm/Support/TargetSelect.h>
 #include <llvm/Target/TargetMachine.h>
 #include <llvm/TargetParser/Host.h>
+#include <unistd.h>
 
 #include <mutex>
 
@@ -15,6 +17,12 @@
 #include "base/fork.h"
 #include "base/heap.h"
 #include "kernel/llvm_ir.h"
+
+// LLVM's call of this is all that would tie the plugin to glibc 2.36, which Ubuntu 22.04 lacks.
+extern "C" [[gnu::visibility("hidden")]] uint32_t arc4random() noexcept {
+  uint32_t value = 0;
+  return getentropy(&value, sizeof value) == 0 ? value : 0;
+}
 
 namespace nybble::kernel {
 namespace {
@@ -56,9 +64,8 @@ void initialize_llvm() {
 class Compiler {
  public:
   Compiler() {
-    const llvm::Triple triple(llvm::sys::getProcessTriple());
     std::string error;
-    const llvm::Target* target = llvm::TargetRegistry::lookupTarget(triple, error);
+    const llvm::Target* target = llvm::TargetRegistry::lookupTarget(triple_, error);
     if (target == nullptr) internal_error("LLVM has no target for this machine: {}", error);
     std::string features;
     for (const auto& feature : llvm::sys::getHostCPUFeatures()) {
@@ -66,7 +73,7 @@ class Compiler {
     }
     llvm::TargetOptions options;
     options.AllowFPOpFusion = llvm::FPOpFusion::Strict;
-    machine_.reset(target->createTargetMachine(triple, llvm::sys::getHostCPUName(), features,
+    machine_.reset(target->createTargetMachine(triple_, llvm::sys::getHostCPUName(), features,
                                                options, llvm::Reloc::PIC_, llvm::CodeModel::Small,
                                                llvm::CodeGenOptLevel::Less));
     if (machine_->addPassesToEmitFile(passes_, stream_, nullptr,
@@ -80,7 +87,7 @@ class Compiler {
     context_ = std::make_unique<llvm::LLVMContext>();
     context_->setDiscardValueNames(true);
     llvm::Module& module = *new llvm::Module("", *context_);  // The context owns it.
-    module.setTargetTriple(machine_->getTargetTriple());
+    module.setTargetTriple(triple_);
     module.setDataLayout(machine_->createDataLayout());
     emit_llvm_ir(code, module, kEntryName);
     object_.clear();
@@ -90,6 +97,9 @@ class Compiler {
   }
 
  private:
+  using Triple = std::conditional_t<LLVM_VERSION_MAJOR >= 21, llvm::Triple, std::string>;
+
+  Triple triple_{llvm::sys::getProcessTriple()};
   std::unique_ptr<llvm::TargetMachine> machine_;
   llvm::SmallVector<char, 0> object_;
   llvm::raw_svector_ostream stream_{object_};
