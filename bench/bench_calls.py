@@ -10,10 +10,10 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from timing import BACKENDS
 
 import nybble
 
-BACKENDS = ("nybble", "cpu")
 Case = Callable[[Any], Callable[[], Any]]
 
 

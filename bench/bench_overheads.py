@@ -1,7 +1,6 @@
 """What a new eager op costs beside XLA:CPU, and how Nybble's costs grow with size."""
 
 import statistics
-import time
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -10,18 +9,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from timing import elapsed
+from timing import BACKENDS, elapsed, first_call
 
-BACKENDS = ("nybble", "cpu")
 EAGER_OPS = (jnp.tanh, jnp.cumsum, jnp.sum, jnp.transpose, jnp.argmax, jnp.square, jnp.flip)
 
 
 def seconds(call: Callable[..., Any], *arguments: Any) -> float:
     return elapsed(partial(call, *arguments))
-
-
-def compile_and_run(lowered: Any, *arguments: Any) -> Any:
-    return lowered.compile()(*arguments)
 
 
 def ones(backend: str, *shape: int) -> Array:
@@ -37,7 +31,7 @@ def eager_op_cost(backend: str) -> float:
 def eager_compile_cost(backend: str) -> float:
     inputs = [ones(backend, rows, 35) for rows in (10, 20, 30)]
     return statistics.median(
-        seconds(compile_and_run, jax.jit(op).lower(x), x) for op in EAGER_OPS for x in inputs
+        first_call(jax.jit(op).lower(x), x)[1] for op in EAGER_OPS for x in inputs
     )
 
 
@@ -66,11 +60,7 @@ def much_data(size: int) -> tuple[Callable[[Array], Array], Array]:
 
 def costs_at(build: Callable[[int], tuple[Any, Array]], size: int) -> tuple[float, ...]:
     function, x = build(size)
-    lowered = jax.jit(function).lower(x)
-    start = time.perf_counter()
-    compiled = lowered.compile()
-    jax.block_until_ready(compiled(x))
-    first = time.perf_counter() - start
+    compiled, first = first_call(jax.jit(function).lower(x), x)
     memory: Any = compiled.memory_analysis()
     steady = min(seconds(compiled, x) for _ in range(8))
     return first, steady, memory.temp_size_in_bytes + memory.output_size_in_bytes

@@ -10,8 +10,8 @@ from pathlib import Path
 import jax
 import numpy as np
 from programs import PROGRAMS, Program
+from timing import BACKENDS
 
-BACKENDS = ("nybble", "cpu")
 CALLS = 4
 
 

@@ -13,9 +13,7 @@ from typing import Any
 import jax
 import numpy as np
 from programs import PROGRAMS, Program
-from timing import SETTLE_SECONDS, race
-
-BACKENDS = ("nybble", "cpu")
+from timing import BACKENDS, SETTLE_SECONDS, first_call, race
 
 
 @dataclass
@@ -34,13 +32,6 @@ def check(program: Program, ours: Any, theirs: Any) -> None:
             sys.exit(f"{program.name}: the results differ by {error:.2g}")
 
 
-def first_call(lowered: Any, arguments: Any) -> tuple[Any, float]:
-    start = time.perf_counter()
-    compiled = lowered.compile()
-    jax.block_until_ready(compiled(*arguments))
-    return compiled, (time.perf_counter() - start) * 1e3
-
-
 def measure(program: Program, budget: float) -> Result:
     function, inputs = program.build(np.random.default_rng(0))
     first_ms, calls = [], {}
@@ -48,8 +39,8 @@ def measure(program: Program, budget: float) -> Result:
         arguments = jax.block_until_ready(jax.device_put(inputs, jax.devices(backend)[0]))
         lowered = jax.jit(function).lower(*arguments)
         time.sleep(SETTLE_SECONDS)
-        compiled, milliseconds = first_call(lowered, arguments)
-        first_ms.append(milliseconds)
+        compiled, seconds = first_call(lowered, *arguments)
+        first_ms.append(1e3 * seconds)
         calls[backend] = partial(compiled, *arguments)
     check(program, *(call() for call in calls.values()))
     return Result(program.name, first_ms, [1e3 * s for s in race(calls, budget).values()])

@@ -8,6 +8,7 @@ from typing import Any
 
 import jax
 
+BACKENDS = ("nybble", "cpu")
 # Long enough for the threads of the last contestant to stop spinning.
 SETTLE_SECONDS = 0.03
 
@@ -16,6 +17,14 @@ def elapsed(call: Callable[[], Any]) -> float:
     start = time.perf_counter()
     jax.block_until_ready(call())
     return time.perf_counter() - start
+
+
+def first_call(lowered: Any, *arguments: Any) -> tuple[Any, float]:
+    """The compiled function, and the seconds that compiling and running it once took."""
+    start = time.perf_counter()
+    compiled = lowered.compile()
+    jax.block_until_ready(compiled(*arguments))
+    return compiled, time.perf_counter() - start
 
 
 def median_seconds(call: Callable[[], Any], budget: float) -> float:

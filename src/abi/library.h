@@ -9,6 +9,10 @@
 
 namespace nybble::abi {
 
+// From these versions on, hosts expect the handles to begin with a vtable.
+constexpr int kFirstVersionWithMemoryVtable = 105;
+constexpr int kFirstVersionWithErrorVtable = 107;
+
 using GetApi = const PJRT_Api* (*)();
 
 // Loads a library for good, and finds its GetPjrtApi.

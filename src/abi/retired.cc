@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "abi/front.h"
+#include "base/xla_types.h"
 
 namespace nybble::abi {
 namespace {
@@ -34,7 +35,9 @@ PJRT_Error* trimmed_shape(PJRT_Buffer_OnDeviceTrimmedShape_Args& args) {
     shape.dims = unpadded.unpadded_dims;
   }
 
-  args.element_type = primitive_type(type.type);
+  const std::optional<ElementType> element_type = element_type_from_pjrt(type.type);
+  require(element_type.has_value(), "unknown element type {}", int{type.type});
+  args.element_type = xla_code(*element_type);
   fill_list(args.dimensions, shape.num_dims, [&](size_t axis) { return shape.dims[axis]; });
   fill_list(args.dynamic_dimensions, shape.num_dims, [&](size_t axis) {
     return std::count(dynamic.dynamic_dim_indices,
@@ -59,14 +62,6 @@ PJRT_Error* trimmed_shape(PJRT_Buffer_OnDeviceTrimmedShape_Args& args) {
 
 void wrap_serialized_executable(PJRT_Executable_Serialize_Args& args) {
   args.serialized_executable = reinterpret_cast<PJRT_SerializedExecutable*>(new Serialized(args));
-}
-
-int primitive_type(PJRT_Buffer_Type type) {
-  // By PJRT_Buffer_Type. The two enums agree up to F64.
-  constexpr int kNumbers[] = {0,  1,  2,  3,  4,  5,  6,  7,  8,  9,  10, 11, 12, 16, 15, 18, 19,
-                              20, 23, 24, 25, 21, 22, 17, 26, 27, 28, 29, 33, 32, 30, 31, 36, 35};
-  require(type >= 0 && type < std::ssize(kNumbers), "unknown element type {}", int{type});
-  return kNumbers[type];
 }
 
 void add_retired_functions(Handlers& handlers) {

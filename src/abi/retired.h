@@ -11,7 +11,4 @@ void add_retired_functions(Handlers& handlers);
 // Replaces args.serialized_executable with such a handle.
 void wrap_serialized_executable(PJRT_Executable_Serialize_Args& args);
 
-// XLA's own number for an element type, as its protocol buffers have it.
-int primitive_type(PJRT_Buffer_Type type);
-
 }  // namespace nybble::abi

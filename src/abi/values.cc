@@ -1,6 +1,7 @@
 #include "abi/values.h"
 
 #include "base/arithmetic.h"
+#include "base/join.h"
 
 namespace nybble::abi {
 namespace {
@@ -55,14 +56,8 @@ std::string value_text(const PJRT_NamedValue& value) {
       return fmt::format("{}", value.float_value);
     case PJRT_NamedValue_kBool:
       return value.bool_value ? "true" : "false";
-    case PJRT_NamedValue_kInt64List: {
-      std::string text;
-      for (const int64_t item :
-           list_of(value.int64_array_value, value.value_size, name_of(value))) {
-        text += fmt::format("{}{}", text.empty() ? "" : ",", item);
-      }
-      return text;
-    }
+    case PJRT_NamedValue_kInt64List:
+      return joined(list_of(value.int64_array_value, value.value_size, name_of(value)), ",");
   }
   invalid("the value {} has the unknown type {}", name_of(value), int{value.type});
 }

@@ -23,6 +23,12 @@ inline std::string_view text_of(const char* data, size_t size, std::string_view 
   return {list_of(data, size, what).data(), size};
 }
 
+// The host borrows the text.
+inline void lend(std::string_view text, const char*& data, size_t& size) {
+  data = text.data();
+  size = text.size();
+}
+
 // The distance between the elements of an array of structs, which a later version may lengthen.
 size_t array_stride(const void* first, size_t count, size_t known_size);
 

@@ -4,6 +4,7 @@
 
 #include "base/arithmetic.h"
 #include "base/error.h"
+#include "base/join.h"
 
 namespace nybble {
 
@@ -76,13 +77,6 @@ void validate_axes(std::span<const int64_t> axes, int rank, std::string_view wha
 
 std::string to_string(const Shape& shape) { return to_string(shape.type) + to_string(shape.dims); }
 
-std::string to_string(std::span<const int64_t> dims) {
-  std::string text = "[";
-  for (const int64_t size : dims) {
-    if (text.size() > 1) text += ',';
-    text += std::to_string(size);
-  }
-  return text + "]";
-}
+std::string to_string(std::span<const int64_t> dims) { return "[" + joined(dims, ",") + "]"; }
 
 }  // namespace nybble

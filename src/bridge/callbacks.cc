@@ -96,7 +96,7 @@ void add_callbacks(abi::Handlers& handlers) {
   handlers.add<ask_owner<PJRT_Error_Message_Args>>();
   handlers.add<ask_owner<PJRT_Error_GetCode_Args>>();
   handlers.add<ask_owner<PJRT_Error_ForEachPayload_Args>>();
-  if (target().lacks_presented(kFirstVersionWithErrorVtable)) handlers.add<on_ready>();
+  if (target().lacks_presented(abi::kFirstVersionWithErrorVtable)) handlers.add<on_ready>();
   if (target().is_newer_than_known()) return;
 
   handlers.add([](PJRT_Buffer_CopyRawToHostFuture_Args& args) {

@@ -15,8 +15,8 @@ constexpr size_t kLargestExtension = 4096;
 bool layouts_agree(int type, abi::Revision host) {
   // Its calls carry memory handles and errors that the bridge would have to stand in for.
   if (type == PJRT_Extension_Type_RawBuffer &&
-      (target().lacks_presented(kFirstVersionWithMemoryVtable) ||
-       target().lacks_presented(kFirstVersionWithErrorVtable))) {
+      (target().lacks_presented(abi::kFirstVersionWithMemoryVtable) ||
+       target().lacks_presented(abi::kFirstVersionWithErrorVtable))) {
     return false;
   }
   const abi::Extension* known = abi::find_extension(type);

@@ -8,6 +8,7 @@
 #include <unordered_map>
 
 #include "abi/memory_handle.h"
+#include "abi/values.h"
 
 namespace nybble::bridge {
 namespace {
@@ -129,11 +130,6 @@ PJRT_Error* find_memory(Args& args, const DeviceOf& device_of) {
   return error;
 }
 
-void lend(std::string_view text, const char*& data, size_t& size) {
-  data = text.data();
-  size = text.size();
-}
-
 // The ids that came with 0.48 need only tell kinds apart.
 PJRT_Error* kind_id(PJRT_Memory_Kind_Id_Args& args) {
   if (mode() == Mode::Invented || target().has(Struct::Memory_Kind_Id_Args)) {
@@ -163,16 +159,16 @@ void add_descriptions(abi::Handlers& handlers) {
     return describe(args, [&](const StandIn& memory) { args.id = memory.id; });
   });
   handlers.add([](PJRT_Memory_Kind_Args& args) {
-    return describe(args, [&](const StandIn&) { lend(kOnlyKind, args.kind, args.kind_size); });
+    return describe(args, [&](const StandIn&) { abi::lend(kOnlyKind, args.kind, args.kind_size); });
   });
   handlers.add([](PJRT_Memory_DebugString_Args& args) {
     return describe(args, [&](const StandIn& memory) {
-      lend(memory.text, args.debug_string, args.debug_string_size);
+      abi::lend(memory.text, args.debug_string, args.debug_string_size);
     });
   });
   handlers.add([](PJRT_Memory_ToString_Args& args) {
     return describe(args, [&](const StandIn& memory) {
-      lend(memory.text, args.to_string, args.to_string_size);
+      abi::lend(memory.text, args.to_string, args.to_string_size);
     });
   });
   handlers.add([](PJRT_Memory_AddressableByDevices_Args& args) {
@@ -193,7 +189,7 @@ void adopt_memories(PJRT_Client* client) {
   if (!has_memories(client, devices)) {
     registry().mode = Mode::Invented;
     invent(devices, memories);
-  } else if (target().lacks_presented(kFirstVersionWithMemoryVtable)) {
+  } else if (target().lacks_presented(abi::kFirstVersionWithMemoryVtable)) {
     registry().mode = Mode::Wrapped;
     wrap(client, devices, memories);
   }

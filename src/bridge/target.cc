@@ -95,7 +95,7 @@ PJRT_Error* Target::call(Struct function, void* newest) const {
 }
 
 PJRT_Error* Target::for_host(PJRT_Error* error) const {
-  if (error == nullptr || !lacks_presented(kFirstVersionWithErrorVtable)) return error;
+  if (error == nullptr || !lacks_presented(abi::kFirstVersionWithErrorVtable)) return error;
   return abi::to_pjrt(std::make_exception_ptr(take(error)));
 }
 

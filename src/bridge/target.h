@@ -12,10 +12,6 @@ namespace nybble::bridge {
 
 using abi::Struct;
 
-// From these versions on, hosts expect the handles to begin with a vtable.
-constexpr int kFirstVersionWithMemoryVtable = 105;
-constexpr int kFirstVersionWithErrorVtable = 107;
-
 class Target : public abi::Library {
  public:
   Target(const PJRT_Api* api, std::optional<abi::Revision> pinned);

@@ -83,14 +83,14 @@ std::optional<Values> canonical_view(Builder& builder, Node& draft) {
   const Dims& dims = draft.shape().dims;
   ViewAttrs view = draft.attrs<ViewAttrs>();
   Value source = strip_reshapes(draft.operands[0]);
-  const Dims dense = row_major_strides(dims);
-  bool is_dense = source.count() == draft.shape().count();
+  if (source.count() == draft.shape().count() && is_dense(dims, view.strides)) {
+    return Values{builder.reshape(source, dims)};
+  }
+
   bool changed = false;
   for (size_t axis = 0; axis < dims.size(); ++axis) {
     if (dims[axis] == 1) changed |= std::exchange(view.strides[axis], 0) != 0;
-    is_dense &= dims[axis] == 1 || view.strides[axis] == dense[axis];
   }
-  if (is_dense) return Values{builder.reshape(source, dims)};
   if (source.op() == Op::View) {
     if (const std::optional<ViewAttrs> both = compose(view, dims, *source.node)) {
       return Values{builder.view(source.node->operands[0], dims, both->strides, both->offset)};

@@ -29,6 +29,14 @@ Value strip_reshapes(Value value) {
   return value;
 }
 
+bool is_dense(const Dims& dims, const Dims& strides) {
+  const Dims dense = row_major_strides(dims);
+  for (size_t axis = 0; axis < dims.size(); ++axis) {
+    if (dims[axis] != 1 && strides[axis] != dense[axis]) return false;
+  }
+  return true;
+}
+
 bool is_scalar_function(const Graph& graph) {
   return std::ranges::all_of(graph.nodes, [](const auto& node) {
     return (node->kind() == OpKind::Elementwise || node->kind() == OpKind::Source) &&

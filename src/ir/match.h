@@ -14,6 +14,8 @@ std::optional<uint64_t> splat_bits(Value value);
 std::optional<double> splat_number(Value value);
 
 Value strip_reshapes(Value value);
+// Whether the strides of a view or a gather walk over consecutive elements.
+bool is_dense(const Dims& dims, const Dims& strides);
 
 // Whether the graph has only scalar parameters, scalar constants and elementwise ops. The regions
 // of Reduce, Cumulate and Scatter must.

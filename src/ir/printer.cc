@@ -1,17 +1,15 @@
 #include "ir/printer.h"
 
+#include "base/join.h"
 #include "ir/devices.h"
 
 namespace nybble::ir {
 namespace {
 
 std::string list(const Values& values, bool with_shapes) {
-  std::string text;
-  for (const Value value : values) {
-    text += fmt::format("{}%{}", text.empty() ? "" : ", ", value.id());
-    if (with_shapes) text += " " + to_string(value.shape());
-  }
-  return text;
+  return joined(values, ", ", [&](Value value) {
+    return fmt::format("%{}{}", value.id(), with_shapes ? " " + to_string(value.shape()) : "");
+  });
 }
 
 void print(const Graph& graph, const std::string& indent, std::string& text) {

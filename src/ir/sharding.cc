@@ -4,14 +4,10 @@
 #include <array>
 
 #include "base/arithmetic.h"
+#include "base/join.h"
 
 namespace nybble::ir {
 namespace {
-
-std::string joined(const Dims& values) {
-  const std::string text = nybble::to_string(values);
-  return text.substr(1, text.size() - 2);
-}
 
 Shape marked_shape(Shape shape, const ShardingAttrs& attrs) {
   const Sharding& sharding = attrs.sharding;
@@ -86,7 +82,7 @@ std::string to_string(const Sharding& sharding) {
     tail = copies > 1 ? " last_tile_dims={unreduced, replicated}" : " last_tile_dims={unreduced}";
   }
   if (copies > 1) counts.push_back(copies);
-  return fmt::format("{{devices={}{}{}}}", counts, joined(order), tail);
+  return fmt::format("{{devices={}{}{}}}", counts, joined(order, ","), tail);
 }
 
 std::string ShardingAttrs::describe() const {

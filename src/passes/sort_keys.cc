@@ -180,6 +180,20 @@ Value argsort(Builder& builder, const std::vector<SortKey>& keys, int64_t axis) 
   return builder.broadcast(positions, dims, axis_last);
 }
 
+Value total_order_key(Builder& builder, Value x) {
+  if (!is_float(x.type())) return x;
+  const int bits = bit_width(x.type());
+  if (!info(x.type()).format.has_sign) return builder.bitcast(x, integer_type(bits, false));
+  Value code = builder.bitcast(x, bits == 6 ? U8 : integer_type(bits, true));
+  if (bits == 6) {
+    code = builder.binary(Op::ShiftLeft, code, builder.splat(code.shape(), 2));
+    code = builder.bitcast(code, I8);
+  }
+  const Value negative = builder.binary(Op::Less, code, builder.splat(code.shape(), 0));
+  const Value magnitude = builder.splat_bits(code.shape(), highest_bits(code.type()));
+  return builder.select(negative, builder.binary(Op::Xor, code, magnitude), code);
+}
+
 Value take_along_axis(Builder& builder, Value x, Value positions, int64_t axis) {
   if (x == builder.iota({I32, x.dims()}, axis)) return positions;
   ir::GatherAttrs attrs{row_major_strides(x.dims())};

@@ -22,6 +22,10 @@ std::optional<std::vector<SortKey>> find_sort_keys(ir::Builder& builder,
 // compare as numbers.
 ir::Value argsort(ir::Builder& builder, const std::vector<SortKey>& keys, int64_t axis);
 
+// Integers that compare as floats do in IEEE total order: x < 0 ? x ^ max : x, on their bits. Any
+// other type is its own key.
+ir::Value total_order_key(ir::Builder& builder, ir::Value x);
+
 // result[..., i, ...] = x[..., positions[..., i, ...], ...]
 ir::Value take_along_axis(ir::Builder& builder, ir::Value x, ir::Value positions, int64_t axis);
 

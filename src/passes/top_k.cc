@@ -8,7 +8,6 @@ namespace nybble::passes {
 namespace {
 
 using ir::Builder;
-using ir::Op;
 using ir::Value;
 using enum ElementType;
 
@@ -16,22 +15,9 @@ using enum ElementType;
 constexpr int64_t kSelectedFraction = 8;
 constexpr int64_t kMinSelectedLength = 64;
 
-// An integer that is in the total order of x.
-Value total_order(Builder& builder, Value x) {
-  if (!is_float(x.type())) return x;
-  const FloatFormat& format = info(x.type()).format;
-  const int bits = bit_width(x.type());
-  if (bits < 8) return total_order(builder, builder.convert(x, F32));
-  const Value code = builder.bitcast(x, integer_type(bits, format.has_sign));
-  if (!format.has_sign) return code;
-  const Value magnitude = builder.splat_bits(code.shape(), highest_bits(code.type()));
-  return builder.select(builder.binary(Op::Less, code, builder.splat(code.shape(), 0)),
-                        builder.binary(Op::Xor, code, magnitude), code);
-}
-
 Value select_positions(Builder& builder, Value x, int64_t k, bool largest) {
   if (bit_width(x.type()) < 16) {
-    x = total_order(builder, x);
+    x = total_order_key(builder, x);
     if (bit_width(x.type()) < 16) x = builder.convert(x, I16);
   }
   const library::TopK spec{x.type(), x.dims().back(), k, largest};
@@ -63,8 +49,8 @@ ir::Values top_k(Builder& builder, Value x, int64_t k, bool largest) {
   const Value positions =
       length >= kMinSelectedLength && k * kSelectedFraction <= length
           ? select_positions(builder, x, k, largest)
-          : builder.slice_axis(argsort(builder, {{total_order(builder, x), largest}}, axis), axis,
-                               0, k);
+          : builder.slice_axis(argsort(builder, {{total_order_key(builder, x), largest}}, axis),
+                               axis, 0, k);
   return {take_along_axis(builder, x, positions, axis), positions};
 }
 

@@ -17,10 +17,7 @@ T& need(T* handle, std::string_view what) {
 }
 
 // The host borrows these.
-inline void lend(std::string_view text, const char*& data, size_t& size) {
-  data = text.data();
-  size = text.size();
-}
+using abi::lend;
 
 template <class T, class Pointer>
 void lend(const std::vector<T>& list, Pointer& data, size_t& size) {

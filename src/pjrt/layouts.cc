@@ -2,6 +2,7 @@
 #include "pjrt/layouts.h"
 
 #include "abi/front.h"
+#include "base/join.h"
 #include "pjrt/arguments.h"
 #include "pjrt/buffer.h"
 #include "pjrt/executable.h"
@@ -12,11 +13,7 @@ PJRT_Layouts_MemoryLayout::PJRT_Layouts_MemoryLayout(const nybble::Shape& shape)
       bits(bit_width(shape.type)) {}
 
 std::string PJRT_Layouts_MemoryLayout::text() const {
-  std::string text = "{";
-  for (int axis = rank - 1; axis >= 0; --axis) {
-    text += std::to_string(axis);
-    if (axis > 0) text += ',';
-  }
+  std::string text = "{" + nybble::joined(nybble::pjrt::minor_to_major(rank), ",");
   if (bits < 8) text += fmt::format(":E({})", bits);
   return text + '}';
 }

@@ -1,5 +1,6 @@
 #include "pjrt/sharded_signature.h"
 
+#include "base/join.h"
 #include "reader/attribute.h"
 
 namespace nybble::pjrt {
@@ -17,10 +18,8 @@ std::string sharding_of(const ir::Port& port) {
   return port.sharding ? to_string(*port.sharding) : "{replicated}";
 }
 
-std::string joined(size_t count, FunctionRef<std::string(size_t)> item) {
-  std::string text;
-  for (size_t i = 0; i < count; ++i) text += (i == 0 ? "" : ", ") + item(i);
-  return text;
+std::string list(size_t count, FunctionRef<std::string(size_t)> item) {
+  return joined(sequence(static_cast<int64_t>(count)), ", ", item);
 }
 
 }  // namespace
@@ -29,14 +28,13 @@ std::string sharded_signature(const ir::Program& program, std::string_view text)
   const ir::Graph& graph = *program.main;
   const size_t inputs = program.parameters.size();
   const size_t outputs = program.results.size();
-  const std::string parameters = joined(
+  const std::string parameters = list(
       inputs, [&](size_t i) { return fmt::format("%arg{}: {}", i, type_of(graph.parameters[i])); });
   const std::string parameter_shardings =
-      joined(inputs, [&](size_t i) { return '"' + sharding_of(program.parameters[i]) + '"'; });
-  const std::string types = joined(outputs, [&](size_t i) { return type_of(graph.results[i]); });
-  const std::string results = joined(outputs, [](size_t i) { return fmt::format("%result{}", i); });
-  std::string shardings =
-      joined(outputs, [&](size_t i) { return sharding_of(program.results[i]); });
+      list(inputs, [&](size_t i) { return '"' + sharding_of(program.parameters[i]) + '"'; });
+  const std::string types = list(outputs, [&](size_t i) { return type_of(graph.results[i]); });
+  const std::string results = list(outputs, [](size_t i) { return fmt::format("%result{}", i); });
+  std::string shardings = list(outputs, [&](size_t i) { return sharding_of(program.results[i]); });
   if (outputs == 0) shardings = "{replicated}";  // XLA gives even an empty tuple one.
   if (outputs != 1) shardings = '{' + shardings + '}';
   const std::string call = fmt::format(

@@ -4,7 +4,7 @@
 #include <protozero/pbf_reader.hpp>
 #include <protozero/pbf_writer.hpp>
 
-#include "abi/retired.h"
+#include "base/xla_types.h"
 #include "pjrt/arguments.h"
 #include "pjrt/functions.h"
 
@@ -70,7 +70,7 @@ std::string shape_proto(const Shape& shape, int memory_kind) {
 
   std::string bytes;
   protozero::pbf_writer message(bytes);
-  message.add_enum(kElementType, abi::primitive_type(reported_type(shape)));
+  message.add_enum(kElementType, xla_code(shape.type));
   message.add_packed_int64(kDimensions, dims.begin(), dims.end());
   if (shape.type != ElementType::Token) message.add_message(kLayout, layout_bytes);
   for (size_t i = 0; i < dims.size(); ++i) message.add_bool(kIsDynamic, false);

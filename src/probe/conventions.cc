@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "abi/values.h"
+#include "base/join.h"
 #include "probe/isolation.h"
 
 namespace nybble::probe {
@@ -119,7 +120,7 @@ void any_strides(const Library& plugin) {
 
 void sub_byte_types(const Library& plugin) {
   Host host = own_host(plugin);
-  std::string faults;
+  std::vector<std::string> faults;
   for (const ElementTypeInfo& type : element_types()) {
     const int since = abi::history().element_types_since[type.pjrt_code];
     if (type.bits >= 8 || since > plugin.revision().position) continue;
@@ -134,10 +135,10 @@ void sub_byte_types(const Library& plugin) {
     } catch (const Error& error) {
       // To say that a type is not supported keeps the convention.
       if (error.code() == ErrorCode::Unimplemented) continue;
-      faults += fmt::format("{}{}: {}", faults.empty() ? "" : "; ", type.numpy_name, error.what());
+      faults.push_back(fmt::format("{}: {}", type.numpy_name, error.what()));
     }
   }
-  require(faults.empty(), "{}", faults);
+  require(faults.empty(), "{}", joined(faults, "; "));
 }
 
 void error_objects(const Library& plugin) {
@@ -150,7 +151,7 @@ void error_objects(const Library& plugin) {
         .error = error, .visitor = [](const char*, size_t, const char*, size_t, void*) {}});
   }
   const PJRT_Error_Code code = host.call(PJRT_Error_GetCode_Args{.error = error}).code;
-  if (plugin.minor() < 107) return;
+  if (plugin.minor() < abi::kFirstVersionWithErrorVtable) return;
   note_step("the vtable of a PJRT_Error");
   require(error->vtable != nullptr && error->vtable->get_code(error) == code,
           "a PJRT_Error does not begin with a working vtable");
@@ -161,7 +162,7 @@ void memory_objects(const Library& plugin) {
   PJRT_Memory* memory = host.memory();
   require(memory != nullptr, "the plugin has no memory spaces");
   note_step("the vtable of a PJRT_Memory");
-  if (plugin.minor() < 105 || memory->vtable == nullptr) return;
+  if (plugin.minor() < abi::kFirstVersionWithMemoryVtable || memory->vtable == nullptr) return;
   static int key;
   memory->vtable->set_user_data(memory, &key, &key, [](void*) {});
   require(memory->vtable->get_user_data(memory, &key) == &key, "a memory lost the host's data");

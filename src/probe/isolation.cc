@@ -48,7 +48,7 @@ Report* child_report = nullptr;
 }
 
 // A plugin that aborts usually says why first.
-std::string first_complaint(int output) {
+std::string last_words(int output) {
   std::string text(4096, '\0');
   const off_t size = lseek(output, 0, SEEK_END);
   const off_t start = std::max<off_t>(size - static_cast<off_t>(text.size()), 0);
@@ -78,7 +78,8 @@ Outcome run_isolated(FunctionRef<std::string()> work, int seconds) {
   bool hung = false;
   while (waitpid(child, &status, hung ? 0 : WNOHANG) == 0) {
     hung = std::chrono::steady_clock::now() > deadline;
-    hung ? void(kill(child, SIGKILL)) : std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    if (hung) kill(child, SIGKILL);
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
 
   Outcome outcome{Outcome::Crashed};
@@ -91,7 +92,7 @@ Outcome run_isolated(FunctionRef<std::string()> work, int seconds) {
                                 : fmt::format("exited with status {}", WEXITSTATUS(status));
     const std::string_view step(report.step, strnlen(report.step, sizeof(report.step)));
     outcome.text = fmt::format("the plugin {} in {}{}", how, step.empty() ? "loading" : step,
-                               first_complaint(output));
+                               last_words(output));
   }
   close(output);
   munmap(shared, sizeof(Report));

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/join.h"
 #include "probe/conventions.h"
 
 namespace nybble::probe {
@@ -27,16 +28,16 @@ class Tally {
     try {
       return host_.call(args);
     } catch (const Error& error) {
-      failures_ += fmt::format("{}{}", failures_.empty() ? "" : "; ", error.what());
+      failures_.emplace_back(error.what());
       return args;
     }
   }
 
-  void require_none() const { require(failures_.empty(), "{}", failures_); }
+  void require_none() const { require(failures_.empty(), "{}", joined(failures_, "; ")); }
 
  private:
   Host& host_;
-  std::string failures_;
+  std::vector<std::string> failures_;
 };
 
 void ask_device(Tally& call, PJRT_Client* client, PJRT_Device* device) {

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "base/join.h"
 #include "reader/attribute.h"
 
 namespace nybble::reader {
@@ -58,12 +59,10 @@ std::string name_text(std::string_view name) {
 }
 
 std::string fields_text(const Dictionary& fields, int64_t limit) {
-  std::string text;
-  for (const auto& [name, value] : fields.entries) {
-    text += (text.empty() ? "" : ", ") + name_text(name);
-    if (value->kind != Kind::Unit) text += " = " + to_string(*value, limit);
-  }
-  return text;
+  return joined(fields.entries, ", ", [&](const auto& entry) {
+    const auto& [name, value] = entry;
+    return name_text(name) + (value->kind == Kind::Unit ? "" : " = " + to_string(*value, limit));
+  });
 }
 
 std::string scalar_text(const Attribute& attribute) {
@@ -112,11 +111,8 @@ std::string to_string(const Attribute& attribute, int64_t element_limit) {
     case Kind::Type:
       return to_string(*attribute.type);
     case Kind::Array: {
-      std::string text;
-      for (const Attribute* item : attribute.items) {
-        text += (text.empty() ? "" : ", ") + to_string(*item, element_limit);
-      }
-      return "[" + text + "]";
+      const auto text_of = [&](const Attribute* item) { return to_string(*item, element_limit); };
+      return "[" + joined(attribute.items, ", ", text_of) + "]";
     }
     case Kind::Dictionary:
       return "{" + fields_text(attribute.fields, element_limit) + "}";

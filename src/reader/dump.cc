@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/join.h"
 #include "reader/normalize.h"
 
 namespace nybble::reader {
@@ -36,12 +37,6 @@ bool lists(std::string_view words, std::string_view word) {
     if (next_word(words) == word) return true;
   }
   return false;
-}
-
-std::string joined(const std::vector<std::string>& items) {
-  std::string text;
-  for (const std::string& item : items) text += (text.empty() ? "" : ", ") + item;
-  return text;
 }
 
 class Printer {

@@ -4,6 +4,7 @@
 
 #include "base/arithmetic.h"
 #include "base/error.h"
+#include "base/join.h"
 
 namespace nybble::reader {
 namespace {
@@ -16,17 +17,13 @@ std::string extent_text(int64_t extent) {
 }
 
 std::string list_text(const std::vector<const Type*>& types) {
-  std::string text;
-  for (const Type* type : types) text += (text.empty() ? "" : ", ") + to_string(*type);
-  return text;
+  return joined(types, ", ", [](const Type* type) { return to_string(*type); });
 }
 
 std::string quantized_text(ElementType storage, const Quantization& quantization) {
-  std::string pairs;
-  for (size_t i = 0; i < quantization.scales.size(); ++i) {
-    pairs += fmt::format("{}{}:{}", i > 0 ? ", " : "", float_literal(quantization.scales[i]),
-                         quantization.zero_points[i]);
-  }
+  const std::string pairs = joined(sequence(std::ssize(quantization.scales)), ", ", [&](int64_t i) {
+    return fmt::format("{}:{}", float_literal(quantization.scales[i]), quantization.zero_points[i]);
+  });
   return fmt::format(
       "!quant.uniform<{}{}<{}:{}>:{}{}>", is_signed(storage) ? "i" : "u", bit_width(storage),
       quantization.min, quantization.max, quantization.expressed,

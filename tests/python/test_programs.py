@@ -37,6 +37,36 @@ def test_tiled_softmax(shape):
     np.testing.assert_allclose(jax.jit(jax.nn.softmax)(x), softmax(x.astype(float)), rtol=2e-6)
 
 
+def test_a_tiled_chain_writes_over_a_donated_argument():
+    x = normal(1024, 1000)
+    donated = jnp.asarray(x) + 0
+    address = donated.unsafe_buffer_pointer()
+    result = jax.jit(jax.nn.softmax, donate_argnums=0)(donated)
+    assert result.unsafe_buffer_pointer() == address
+    np.testing.assert_allclose(result, softmax(x.astype(float)), rtol=2e-6)
+
+
+@pytest.mark.parametrize(
+    "finish",
+    [
+        lambda x, centred: centred + x,
+        lambda x, centred: centred + x[::-1],
+        lambda x, centred: centred + x[:, ::-1],
+        lambda x, centred: centred + x.T,
+        lambda x, centred: centred + x[7],
+        lambda x, centred: (centred, (x * centred.sum(1, keepdims=True)).min(1)),
+        lambda x, centred: (centred, x - centred.sum(1, keepdims=True)),
+    ],
+)
+def test_a_tiled_chain_keeps_what_it_still_reads(finish):
+    def chain(x):
+        return finish(x, x - x.max(1, keepdims=True))
+
+    x = RNG.integers(0, 99, (768, 768), np.int32)
+    results = jax.jit(chain, donate_argnums=0)(jnp.asarray(x) + 0)
+    jax.tree.map(np.testing.assert_array_equal, results, chain(x))
+
+
 def test_attention_holds_one_head_at_a_time():
     q, k, v = (normal(4, 16, 192, 8) for _ in range(3))
     compiled = jax.jit(attention, compiler_options={"nybble_threads": 2}).lower(q, k, v).compile()

@@ -274,8 +274,8 @@ class LoopEmitter {
         if (home >= homes.size()) return Array();
         bool is_vacant = occupants[home] == 0;
         for (size_t i = 0; i < operands.size(); ++i) {
-          is_vacant |= operands[i].is_at(homes[home]) && operands[i].writable &&
-                       task.fusion->may_replace(static_cast<int>(i), static_cast<int>(output));
+          is_vacant |=
+              operands[i].is_at(homes[home]) && operands[i].writable && task.may_replace(i, output);
         }
         return is_vacant ? homes[home] : Array();
       };

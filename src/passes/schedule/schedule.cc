@@ -1,5 +1,6 @@
 #include "passes/schedule/schedule.h"
 
+#include "base/join.h"
 #include "ir/builder.h"
 #include "ir/devices.h"
 #include "ir/match.h"
@@ -47,10 +48,7 @@ void plan_lifetimes(Schedule& schedule) {
 }
 
 std::string list(const ir::Values& values) {
-  std::string text;
-  for (const ir::Value value : values)
-    text += fmt::format("{}%{} {}", text.empty() ? "" : ", ", value.id(), value.shape());
-  return text;
+  return joined(values, ", ", [](ir::Value x) { return fmt::format("%{} {}", x.id(), x.shape()); });
 }
 
 void print(const Schedule& schedule, const std::string& indent, std::string& text);
@@ -74,6 +72,12 @@ void print(const Schedule& schedule, const std::string& indent, std::string& tex
 }
 
 }  // namespace
+
+bool ScheduledTask::may_replace(size_t input, size_t output) const {
+  if (kind == Tiled) return chain_may_replace(*this, inputs[input], outputs[output]);
+  return fusion && !fusion->is_scatter() &&
+         fusion->may_replace(static_cast<int>(input), static_cast<int>(output));
+}
 
 Schedule make_schedule(const ir::Region& graph, const Settings& settings) {
   Schedule schedule{graph};

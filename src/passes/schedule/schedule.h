@@ -24,6 +24,9 @@ struct ScheduledTask : Task {
   // For each input, whether this is the task's only use of it and nothing reads it later.
   std::vector<bool> consumes;
   ir::Values released;  // The arrays that are dead after it.
+
+  // Whether an output may be written over an input that the task consumes.
+  bool may_replace(size_t input, size_t output) const;
 };
 
 // A graph as a sequence of tasks, with the lifetime of every array: the memory plan.

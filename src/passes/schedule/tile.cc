@@ -188,4 +188,23 @@ void tile_chains(Schedule& schedule, int threads) {
   schedule.tasks = tiler.finish();
 }
 
+bool chain_may_replace(const ScheduledTask& chain, ir::Value input, ir::Value output) {
+  if (input.shape().bytes() != output.shape().bytes() || is_packed(input.type()) ||
+      is_packed(output.type())) {
+    return false;
+  }
+  bool is_written = false;
+  for (const ScheduledTask& stage : chain.stages) {
+    const size_t position = std::ranges::find(stage.outputs, output) - stage.outputs.begin();
+    const bool writes = position < stage.outputs.size();
+    for (size_t i = 0; i < stage.inputs.size(); ++i) {
+      if (stage.inputs[i] != input) continue;
+      if (is_written || partition_of(stage, i) % chain.rows != 0) return false;
+      if (writes && !stage.may_replace(i, position)) return false;
+    }
+    is_written |= writes;
+  }
+  return true;
+}
+
 }  // namespace nybble::passes

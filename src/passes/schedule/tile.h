@@ -10,4 +10,8 @@ namespace nybble::passes {
 // Replaces runs of such tasks by Tiled ones. Lifetimes are not planned yet.
 void tile_chains(Schedule& schedule, int threads);
 
+// Whether each tile has finished with its part of the input when it writes that of the output, and
+// no tile reads another's part.
+bool chain_may_replace(const ScheduledTask& chain, ir::Value input, ir::Value output);
+
 }  // namespace nybble::passes

@@ -4,17 +4,6 @@
 #include "ir/match.h"
 
 namespace nybble::passes {
-namespace {
-
-bool is_dense(const Dims& dims, const Dims& strides) {
-  const Dims dense = row_major_strides(dims);
-  for (size_t axis = 0; axis < dims.size(); ++axis) {
-    if (dims[axis] != 1 && strides[axis] != dense[axis]) return false;
-  }
-  return true;
-}
-
-}  // namespace
 
 std::optional<ir::Values> window_inputs(const ir::Node& node) {
   if (node.op != ir::Op::View && node.op != ir::Op::Gather) return std::nullopt;
@@ -23,11 +12,11 @@ std::optional<ir::Values> window_inputs(const ir::Node& node) {
   ir::Values inputs = {ir::strip_reshapes(node.operands[0])};
   if (node.op == ir::Op::View) {
     const auto& view = node.attrs<ir::ViewAttrs>();
-    if (!is_dense(shape.dims, view.strides) || !on_byte(view.offset)) return std::nullopt;
+    if (!ir::is_dense(shape.dims, view.strides) || !on_byte(view.offset)) return std::nullopt;
     return inputs;
   }
   const auto& gather = node.attrs<ir::GatherAttrs>();
-  if (!is_dense(shape.dims, gather.strides)) return std::nullopt;
+  if (!ir::is_dense(shape.dims, gather.strides)) return std::nullopt;
   for (size_t i = 0; i < gather.ranges.size(); ++i) {
     ir::Value index = ir::strip_reshapes(node.operands[1 + i]);
     if (index.op() == ir::Op::View && index.count() > 1) index = index.node->operands[0];

@@ -1,5 +1,7 @@
 #include "reader/import/elementwise.h"
 
+#include "passes/sort_keys.h"
+
 namespace nybble::reader {
 namespace {
 
@@ -114,27 +116,14 @@ constexpr OpImporter kImporters[] = {
 
 }  // namespace
 
-Value total_order_key(ir::Builder& builder, Value x) {
-  const int bits = bit_width(x.type());
-  if (!info(x.type()).format.has_sign) return builder.bitcast(x, integer_type(bits, false));
-  Value code = builder.bitcast(x, bits == 6 ? ElementType::U8 : integer_type(bits, true));
-  if (bits == 6) {
-    code = builder.binary(Op::ShiftLeft, code, builder.splat(code.shape(), 2));
-    code = builder.bitcast(code, ElementType::I8);
-  }
-  const Value negative = builder.binary(Op::Less, code, builder.splat(code.shape(), 0));
-  const Value magnitude = builder.splat_bits(code.shape(), highest_bits(code.type()));
-  return builder.select(negative, builder.binary(Op::Xor, code, magnitude), code);
-}
-
 Values import_compare(Site& site) {
   const Comparison comparison = enum_attribute(site, "comparison_direction", kDirections);
   Value a = site.operand(0);
   Value b = site.operand(1);
   require(a.shape() == b.shape(), "operands {} and {} do not match", a.shape(), b.shape());
-  if (site.attributes.string("compare_type") == "TOTALORDER" && is_float(a.type())) {
-    a = total_order_key(site.builder, a);
-    b = total_order_key(site.builder, b);
+  if (site.attributes.string("compare_type") == "TOTALORDER") {
+    a = passes::total_order_key(site.builder, a);
+    b = passes::total_order_key(site.builder, b);
   }
   if (comparison.swapped) std::swap(a, b);
   return {site.builder.binary(comparison.op, a, b)};

@@ -12,7 +12,4 @@ ir::Values import_elementwise(Site& site) {
 ir::Values import_compare(Site& site);
 ir::Values import_select(Site& site);
 
-// Integers that compare as the floats do in IEEE total order: x < 0 ? x ^ max : x, on their bits.
-ir::Value total_order_key(ir::Builder& builder, ir::Value x);
-
 }  // namespace nybble::reader

@@ -265,7 +265,6 @@ const OpImporter& Importer::importer_of(const Operation& op) const {
   if (op.name == "stablehlo.custom_call") {
     row = find(fmt::format("custom_call {}", op.attributes.string("call_target_name")));
     if (row == nullptr) row = find("custom_call *");
-    if (row == nullptr) unimplemented("no handler is registered for this target");
   } else if (op.name == "stablehlo.composite") {
     row = find(fmt::format("composite {}", op.attributes.string("name")));
   }

@@ -3,32 +3,13 @@
 #include <algorithm>
 #include <deque>
 
+#include "base/xla_types.h"
 #include "ir/custom_call.h"
 #include "runtime/ffi/context.h"
 #include "runtime/ffi/registry.h"
 
 namespace nybble::runtime::ffi {
 namespace {
-
-int type_code(ElementType type) {
-  using enum ElementType;
-  constexpr std::pair<ElementType, int> kCodes[] = {
-      {Bool, 1},        {I8, 2},          {I16, 3},
-      {I32, 4},         {I64, 5},         {U8, 6},
-      {U16, 7},         {U32, 8},         {U64, 9},
-      {F16, 10},        {F32, 11},        {F64, 12},
-      {C64, 15},        {BF16, 16},       {Token, 17},
-      {C128, 18},       {F8E5M2, 19},     {F8E4M3FN, 20},
-      {I4, 21},         {U4, 22},         {F8E4M3B11FNUZ, 23},
-      {F8E5M2FNUZ, 24}, {F8E4M3FNUZ, 25}, {I2, 26},
-      {U2, 27},         {F8E4M3, 28},     {F8E3M4, 29},
-      {I1, 30},         {U1, 31},         {F4E2M1FN, 32},
-      {F8E8M0FNU, 33}};
-  for (const auto& [known, code] : kCodes) {
-    if (known == type) return code;
-  }
-  unimplemented("XLA's FFI has no type {}", type);
-}
 
 // Attributes as a handler reads them. They point into the node.
 class AttributeTable {
@@ -56,11 +37,11 @@ class AttributeTable {
     switch (attribute.kind) {
       case Kind::Scalar:
         return add(AttributeKind::Scalar,
-                   &scalars_.emplace_back(Scalar{type_code(shape.type), data}));
+                   &scalars_.emplace_back(Scalar{xla_code(shape.type), data}));
       case Kind::Array:
         return add(AttributeKind::Array,
                    &arrays_.emplace_back(
-                       Array{type_code(shape.type), static_cast<size_t>(shape.count()), data}));
+                       Array{xla_code(shape.type), static_cast<size_t>(shape.count()), data}));
       case Kind::String:
         return add(AttributeKind::String,
                    &strings_.emplace_back(Bytes{attribute.text.data(), attribute.text.size()}));
@@ -85,7 +66,7 @@ std::vector<Buffer> describe_buffers(const std::vector<Shape>& shapes,
   std::vector<Buffer> buffers;
   for (size_t i = 0; i < shapes.size(); ++i) {
     const int rank = shapes[i].type == ElementType::Token ? 0 : shapes[i].rank();
-    buffers.push_back({{}, type_code(shapes[i].type), nullptr, rank, dims[i].data()});
+    buffers.push_back({{}, xla_code(shapes[i].type), nullptr, rank, dims[i].data()});
   }
   return buffers;
 }

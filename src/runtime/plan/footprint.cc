@@ -53,9 +53,7 @@ bool reuses_input(const passes::ScheduledTask& task, size_t output, std::vector<
   for (size_t i = 0; i < task.inputs.size(); ++i) {
     const ir::Value input = task.inputs[i];
     const bool fits = updated.empty()
-                          ? (task.is_alias() && i == output) ||
-                                (task.fusion && task.fusion->may_replace(static_cast<int>(i),
-                                                                         static_cast<int>(output)))
+                          ? (task.is_alias() && i == output) || task.may_replace(i, output)
                           : input == updated[output];
     if (!fits || !task.consumes[i] || owned[input.id()] == 0) continue;
     std::swap(owned[input.id()], owned[task.outputs[output].id()]);

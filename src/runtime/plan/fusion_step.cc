@@ -12,19 +12,11 @@ class FusionStep final : public Step {
   FusionStep(const passes::ScheduledTask& task, Slots slots, const Settings& settings)
       : Step(std::move(slots)),
         input_count_(task.fusion->fusion().inputs.size()),
-        updates_(task.fusion->is_scatter()) {
+        updates_(task.fusion->is_scatter()),
+        outputs_(plan_outputs(task, slots_)) {
     for (kernel::FusedCode& part : task.fusion->generate()) {
-      parts_.push_back({{kernel::Kernel::share(std::move(part.code)), settings.tier, part.native_ns,
-                         part.interpreted_ns},
-                        part.units});
-    }
-    for (int output = 0; output < task.outputs.size(); ++output) {
-      Output& planned = outputs_.emplace_back(Output{task.outputs[output].shape().bytes()});
-      for (int input = 0; input < input_count_; ++input) {
-        if (slots_.inputs[input].consumed && task.fusion->may_replace(input, output)) {
-          planned.replaceable.push_back(slots_.inputs[input].slot);
-        }
-      }
+      const int64_t units = part.units;
+      parts_.push_back({KernelCall::of(std::move(part), settings.tier), units});
     }
   }
 
@@ -34,7 +26,7 @@ class FusionStep final : public Step {
     for (size_t i = 0; i < outputs_.size(); ++i) {
       Memory& output = frame[slots_.outputs[i]];
       output = updates_ ? make_overwritable(slots_.take(frame, input_count_ + i), context.pool)
-                        : obtain(outputs_[i], frame);
+                        : outputs_[i].obtain(frame);
       addresses[input_count_ + i] = output.data();
     }
     for (const Part& part : parts_) run_part(part, addresses.data(), context.pool);
@@ -49,17 +41,6 @@ class FusionStep final : public Step {
     KernelCall call;
     int64_t units;
   };
-  struct Output {
-    int64_t bytes;
-    std::vector<int> replaceable;  // Slots.
-  };
-
-  static Memory obtain(const Output& output, Frame& frame) {
-    for (const int slot : output.replaceable) {
-      if (frame[slot] && frame[slot].can_overwrite()) return std::move(frame[slot]);
-    }
-    return allocate_array(output.bytes);
-  }
 
   static void run_part(const Part& part, std::byte* const* arguments, ThreadPool& pool) {
     if (part.units == 1) return part.call.run(arguments, 0, 1);

@@ -1,6 +1,6 @@
 #include "runtime/plan/step.h"
 
-#include <cstring>
+#include "runtime/transfer.h"
 
 namespace nybble::runtime {
 
@@ -11,13 +11,27 @@ Memory allocate_array(int64_t bytes) {
 }
 
 Memory make_overwritable(Memory array, ThreadPool& pool) {
-  if (array.can_overwrite()) return array;
-  constexpr int64_t kGrainBytes = 128 << 10;
-  Memory copy = Memory::allocate(array.size());
-  pool.parallel_ranges(array.size(), kGrainBytes, [&](int64_t begin, int64_t end) {
-    std::memcpy(copy.data() + begin, array.data() + begin, end - begin);
-  });
-  return copy;
+  return array.can_overwrite() ? std::move(array) : duplicate(array, pool);
+}
+
+Memory Output::obtain(Frame& frame) const {
+  for (const int slot : replaceable) {
+    if (frame[slot] && frame[slot].can_overwrite()) return std::move(frame[slot]);
+  }
+  return allocate_array(bytes);
+}
+
+std::vector<Output> plan_outputs(const passes::ScheduledTask& task, const Slots& slots) {
+  std::vector<Output> outputs;
+  for (size_t output = 0; output < task.outputs.size(); ++output) {
+    outputs.push_back({task.outputs[output].shape().bytes()});
+    for (size_t input = 0; input < task.inputs.size(); ++input) {
+      if (slots.inputs[input].consumed && task.may_replace(input, output)) {
+        outputs.back().replaceable.push_back(slots.inputs[input].slot);
+      }
+    }
+  }
+  return outputs;
 }
 
 }  // namespace nybble::runtime

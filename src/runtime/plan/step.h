@@ -71,6 +71,16 @@ Memory allocate_array(int64_t bytes);
 // The array itself if it has no other owner, and otherwise a copy.
 Memory make_overwritable(Memory array, ThreadPool& pool);
 
+// An array that a step writes in full.
+struct Output {
+  int64_t bytes;
+  std::vector<int> replaceable;  // The slots of the consumed inputs that it may be written over.
+
+  // Takes such an input if nobody else owns it, so call this after reading the inputs' addresses.
+  Memory obtain(Frame& frame) const;
+};
+std::vector<Output> plan_outputs(const passes::ScheduledTask& task, const Slots& slots);
+
 // The addresses for one call, on the stack unless there are many.
 class Addresses {
  public:

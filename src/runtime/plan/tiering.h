@@ -8,6 +8,7 @@
 #include "base/settings.h"
 #include "base/thread_pool.h"
 #include "kernel/kernel.h"
+#include "kernel/nest/planned_fusion.h"
 
 namespace nybble::runtime {
 
@@ -17,6 +18,10 @@ struct KernelCall {
   Tier tier;
   double native_ns;
   double interpreted_ns;
+
+  static KernelCall of(kernel::FusedCode part, Tier tier) {
+    return {kernel::Kernel::share(std::move(part.code)), tier, part.native_ns, part.interpreted_ns};
+  }
 
   kernel::Entry native() const { return tier == Tier::Interpreter ? nullptr : kernel->native(); }
   void run(std::byte* const* arguments, int64_t begin, int64_t end) const {

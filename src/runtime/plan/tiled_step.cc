@@ -10,12 +10,12 @@ namespace {
 class TiledStep final : public Step {
  public:
   TiledStep(const passes::ScheduledTask& task, Slots slots, const Settings& settings)
-      : Step(std::move(slots)), rows_(task.rows), tile_rows_(task.tile_rows) {
+      : Step(std::move(slots)),
+        rows_(task.rows),
+        tile_rows_(task.tile_rows),
+        outputs_(plan_outputs(task, slots_)) {
     ir::Values arrays = task.inputs;
-    for (const ir::Value output : task.outputs) {
-      arrays.push_back(output);
-      output_bytes_.push_back(output.shape().bytes());
-    }
+    arrays.insert(arrays.end(), task.outputs.begin(), task.outputs.end());
     const auto position_of = [&](ir::Value array) {
       const size_t position = std::ranges::find(arrays, array) - arrays.begin();
       if (position == arrays.size()) {
@@ -36,8 +36,8 @@ class TiledStep final : public Step {
     std::vector<std::byte*> whole;
     whole.reserve(slots_.inputs.size() + slots_.outputs.size());
     for (const Slots::Input& input : slots_.inputs) whole.push_back(frame[input.slot].data());
-    for (size_t i = 0; i < output_bytes_.size(); ++i) {
-      whole.push_back((frame[slots_.outputs[i]] = allocate_array(output_bytes_[i])).data());
+    for (size_t i = 0; i < outputs_.size(); ++i) {
+      whole.push_back((frame[slots_.outputs[i]] = outputs_[i].obtain(frame)).data());
     }
     context.pool.parallel_ranges(ceil_div(rows_, tile_rows_), 1, [&](int64_t begin, int64_t end) {
       const Memory scratch = Memory::allocate(scratch_bytes_);
@@ -72,11 +72,8 @@ class TiledStep final : public Step {
       return {{}, routine, routine->batches() / rows_, task.inputs.size()};
     }
     kernel::FusedCode part = task.fusion->generate_tiled(rows_);
-    return {
-        {kernel::Kernel::share(std::move(part.code)), tier, part.native_ns, part.interpreted_ns},
-        nullptr,
-        part.units / rows_,
-        task.inputs.size()};
+    const int64_t units_per_row = part.units / rows_;
+    return {KernelCall::of(std::move(part), tier), nullptr, units_per_row, task.inputs.size()};
   }
 
   // A stage addresses a temporary as if it were whole, from a base that puts this tile in scratch.
@@ -110,8 +107,8 @@ class TiledStep final : public Step {
 
   int64_t rows_;
   int64_t tile_rows_;
+  std::vector<Output> outputs_;
   std::vector<Stage> stages_;
-  std::vector<int64_t> output_bytes_;
   std::vector<Temporary> temporaries_;
   int64_t scratch_bytes_ = 0;
 };

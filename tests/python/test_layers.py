@@ -1,0 +1,40 @@
+"""Includes run one way, as the table in docs/architecture.md says."""
+
+import graphlib
+import re
+
+from conftest import ROOT
+
+SOURCES = ROOT / "src"
+
+
+def includes_of(path):
+    return re.findall(r'^#include "(.+)"', path.read_text(), re.MULTILINE)
+
+
+def documented_layers():
+    """Each folder, with those that it builds on, directly or not."""
+    page = (ROOT / "docs" / "architecture.md").read_text()
+    table = page.partition("## Layers")[2].partition("\n## ")[0]
+    layers = {}
+    for name, below in re.findall(r"^\| `(\w+)` \|(.*?)\|", table, re.MULTILINE):
+        layers[name] = {name}.union(*(layers[other] for other in re.findall(r"\w+", below)))
+    return layers
+
+
+def test_a_layer_includes_only_what_it_builds_on():
+    layers = documented_layers()
+    assert set(layers) == {folder.name for folder in SOURCES.iterdir()}
+    strays = [
+        f"{path.relative_to(SOURCES)} includes {header}"
+        for layer, allowed in layers.items()
+        for path in (SOURCES / layer).rglob("*.[ch]*")
+        for header in includes_of(path)
+        if header.partition("/")[0] not in allowed
+    ]
+    assert strays == []
+
+
+def test_headers_form_no_cycle():
+    graph = {str(path.relative_to(SOURCES)): includes_of(path) for path in SOURCES.rglob("*.h")}
+    assert set(graphlib.TopologicalSorter(graph).static_order()) == set(graph)
