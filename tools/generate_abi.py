@@ -1,20 +1,19 @@
-"""Regenerates src/abi/pjrt.h, names.h and history_data.cc from a file of facts about PJRT.
+"""Regenerates src/abi/pjrt.h, names.h and history_data.cc from tools/pjrt_layouts.json.
 
-    python tools/generate_abi.py FACTS.json
+That file holds the sizes and offsets that a compiler for x86-64 Linux reports for each revision of
+OpenXLA's PJRT C API. An entry is keyed by the revision that brought it, and holds until the next.
 
-The facts are sizes and offsets, as a compiler reports them for each revision of the C API:
-
-    revisions          [{id: "20.1", minor}], oldest first
-    structs            {name: {header, in_newest, layouts: [{revs, struct_size, fields}]}}
-    extension_structs  the same, for extensions
-    api_tables         [{revs, struct_size, functions}]
-    enums              {name: {values: [{name, value, revs}]}}
-    typedefs           {name: [{type, revs}]}
-
-`revs` lists inclusive ranges of revision ids, and a field is [name, C type, offset, size].
+    revisions          Oldest first. "20.1" is the second state of version 0.20.
+    api_tables         {revision: {struct_size, keeps, then}}: the first `keeps` functions of the
+                       table before it, and `then` these.
+    structs            {name: {header, layouts: {revision: {struct_size, fields}}}}. A field is
+                       [name, C type, offset, size], and a layout of null ends the struct.
+    extension_structs  The same, for extensions.
+    enums              {name: [[enumerator, value, revision]]}
+    typedefs           {name: C type}
+    opaque             The names of handles.
 """
 
-import argparse
 import itertools
 import json
 import re
@@ -26,45 +25,37 @@ from typing import Any
 Json = Any
 OLDEST = "12.0"
 DECLARED_EXTENSIONS = ("layouts", "shardings", "ffi")
-DECLARED_ENUMS = (
-    "PJRT_Error_Code",
-    "PJRT_NamedValue_Type",
-    "PJRT_Buffer_Type",
-    "PJRT_HostBufferSemantics",
-    "PJRT_Buffer_MemoryLayout_Type",
-    "PJRT_Extension_Type",
-    "PJRT_ProcessState",
-    "PJRT_FFI_Handler_TraitsBits",
-)
 RETURN_NOTHING = ("PJRT_Error_Destroy", "PJRT_Error_Message")
 HEAD = ["struct_size", "extension_start"]
 BANNER = "// Written by tools/generate_abi.py from the sizes and offsets of the PJRT C API.\n"
 
 
+TOOLS = Path(__file__).resolve().parent
+
+
 class Facts:
-    def __init__(self, path: Path) -> None:
-        self.json = json.loads(path.read_text(encoding="utf-8-sig"))
-        ids = [revision["id"] for revision in self.json["revisions"]]
+    def __init__(self) -> None:
+        self.json = json.loads((TOOLS / "pjrt_layouts.json").read_text(encoding="utf-8-sig"))
+        ids = self.json["revisions"]
         self.revisions: list[str] = ids[ids.index(OLDEST) :]
         self.position = {name: index - ids.index(OLDEST) for index, name in enumerate(ids)}
-        self.newest = len(self.revisions) - 1
-        self.functions: list[str] = self.at(self.json["api_tables"], self.newest)["functions"]
-        ever = {
-            name
-            for revision in range(len(self.revisions))
-            for name in self.at(self.json["api_tables"], revision)["functions"]
-        }
+        self.functions: list[str] = []
+        for table in self.json["api_tables"].values():
+            self.functions = table["functions"] = self.functions[: table["keeps"]] + table["then"]
+        tables = self.by_revision(self.json["api_tables"])
+        ever = {name for table in tables for name in table["functions"]}
         self.retired_functions = sorted(ever - set(self.functions))
 
-    def at(self, variants: list[Json], revision: int) -> Json:
-        """The variant that holds at a revision, if any."""
-        for variant in variants:
-            if any(self.position[a] <= revision <= self.position[b] for a, b in variant["revs"]):
-                return variant
-        return None
+    def at(self, changes: dict[str, Json], revision: int) -> Json:
+        """The entry that holds at a revision, if any."""
+        made = [entry for since, entry in changes.items() if self.position[since] <= revision]
+        return made[-1] if made else None
+
+    def by_revision(self, changes: dict[str, Json]) -> list[Json]:
+        return [self.at(changes, revision) for revision in range(len(self.revisions))]
 
     def last_layout(self, struct: Json) -> Json:
-        return max(struct["layouts"], key=lambda layout: self.position[layout["revs"][-1][1]])
+        return [layout for layout in struct["layouts"].values() if layout][-1]
 
     def runs(self, values: Iterable[Json]) -> Iterator[tuple[int, int, Json]]:
         """(first, last, value) for each stretch of revisions with one value other than None."""
@@ -77,8 +68,11 @@ class Facts:
         retired = re.compile(r"PJRT_(LoadedExecutable_GetCost|Structure)")
         core = {k: v for k, v in self.json["structs"].items() if not retired.match(k)}
         headers = [f"pjrt_c_api_{name}_extension.h" for name in DECLARED_EXTENSIONS]
-        extensions = self.json["extension_structs"].items()
-        chosen = core | {k: v for k, v in extensions if v["header"] in headers and v["in_newest"]}
+        chosen = core | {
+            name: struct
+            for name, struct in self.json["extension_structs"].items()
+            if struct["header"] in headers and self.by_revision(struct["layouts"])[-1]
+        }
         return {name: self.last_layout(struct) for name, struct in chosen.items()}
 
 
@@ -135,7 +129,7 @@ def in_dependency_order(structs: dict[str, Json]) -> list[str]:
 
 def declarations(facts: Facts) -> str:
     structs = facts.declared_structs()
-    typedefs = {k: v[-1]["type"] for k, v in facts.json["typedefs"].items()}
+    typedefs = facts.json["typedefs"]
     functions = {
         name for name in typedefs if f"{name}_Args" in structs and "(*)" not in typedefs[name]
     }
@@ -159,9 +153,8 @@ def declarations(facts: Facts) -> str:
     text += "// Hosts pass values that a later version adds, so C++ must allow for them.\n"
     text += "#ifdef __cplusplus\n#define PJRT_ENUM enum : int\n"
     text += "#else\n#define PJRT_ENUM enum\n#endif\n\n"
-    for name in DECLARED_ENUMS:
-        values = [v for v in facts.json["enums"][name]["values"] if facts.at([v], facts.newest)]
-        body = ", ".join(f"{value['name']}~=~{value['value']}" for value in values)
+    for name, values in facts.json["enums"].items():
+        body = ", ".join(f"{enumerator}~=~{value}" for enumerator, value, _ in values)
         text += wrap(f"typedef PJRT_ENUM {{ {body} }}~{name};")
     text += "\n" + wrap(" ".join(f"PJRT_TYPE({n});" for n in dict.fromkeys([*handles, *structs])))
     text += "\n"
@@ -212,7 +205,7 @@ def names(facts: Facts) -> str:
 
 def table_rows(facts: Facts) -> Iterator[str]:
     slot = {name: index for index, name in enumerate(facts.functions + facts.retired_functions)}
-    tables = (facts.at(facts.json["api_tables"], r) for r in range(len(facts.revisions)))
+    tables = facts.by_revision(facts.json["api_tables"])
     keys = ((table["struct_size"], [slot[f] for f in table["functions"]]) for table in tables)
     for first, last, (size, order) in facts.runs(keys):
         stretches = []
@@ -239,8 +232,7 @@ def changed_struct_rows(facts: Facts) -> Iterator[str]:
             end = max(field[2] + field[3] for field in layout["fields"])
             return layout["struct_size"], end, [offsets.get(field[0], -1) for field in newest]
 
-        layouts = (facts.at(struct["layouts"], r) for r in range(len(facts.revisions)))
-        runs = list(facts.runs(map(describe, layouts)))
+        runs = list(facts.runs(map(describe, facts.by_revision(struct["layouts"]))))
         if all(value == runs[0][2] for *_, value in runs):
             continue
         fields = braces(f'{{"{f[0]}",~{f[2]},~{f[3]}}}' for f in newest)
@@ -274,8 +266,8 @@ def extension_rows(facts: Facts) -> Iterator[str]:
             for name in before.keys() & after.keys() - {table}
         )
 
-    for value in facts.json["enums"]["PJRT_Extension_Type"]["values"]:
-        name = value["name"].removeprefix("PJRT_Extension_Type_")
+    for enumerator, value, _ in facts.json["enums"]["PJRT_Extension_Type"]:
+        name = enumerator.removeprefix("PJRT_Extension_Type_")
         spellings = [f"PJRT{name}{end}".replace("_", "") for end in ("", "Extension")]
         table = next((k for k in structs if k.replace("_", "") in spellings), None)
         eras: list[list[int]] = []
@@ -290,7 +282,7 @@ def extension_rows(facts: Facts) -> Iterator[str]:
                 elif table in now:
                     eras.append([revision, revision])
                 before = now
-        yield braces([value["value"], f'"{name}"', braces(f"{{{a},~{b}}}" for a, b in eras)])
+        yield braces([value, f'"{name}"', braces(f"{{{a},~{b}}}" for a, b in eras)])
 
 
 def history(facts: Facts) -> str:
@@ -299,10 +291,8 @@ def history(facts: Facts) -> str:
         return f"    {{  // {comment}\n{body}    }},\n"
 
     revisions = ", ".join("{" + name.replace(".", ",~") + "}" for name in facts.revisions)
-    types = [
-        v for v in facts.json["enums"]["PJRT_Buffer_Type"]["values"] if facts.at([v], facts.newest)
-    ]
-    since = {v["value"]: max(facts.position[v["revs"][-1][0]], 0) for v in types}
+    types = facts.json["enums"]["PJRT_Buffer_Type"]
+    since = {code: max(facts.position[revision], 0) for _, code, revision in types}
     return (
         f'{BANNER}#include "abi/history.h"\n\nnamespace nybble::abi {{\n\n// clang-format off\n'
         "const History& history() {\n  static const auto* const kHistory = new History{\n"
@@ -315,15 +305,16 @@ def history(facts: Facts) -> str:
     )
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description="Regenerates the data of src/abi.")
-    parser.add_argument("facts", type=Path)
-    facts = Facts(parser.parse_args().facts)
-    folder = Path(__file__).resolve().parent.parent / "src" / "abi"
-    (folder / "pjrt.h").write_text(declarations(facts))
-    (folder / "names.h").write_text(names(facts))
-    (folder / "history_data.cc").write_text(history(facts))
+def generate() -> dict[Path, str]:
+    facts = Facts()
+    folder = TOOLS.parent / "src" / "abi"
+    return {
+        folder / "pjrt.h": declarations(facts),
+        folder / "names.h": names(facts),
+        folder / "history_data.cc": history(facts),
+    }
 
 
 if __name__ == "__main__":
-    main()
+    for path, text in generate().items():
+        path.write_text(text)

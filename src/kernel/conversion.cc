@@ -2,7 +2,6 @@
 
 #include "base/arithmetic.h"
 #include "base/scalar.h"
-#include "kernel/elementwise.h"
 #include "kernel/float_bits.h"
 #include "kernel/narrow_float.h"
 
@@ -15,9 +14,6 @@ Reg convert_as(Reg x, Type type, bool is_unsigned) {
   if (x.type() == type) return x;
   return is_unsigned ? convert_unsigned(x, type) : convert(x, type);
 }
-
-// Narrower unsigned types are in the range of their signed register, which converts faster.
-bool needs_unsigned(ElementType type) { return type == T::U32 || type == T::U64; }
 
 // Whether every value of one integer type is a value of the other.
 bool fits(ElementType from, ElementType to) {

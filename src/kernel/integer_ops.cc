@@ -9,9 +9,6 @@
 namespace nybble::kernel::integers {
 namespace {
 
-// Narrower unsigned types are in the range of their signed register.
-bool needs_unsigned(ElementType type) { return is_unsigned(type) && bit_width(type) >= 32; }
-
 // Whether the divisor is a constant that needs no guard, which LLVM turns into a product.
 bool is_plain_divisor(Reg b, ElementType type) {
   const uint64_t all = low_mask(bit_width(type));

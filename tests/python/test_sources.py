@@ -1,7 +1,8 @@
-"""Includes run one way, as the table in docs/architecture.md says."""
+"""The shape of src/: includes run one way, and generated files are current."""
 
 import graphlib
 import re
+import runpy
 
 from conftest import ROOT
 
@@ -13,7 +14,7 @@ def includes_of(path):
 
 
 def documented_layers():
-    """Each folder, with those that it builds on, directly or not."""
+    """Each folder in the table of docs/architecture.md, with all that it builds on."""
     page = (ROOT / "docs" / "architecture.md").read_text()
     table = page.partition("## Layers")[2].partition("\n## ")[0]
     layers = {}
@@ -38,3 +39,9 @@ def test_a_layer_includes_only_what_it_builds_on():
 def test_headers_form_no_cycle():
     graph = {str(path.relative_to(SOURCES)): includes_of(path) for path in SOURCES.rglob("*.h")}
     assert set(graphlib.TopologicalSorter(graph).static_order()) == set(graph)
+
+
+def test_the_abi_is_what_its_layouts_generate():
+    generated = runpy.run_path(str(ROOT / "tools" / "generate_abi.py"))["generate"]()
+    assert len(generated) == 3
+    assert [path.name for path, text in generated.items() if path.read_text() != text] == []
