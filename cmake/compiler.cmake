@@ -26,6 +26,11 @@ if(NOT CMAKE_CXX_COMPILER)
 endif()
 enable_language(C CXX)
 
+# Clang 19 warns of the calling convention of vector functions that are always inlined.
+if(CMAKE_CXX_COMPILER_ID STREQUAL Clang AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 22)
+  add_compile_options(-Wno-psabi)
+endif()
+
 set(oldest_Clang 19)
 set(oldest_GNU 12)
 if(CMAKE_CXX_COMPILER_VERSION VERSION_LESS "${oldest_${CMAKE_CXX_COMPILER_ID}}")

@@ -42,7 +42,6 @@ constexpr size_t kFirstSlotOffset = offsetof(PJRT_Api, PJRT_Error_Destroy);
 constexpr size_t kNewestSlots = (sizeof(PJRT_Api) - kFirstSlotOffset) / sizeof(void*);
 constexpr size_t kFunctionCount = index(Struct::Api_Version);
 
-constexpr bool is_retired(Struct function) { return index(function) >= kNewestSlots; }
 constexpr bool returns_nothing(Struct function) {
   return function == Struct::Error_Destroy_Args || function == Struct::Error_Message_Args;
 }
