@@ -76,7 +76,7 @@ def _wrap_rule(
     from jax._src.interpreters import mlir
 
     entry = (mlir._lowerings if source is None else source)[primitive]
-    rules = mlir._platform_specific_lowerings[platform]
+    rules: Any = mlir._platform_specific_lowerings[platform]
 
     def register(wrapper: Callable[..., Any]) -> None:
         if callable(entry):  # Later releases keep options beside the rule.
