@@ -16,6 +16,8 @@ namespace {
 constexpr double kTaskCycles = 4000;
 // A thread that falls behind can give away all but one of its tasks.
 constexpr int64_t kTasksPerThread = 8;
+// One thread adds them all up.
+constexpr int64_t kMostPartialSums = 1 << 17;
 // A core reads about this many bytes a cycle from beyond its own caches.
 constexpr double kBytesPerCycle = 12;
 
@@ -53,7 +55,8 @@ MatmulSpec swapped(MatmulSpec spec) {
 
 std::unique_ptr<Method> cheapest_method(const MatmulSpec& spec) {
   std::unique_ptr<Method> best = tile_method(spec);
-  for (const auto make : {dot_method, small_integer_method, packed_method, byte_tile_method}) {
+  for (const auto make :
+       {dot_method, small_integer_method, stream_method, crossed_group_method, byte_tile_method}) {
     std::unique_ptr<Method> other = make(spec);
     if (other && other->cycles < best->cycles) best = std::move(other);
   }
@@ -113,9 +116,9 @@ class Execution {
   int64_t choose_depth_parts(double cycles) const {
     if (method_.depth_grain == 0 || batches_ >= 8 || cycles < 32 * kTaskCycles) return 1;
     const bool small_result = std::max(spec_.rows, spec_.columns) <= 128;
-    const bool streams = method_.prefers_depth_split && spec_.rows * spec_.columns <= 32768;
-    if (!small_result && !streams) return 1;
-    const int64_t parts = spec_.depth / std::max<int64_t>(method_.depth_grain, 512);
+    if (!small_result && method_.least_columns == 0) return 1;
+    int64_t parts = spec_.depth / std::max<int64_t>(method_.depth_grain, 512);
+    if (!small_result) parts = std::min(parts, kMostPartialSums / (spec_.rows * spec_.columns));
     return parts >= 16 ? 16 : parts >= 8 ? 8 : parts >= 4 ? 4 : parts >= 2 ? 2 : 1;
   }
 
@@ -142,7 +145,12 @@ class Execution {
       if (columns >= 128 || 2 * columns >= spec_.rows / row_parts) break;
       if (parts % candidate == 0) row_parts = candidate;
     }
-    const int64_t column_parts = std::min(parts / row_parts, most_column_parts);
+    int64_t column_parts = std::min(parts / row_parts, most_column_parts);
+    if (method_.least_columns != 0) {
+      const int64_t needed = ceil_div(pool.threads(), products * row_parts);
+      const int64_t wide = spec_.columns / method_.least_columns / needed * needed;
+      column_parts = std::min(column_parts, std::max(wide, needed));
+    }
     pool.parallel_for(products * row_parts * column_parts, [&](int64_t task) {
       const int64_t index = task / (row_parts * column_parts);
       run_block({index, index + 1},

@@ -43,7 +43,7 @@ struct Quantization {
 
 enum class Arithmetic : uint8_t {
   Plain,     // Each weight is decoded in full, and then multiplied.
-  Grouped,   // A scale may instead multiply the sum over its group.
+  Grouped,   // A scale may multiply its group's sum, and activations may be in fixed point.
   EightBit,  // Activations may also be rounded to 8 bits, in blocks.
 };
 

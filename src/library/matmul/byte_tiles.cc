@@ -21,7 +21,7 @@ class ByteTileMethod final : public Method {
     name = "8-bit tiles";
     row_grain = 16 * kByteTileRows;
     column_grain = kColumns / 2;
-    const double each = 0.3 + 0.4 * round_up(spec.rows, kByteTileRows) / kernels_.panel_width;
+    const double each = 0.5 + 0.5 * round_up(spec.rows, kByteTileRows) / kernels_.panel_width;
     cycles = each * round_up(spec.columns, kernels_.panel_width) * spec.depth;
   }
 
@@ -87,7 +87,7 @@ class ByteTileMethod final : public Method {
     for (int64_t i = rows.begin; i < rows.end; ++i, blocks += ceil_div(depth, block_size_)) {
       read_block(task.lhs, {i, i + 1}, task.depth, row.data(), depth);
       NYBBLE_FOR_THIS_CPU(round_to_bytes)(row.data(), depth, block_size_, codes_, blocks);
-      if (are_ordinary(row.data(), 1, depth)) continue;
+      if (is_ordinary(NYBBLE_FOR_THIS_CPU(measure_row)(row.data(), depth))) continue;
       if (unusual.empty() || unusual.back().end != i) unusual.push_back({i, i});
       ++unusual.back().end;
     }
@@ -128,7 +128,7 @@ class ByteTileMethod final : public Method {
       if (k == depth.begin || k % depth_group_ == 0) numbers.read_line(k / depth_group_, columns);
       uint32_t* to = block;
       for (int64_t j = 0; j < columns.size(); j += width, to += panels.panel_stride) {
-        std::memcpy(to, numbers.scales() + j, width * sizeof(float));
+        std::memcpy(to, numbers.scales() + j * sizeof(float), width * sizeof(float));
         if (numbers.biases() == nullptr) continue;
         std::memcpy(to + width, numbers.biases() + j, width * sizeof(float));
       }

@@ -2,11 +2,23 @@
 // unsigned bytes, with four consecutive ones of a column in each 32-bit lane: a quad.
 #pragma once
 
-#include "library/matmul/planes.h"
+#include <array>
+#include <cstdint>
+
+#include "library/matmul/codes.h"
+#include "library/simd/isa.h"
 
 namespace nybble::library {
 
 constexpr int kByteTileRows = 4;
+
+// Up to 32 activations of one row, rounded to 8 bits.
+struct ByteBlock {
+  std::array<int8_t, 32> bytes;
+  uint32_t correction;  // Starts a sum so as to cancel Codes::offset.
+  float scale;
+  float sum;  // Before rounding.
+};
 
 // One panel holds, for each block of the depth, its quads and then a scale and a bias for each of
 // its columns.

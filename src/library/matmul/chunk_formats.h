@@ -16,6 +16,18 @@ using Halves = Vec<uint16_t, kWidth>;
 
 constexpr int kChunk = 32;
 
+NYBBLE_INLINE Floats magnitude(Floats v) { return as<Floats>(as<Words>(v) & 0x7fffffff); }
+NYBBLE_INLINE Floats maximum(Floats a, Floats b) { return a > b ? a : b; }
+
+template <class V>
+NYBBLE_INLINE LaneOf<V> greatest_lane(V v) {
+  if constexpr (kLanesOf<V> == 2) {
+    return v[0] > v[1] ? v[0] : v[1];
+  } else {
+    return greatest_lane(lower_half(v) > upper_half(v) ? lower_half(v) : upper_half(v));
+  }
+}
+
 NYBBLE_INLINE Floats from_f16(Halves halves) {
 #if defined(NYBBLE_AVX512)
   return _mm512_cvtph_ps(as<__m256i>(halves));
@@ -62,10 +74,8 @@ template <int kElementBits>
 struct Chunk {
   static constexpr int kBits = kElementBits;
   static constexpr int kPlanes = kChunk / kWidth;
-  static constexpr bool kInOrder = true;
   // Whether the planes are yet to be multiplied by Codes::factor.
   static constexpr bool kHasFactor = false;
-  static constexpr float kUnit = 1;
 
   NYBBLE_INLINE Chunk(const std::byte* from, const Codes& codes) : from(from), codes(codes) {}
 
@@ -146,11 +156,17 @@ class SmallFloats : public Chunk<kBits> {
   // Picks, from sixteen bytes, the two that end with the last bit of each code.
   template <int kPart>
   struct BytePairs {
-    static constexpr int kStart = std::min(kPart * kCodes * kBits / 8, kChunk* kBits / 8 - 16);
+    static constexpr int kFirst = kPart * kCodes * kBits / 8;
+    static constexpr int kStart = std::min(kFirst, kChunk* kBits / 8 - 16);
     static constexpr int end_bit(int code) { return (kPart * kCodes + code + 1) * kBits; }
     static constexpr int lane(int i) {
       return std::max((end_bit(i / 2) - 1) / 8 - kStart - 1 + i % 2, 0);
     }
+  };
+
+  template <class Pick>
+  struct InEachHalf {
+    static constexpr int lane(int i) { return i / 16 * 16 + Pick::lane(i); }
   };
 
   template <int... kParts>
@@ -161,14 +177,29 @@ class SmallFloats : public Chunk<kBits> {
   template <class Pairs>
   NYBBLE_INLINE Part as_f16() const {
     const Codes& codes = this->codes;
-    const auto bytes = load_as<Vec<uint8_t, 16>>(this->from + Pairs::kStart);
-    Part to_top{};
-    NYBBLE_UNROLL
-    for (int i = 0; i < kCodes; ++i) to_top[i] = -Pairs::end_bit(i) & 7;
-    const Part top = as<Part>(shuffle<Pairs, 2 * kCodes>(bytes, bytes)) << to_top;
-    const Part halves = as<Part>(as<Vec<int16_t, kCodes>>(top) >> codes.shift) & codes.mask;
-    if constexpr (kBits < 8) return halves;
-    return halves | as<Part>((halves & codes.nan_mask) == codes.nan_bits);
+    if constexpr (kBits == 8) {
+      const std::byte* const first = this->from + Pairs::kFirst;
+#if defined(NYBBLE_AVX2) || defined(NYBBLE_AVX512)
+      const Part signed_codes = as<Part>(_mm256_cvtepi8_epi16(load_as<__m128i>(first)));
+#else
+      const Part signed_codes = convert<uint16_t>(load_as<Vec<int8_t, kCodes>>(first));
+#endif
+      const Part halves = signed_codes * codes.to_f16 & codes.mask;
+      return halves | as<Part>((halves & codes.nan_mask) == codes.nan_bits);
+    } else {
+      const auto bytes = load_as<Vec<uint8_t, 16>>(this->from + Pairs::kStart);
+#if defined(NYBBLE_AVX2) || defined(NYBBLE_AVX512)
+      // A broadcast is free in the load, but the compiler would shuffle across the halves.
+      const auto twice = opaque(join(bytes, bytes));
+      const Part pairs = as<Part>(shuffle<InEachHalf<Pairs>>(twice, twice));
+#else
+      const Part pairs = as<Part>(shuffle<Pairs>(bytes, bytes));
+#endif
+      Part to_top{};
+      NYBBLE_UNROLL
+      for (int i = 0; i < kCodes; ++i) to_top[i] = -Pairs::end_bit(i) & 7;
+      return as<Part>(as<Vec<int16_t, kCodes>>(pairs << to_top) >> codes.shift) & codes.mask;
+    }
   }
 
   Part parts_[kChunk / kCodes];

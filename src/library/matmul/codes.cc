@@ -16,6 +16,7 @@ void describe_as_f16(const FloatFormat& format, Codes& codes) {
   const uint16_t magnitude = low_mask(format.exponent_bits + format.mantissa_bits)
                              << (10 - format.mantissa_bits);
   codes.shift = 5 - format.exponent_bits;
+  codes.to_f16 = 256 >> codes.shift;
   codes.mask = 0x8000 | magnitude;
   codes.factor = static_cast<float>(1 << (15 - format.bias));
   if (format.specials == Specials::NanAllOnes) codes.nan_mask = codes.nan_bits = magnitude;
@@ -29,16 +30,15 @@ Codes describe(const ElementTypeInfo& type) {
   Codes codes;
   if (type.bits <= 4) {
     codes.step = type.kind == TypeKind::Float ? 0.5 : 1;
-    codes.lowest = decode_number(lowest_bits(type.type), type.type);
-    codes.offset = -codes.lowest / codes.step;
+    codes.offset = -decode_number(lowest_bits(type.type), type.type) / codes.step;
+    codes.highest = decode_number(highest_bits(type.type), type.type) / codes.step;
     for (int bit = type.bits - 1; type.kind == TypeKind::Signed && bit < 32; bit += type.bits) {
       codes.sign_bits |= 1U << bit;
     }
   }
-  for (size_t code = 0; type.bits <= 4 && code < codes.values.size(); ++code) {
-    codes.values[code] = decode_number(code & low_mask(type.bits), type.type);
-    codes.doubled[code] = static_cast<int8_t>(2 * codes.values[code]);
-    codes.as_unsigned[code] = codes.values[code] / codes.step + codes.offset;
+  for (size_t code = 0; type.bits <= 4 && code < codes.as_unsigned.size(); ++code) {
+    const double value = decode_number(code & low_mask(type.bits), type.type);
+    codes.as_unsigned[code] = value / codes.step + codes.offset;
   }
   if (type.kind == TypeKind::Float && type.bits <= 8) describe_as_f16(type.format, codes);
   return codes;

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "library/matmul/chunk_formats.h"
+#include "library/matmul/byte_planes.h"
 
 NYBBLE_SIMD_BEGIN
 namespace {
@@ -17,44 +17,64 @@ NYBBLE_INLINE void decode_chunk(const std::byte* from, const Codes& codes, float
   }
 }
 
+// Less than a chunk.
 template <class Format>
-void decode_as(const Run& run, float* out) {
+void decode_part(const std::byte* from, int64_t skipped, int64_t count, const Codes& codes,
+                 float* out) {
+  if constexpr (Format::kBits >= 8 && !Format::kHasFactor) {
+    // A plane of these reads only its own bytes.
+    for (; count >= kWidth; count -= kWidth, from += kWidth * Format::kBits / 8, out += kWidth) {
+      store(out, Format(from, codes).plane(0));
+    }
+    if (count == 0) return;
+  }
+  std::array<std::byte, kChunk * Format::kBits / 8> padded{};
+  std::array<float, kChunk> decoded;
+  std::memcpy(padded.data(), from, ((skipped + count) * Format::kBits + 7) / 8);
+  decode_chunk<Format>(padded.data(), codes, decoded.data());
+  std::memcpy(out, decoded.data() + skipped, count * sizeof(float));
+}
+
+template <class Format>
+void decode_as(const Run& shared, float* first_out, int64_t out_stride) {
   constexpr int kBits = Format::kBits;
   constexpr int kBytes = kChunk * kBits / 8;
-  const Codes codes = Format::kHasFactor ? codes_of(run.type) : Codes();
-  // Eight elements always fill whole bytes.
-  int64_t skipped = kBits < 8 ? run.first % 8 : 0;
-  const std::byte* from = run.data + (run.first - skipped) * kBits / 8;
-  const int64_t prefetch = run.prefetch;
-  for (int64_t left = run.count; left > 0; from += kBytes) {
-    __builtin_prefetch(from + prefetch);
-    if (skipped == 0 && left >= kChunk) [[likely]] {
-      decode_chunk<Format>(from, codes, out);
-      out += kChunk;
-      left -= kChunk;
-      continue;
+  const Run run = shared;  // Stores cannot alias a copy.
+  const Codes& shared_codes = codes_of(run.type);
+  const Codes codes = shared_codes;
+  for (int64_t line = 0; line < run.lines; ++line) {
+    const int64_t first = run.first + line * run.stride;
+    // Eight elements always fill whole bytes.
+    const int64_t skipped = kBits < 8 ? first & 7 : 0;
+    const std::byte* from = run.data + ((first - skipped) * kBits >> 3);
+    float* out = first_out + line * out_stride;
+    int64_t left = run.count;
+    if (skipped != 0) {
+      const int64_t taken = std::min(left, kChunk - skipped);
+      decode_part<Format>(from, skipped, taken, shared_codes, out);
+      from += kBytes;
+      out += taken;
+      left -= taken;
     }
-    const int64_t taken = std::min(left, kChunk - skipped);
-    std::array<std::byte, kBytes> padded{};
-    std::array<float, kChunk> decoded;
-    std::memcpy(padded.data(), from, ((skipped + taken) * kBits + 7) / 8);
-    decode_chunk<Format>(padded.data(), codes, decoded.data());
-    std::memcpy(out, decoded.data() + skipped, taken * sizeof(float));
-    out += taken;
-    left -= taken;
-    skipped = 0;
+    for (; left >= kChunk; left -= kChunk, from += kBytes, out += kChunk) {
+      __builtin_prefetch(from + run.prefetch);
+      decode_chunk<Format>(from, codes, out);
+    }
+    if (left == 0) continue;
+    __builtin_prefetch(from + run.prefetch);
+    decode_part<Format>(from, 0, left, shared_codes, out);
   }
 }
 
 // For the rare floats of 8 bits that f16 cannot stand in for.
-void decode_rare_floats(const Run& run, float* out) {
-  const FloatFormat& format = info(run.type).format;
+void decode_rare_floats(const std::byte* from, int64_t size, const FloatFormat& format,
+                        float* out) {
   const uint32_t top_exponent = 0x7f >> format.mantissa_bits << format.mantissa_bits;
   const float least_normal = as<float>((128U - format.bias) << 23);
-  for (int64_t i = 0; i < run.count; i += kWidth) {
-    const int count = std::min<int64_t>(run.count - i, kWidth);
+  for (int64_t i = 0; i < size; i += kWidth) {
+    const int count = std::min<int64_t>(size - i, kWidth);
     std::array<std::byte, kWidth> bytes{};
-    std::memcpy(bytes.data(), run.data + run.first + i, count);
+    std::memcpy(bytes.data(), from + i, count);
     const Words codes = as<Words>(load_widened<uint8_t>(bytes.data()));
     const Words digits = (codes & 0x7f) << (23 - format.mantissa_bits);
     const Floats normal = as<Floats>(digits + ((127U - format.bias) << 23));
@@ -76,25 +96,42 @@ NYBBLE_INLINE V apply(V value, V number) {
 }
 
 template <GroupOp kOp>
-void apply_all(const GroupNumbers& groups, float* values, int64_t count) {
-  const float* number = groups.numbers;
-  const int64_t group = groups.group;
+NYBBLE_INLINE void apply_to_line(const float* number, Grouping along, float* values,
+                                 int64_t count) {
   int64_t i = 0;
-  if (group == 1) {
+  if (along.size == 1) {
     for (; i + kWidth <= count; i += kWidth) {
       store(values + i, apply<kOp>(load(values + i), load(number + i)));
     }
     for (; i < count; ++i) values[i] = apply<kOp>(values[i], number[i]);
     return;
   }
-  for (int64_t end = groups.first_group; i < count; end += group, ++number) {
+  for (int64_t end = along.first; i < count; end += along.size, ++number) {
     end = std::min(end, count);
     const Floats same = splat(*number);
-    for (; i + kWidth <= end; i += kWidth) store(values + i, apply<kOp>(load(values + i), same));
-    if (i < end) {
-      store_first(values + i, apply<kOp>(load_first(values + i, end - i), same), end - i);
-      i = end;
+    for (; i + kChunk <= end; i += kChunk) {
+      NYBBLE_UNROLL
+      for (int v = 0; v < kChunk; v += kWidth) {
+        store(values + i + v, apply<kOp>(load(values + i + v), same));
+      }
     }
+    if (i == end) continue;
+    for (; i + kWidth <= end; i += kWidth) store(values + i, apply<kOp>(load(values + i), same));
+    if (i == end) continue;
+    store_first(values + i, apply<kOp>(load_first(values + i, end - i), same), end - i);
+    i = end;
+  }
+}
+
+template <GroupOp kOp>
+void apply_all(const GroupedBlock& shared) {
+  const GroupedBlock block = shared;
+  const float* numbers = block.numbers;
+  for (int64_t line = 0, left = block.across.first; line < block.lines; ++line) {
+    apply_to_line<kOp>(numbers, block.along, block.values + line * block.stride, block.count);
+    if (--left > 0) continue;
+    numbers += block.numbers_stride;
+    left = block.across.size;
   }
 }
 
@@ -124,40 +161,109 @@ void transpose_squares(const Transposition& block) {
   }
 }
 
+// Byte `index` of each word.
+NYBBLE_INLINE Integers byte_of(Words words, int index) {
+  if (!kHasByteLookup || index % 3 == 0) return as<Integers>(words >> 8 * index & 0xff);
+  const Words pattern = (lane_numbers<uint32_t>() % 4 * 4 + index) | 0x80808000U;
+  return as<Integers>(look_up_bytes(as<Bytes>(words), as<Bytes>(pattern)));
+}
+
+template <class Planes>
+void transpose_words(const WordBlock& shared) {
+  const WordBlock block = shared;
+  const Codes codes = codes_of(block.type);
+  for (int64_t line = 0; line < block.lines; line += kWidth) {
+    Words square[kWidth];
+    Floats scale{};
+    Floats zero{};
+    float* out = block.out + line;
+    int64_t number = line;
+    for (int64_t word = 0, first = -kWidth, left = 0; word < block.words; ++word, --left) {
+      if (word == first + kWidth) {
+        first = std::min(word, block.words - kWidth);
+        const std::byte* from = block.data + line * block.line_bytes + 4 * first;
+        NYBBLE_UNROLL
+        for (int i = 0; i < kWidth; ++i, from += block.line_bytes) {
+          __builtin_prefetch(from + block.prefetch, 0, 2);
+          square[i] = load_as<Words>(from);
+        }
+        transpose(square);
+      }
+      if (left == 0) {
+        left = word == 0 ? block.along.first : block.along.size;
+        scale = load(block.scales + number) * codes.step;
+        zero = splat(static_cast<float>(codes.offset));
+        if (block.zeros != nullptr) zero += load(block.zeros + number) / codes.step;
+        number += block.lines;
+      }
+      Words planes[Planes::kCount];
+      NYBBLE_UNROLL
+      for (int p = 0; p < Planes::kCount; ++p) {
+        planes[p] = opaque(Planes::plane(square[word - first], codes, p));
+      }
+      NYBBLE_UNROLL
+      for (int k = 0; k < 4 * Planes::kCount; ++k, out += block.out_stride) {
+        const Integers code = byte_of(planes[k % Planes::kCount], k / Planes::kCount);
+        store(out, (convert<float>(code) - zero) * scale);
+      }
+    }
+  }
+}
+
+template <class Planes>
+constexpr WordKernel kWordKernel{kWidth, transpose_words<Planes>};
+
 }  // namespace
 
-void decode_narrow(const Run& run, float* out) {
+const WordKernel* word_kernel(ElementType type) {
+  return pick_byte_planes(type, []<class Planes>(Planes) { return &kWordKernel<Planes>; });
+}
+
+void decode_narrow(const Run& run, float* out, int64_t out_stride) {
   using enum ElementType;
   // clang-format off
   switch (run.type) {
-    case I1: return decode_as<PackedIntegers<1, true>>(run, out);
-    case I2: return decode_as<PackedIntegers<2, true>>(run, out);
-    case I4: return decode_as<PackedIntegers<4, true>>(run, out);
-    case U1: return decode_as<PackedIntegers<1, false>>(run, out);
-    case U2: return decode_as<PackedIntegers<2, false>>(run, out);
-    case U4: return decode_as<PackedIntegers<4, false>>(run, out);
-    case I8: return decode_as<WholeIntegers<int8_t>>(run, out);
+    case I1: return decode_as<PackedIntegers<1, true>>(run, out, out_stride);
+    case I2: return decode_as<PackedIntegers<2, true>>(run, out, out_stride);
+    case I4: return decode_as<PackedIntegers<4, true>>(run, out, out_stride);
+    case U1: return decode_as<PackedIntegers<1, false>>(run, out, out_stride);
+    case U2: return decode_as<PackedIntegers<2, false>>(run, out, out_stride);
+    case U4: return decode_as<PackedIntegers<4, false>>(run, out, out_stride);
+    case I8: return decode_as<WholeIntegers<int8_t>>(run, out, out_stride);
     case Bool:
-    case U8: return decode_as<WholeIntegers<uint8_t>>(run, out);
-    case I16: return decode_as<WholeIntegers<int16_t>>(run, out);
-    case U16: return decode_as<WholeIntegers<uint16_t>>(run, out);
-    case BF16: return decode_as<BrainFloats>(run, out);
-    case F16: return decode_as<HalfFloats>(run, out);
-    case F8E8M0FNU: return decode_as<PowersOfTwo>(run, out);
-    case F4E2M1FN: return decode_as<SmallFloats<4>>(run, out);
+    case U8: return decode_as<WholeIntegers<uint8_t>>(run, out, out_stride);
+    case I16: return decode_as<WholeIntegers<int16_t>>(run, out, out_stride);
+    case U16: return decode_as<WholeIntegers<uint16_t>>(run, out, out_stride);
+    case BF16: return decode_as<BrainFloats>(run, out, out_stride);
+    case F16: return decode_as<HalfFloats>(run, out, out_stride);
+    case F8E8M0FNU: return decode_as<PowersOfTwo>(run, out, out_stride);
+    case F4E2M1FN: return decode_as<SmallFloats<4>>(run, out, out_stride);
     case F6E2M3FN:
-    case F6E3M2FN: return decode_as<SmallFloats<6>>(run, out);
+    case F6E3M2FN: return decode_as<SmallFloats<6>>(run, out, out_stride);
     default: break;
   }
   // clang-format on
-  if (codes_of(run.type).fits_f16) return decode_as<SmallFloats<8>>(run, out);
-  decode_rare_floats(run, out);
+  if (codes_of(run.type).fits_f16) return decode_as<SmallFloats<8>>(run, out, out_stride);
+  for (int64_t line = 0; line < run.lines; ++line) {
+    decode_rare_floats(run.data + run.first + line * run.stride, run.count, info(run.type).format,
+                       out + line * out_stride);
+  }
 }
 
-void apply_to_groups(GroupOp op, const GroupNumbers& groups, float* values, int64_t count) {
-  if (op == GroupOp::Subtract) return apply_all<GroupOp::Subtract>(groups, values, count);
-  if (op == GroupOp::Multiply) return apply_all<GroupOp::Multiply>(groups, values, count);
-  apply_all<GroupOp::Add>(groups, values, count);
+void apply_to_groups(GroupOp op, const GroupedBlock& block) {
+  if (op == GroupOp::Subtract) return apply_all<GroupOp::Subtract>(block);
+  if (op == GroupOp::Multiply) return apply_all<GroupOp::Multiply>(block);
+  apply_all<GroupOp::Add>(block);
+}
+
+void fold_zeros(const float* zeros, const float* scales, int64_t count, bool has_biases,
+                float* biases) {
+  int64_t i = 0;
+  for (; i + kWidth <= count; i += kWidth) {
+    store(biases + i,
+          (has_biases ? load(biases + i) : Floats{}) - load(zeros + i) * load(scales + i));
+  }
+  for (; i < count; ++i) biases[i] = (has_biases ? biases[i] : 0) - zeros[i] * scales[i];
 }
 
 void transpose_block(const Transposition& block, int element_bytes) {

@@ -5,6 +5,7 @@
 #include "base/arithmetic.h"
 #include "library/matmul/method.h"
 #include "library/matmul/tiles.h"
+#include "library/matmul/weights.h"
 #include "library/scratch.h"
 
 namespace nybble::library {
@@ -14,6 +15,7 @@ namespace {
 constexpr double kCopyCycles = 0.15;
 constexpr double kTransposeCycles = 0.45;
 constexpr double kDecodeCycles = 0.25;
+constexpr double kWordCycles = 0.35;  // To transpose and decode weights of up to 4 bits.
 constexpr double kScalarCycles = 2;
 constexpr double kLineCycles = 30;
 
@@ -28,11 +30,6 @@ bool is_plain(const MatmulSpec& spec, const MatrixLayout& layout,
 double read_cycles(int64_t lines, int64_t stride, int64_t length, int64_t step) {
   const double each = step == 1 ? kCopyCycles : stride == 1 ? kTransposeCycles : kScalarCycles;
   return static_cast<double>(lines) * length * each + kLineCycles * (step == 1 ? lines : 1);
-}
-
-// The size of equal blocks, of at most `most`, that cover `count`.
-int64_t even_block(int64_t count, int64_t most, int64_t multiple) {
-  return count <= most ? count : round_up(ceil_div(count, ceil_div(count, most)), multiple);
 }
 
 // A stride for rows in a buffer that keeps them apart in the cache.
@@ -69,25 +66,14 @@ class TileMethod final : public Method {
 
   void run(const Task& task) const override {
     if (task.column_stride == 1) return multiply(task);
-    constexpr int64_t kRows = 32 * kTileRows;
-    const Scratch<T> sums(std::min(kRows, task.rows.size()) * block_columns_);
-    Task part = task;
-    part.column_stride = 1;
-    part.mode = ResultMode::Store;
-    for (int64_t j = task.columns.begin; j < task.columns.end; j += block_columns_) {
-      for (int64_t i = task.rows.begin; i < task.rows.end; i += kRows) {
-        part.rows = task.rows.part(i, kRows);
-        part.columns = task.columns.part(j, block_columns_);
-        part.row_stride = part.columns.size();
-        part.out = sums.data() - (i * part.row_stride + j);
-        multiply(part);
-        for (int64_t c = j; c < part.columns.end; ++c) {
-          for (int64_t r = i; r < part.rows.end; ++r) {
-            update(*task.result<T>(r, c), *part.result<T>(r, c), task.mode);
-          }
+    for_each_scratch_block<T>(task, 32 * kTileRows, block_columns_, [&](const Task& part) {
+      multiply(part);
+      for (int64_t c = part.columns.begin; c < part.columns.end; ++c) {
+        for (int64_t r = part.rows.begin; r < part.rows.end; ++r) {
+          update(*task.result<T>(r, c), *part.result<T>(r, c), task.mode);
         }
       }
-    }
+    });
   }
 
  private:
@@ -108,11 +94,11 @@ class TileMethod final : public Method {
         (line_bytes <= 256 || line_bytes * spec.depth <= 16384 ||
          (few_rows && spec.columns * sizeof(T) <= 512))) {
       rhs_ = Rhs::InPlace;
-    } else if (contiguous && few_rows) {
+    } else if (contiguous && few_rows && (rhs_is_plain_ || spec.rows <= kTileRows)) {
       rhs_ = rhs_is_plain_ ? Rhs::InPlace : Rhs::DecodedLines;
       most_depth = spec.columns <= 128 ? 4 * kStreamDepth : kStreamDepth;
       most_columns = (rhs_is_plain_ ? 16384 : 2048) / sizeof(T);
-      prefers_depth_split = true;
+      least_columns = most_columns;
     } else if (contiguous && spec.rows <= 64 && spec.columns > most_columns) {
       // Packing is a large part of the time, and memory delivers long lines faster.
       most_depth = 64;
@@ -130,13 +116,17 @@ class TileMethod final : public Method {
     const double sums = std::min<double>(spec.rows, kTileRows) * std::min(vectors, 8.0);
     const double steps = spec.rows * vectors * std::max(0.5, 4 / sums);
     double total = steps * (spec.depth + 4.0 * ceil_div(spec.depth, block_depth_));
-    if (rhs_ != Rhs::InPlace) {
+    if (bit_width(spec.rhs.type) <= 4 && spec.rhs.depth_stride == 1 &&
+        common_depth_group(spec) % 8 == 0 && !spec.rhs_quantization.bias) {
+      total += kWordCycles * spec.columns * spec.depth;
+    } else if (rhs_ != Rhs::InPlace) {
       total += read_cycles(spec.depth, spec.rhs.depth_stride, spec.columns, spec.rhs.stride);
+      if (!rhs_is_plain_) total += kDecodeCycles * spec.columns * spec.depth;
     }
-    if (!rhs_is_plain_) total += kDecodeCycles * spec.columns * spec.depth;
     if (!lhs_in_place_) {
-      total += read_cycles(spec.rows, spec.lhs.stride, spec.depth, spec.lhs.depth_stride) *
-               ceil_div(spec.columns, block_columns_);
+      double each_time = read_cycles(spec.rows, spec.lhs.stride, spec.depth, spec.lhs.depth_stride);
+      if (spec.lhs_quantization.any()) each_time += kDecodeCycles * spec.rows * spec.depth;
+      total += each_time * ceil_div(spec.columns, block_columns_);
     }
     if (spec.out.column_stride != 1) total += kScalarCycles * spec.rows * spec.columns;
     return total + kLineCycles * ceil_div(spec.rows, kTileRows);

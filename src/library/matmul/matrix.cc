@@ -8,6 +8,7 @@
 #include "base/arithmetic.h"
 #include "base/packing.h"
 #include "library/matmul/decode.h"
+#include "library/scratch.h"
 
 namespace nybble::library {
 namespace {
@@ -39,7 +40,7 @@ void decode(const Run& run, T* out) {
   }
   // clang-format on
   if constexpr (std::is_same_v<T, float>) {
-    NYBBLE_FOR_THIS_CPU(decode_narrow)(run, out);
+    NYBBLE_FOR_THIS_CPU(decode_narrow)(run, out, 0);
   } else {
     using Exact = std::conditional_t<std::is_integral_v<T>, int32_t, float>;
     std::array<float, kPiece> floats;
@@ -85,52 +86,49 @@ void read_line(const Array& array, int64_t first, int64_t count, int64_t prefetc
 
 // The bytes from a line to one that is far enough on for its prefetch to arrive in time.
 int64_t prefetch_distance(const Array& array, int64_t count) {
-  constexpr int64_t kBitsAhead = 2048 * 8;
-  const int64_t lines = std::clamp<int64_t>(kBitsAhead / (count * array.bits), 4, 8);
+  constexpr int64_t kBitsAhead = 4096 * 8;
+  const int64_t lines = std::clamp<int64_t>(kBitsAhead / (count * array.bits), 4, 16);
   return lines * array.stride * array.bits / 8;
 }
 
 void apply_groups(GroupOp op, const Array& array, Range lines, Range along, float* out,
                   int64_t stride) {
-  std::array<float, kPiece> buffer;
-  for (int64_t k = along.begin; k < along.end; k += kPiece) {
-    const int64_t count = along.part(k, kPiece).size();
-    const int64_t first_group = k / array.depth_group;
-    const int64_t groups = (k + count - 1) / array.depth_group - first_group + 1;
-    const int64_t prefetch = prefetch_distance(array, groups);
-    GroupNumbers numbers{buffer.data(), array.depth_group,
-                         (first_group + 1) * array.depth_group - k};
-    int64_t line_group = lines.begin / array.group;
-    for (int64_t i = lines.begin; i < lines.end; ++line_group) {
-      const int64_t first =
-          array.offset + line_group * array.stride + first_group * array.depth_stride;
-      if (array.type == ElementType::F32 && array.depth_stride == 1) {
-        numbers.numbers = reinterpret_cast<const float*>(array.data) + first;
-        __builtin_prefetch(array.data + first * sizeof(float) + prefetch);
-      } else {
-        read_line(array, first, groups, prefetch, buffer.data());
-      }
-      for (; i < std::min(lines.end, (line_group + 1) * array.group); ++i) {
-        float* line = out + (i - lines.begin) * stride + (k - along.begin);
-        NYBBLE_FOR_THIS_CPU(apply_to_groups)(op, numbers, line, count);
-      }
+  const Range line_groups = groups_of(lines, array.group);
+  const Range groups = groups_of(along, array.depth_group);
+  const Scratch<float> numbers(line_groups.size() * groups.size());
+  read_block(Matrix{array.ungrouped()}, line_groups, groups, numbers.data(), groups.size());
+  const Grouping across{array.group, (line_groups.begin + 1) * array.group - lines.begin};
+  const Grouping within{array.depth_group, (groups.begin + 1) * array.depth_group - along.begin};
+  NYBBLE_FOR_THIS_CPU(apply_to_groups)(
+      op, {out, stride, lines.size(), along.size(), numbers.data(), groups.size(), across, within});
+}
+
+template <class T>
+void read_values(const Array& values, Range lines, Range along, T* out, int64_t stride) {
+  const int64_t first =
+      values.offset + lines.begin * values.stride + along.begin * values.depth_stride;
+  const bool is_dense = values.stride == along.size() && stride == along.size();
+  if (values.depth_stride == 1 && (is_dense || lines.size() == 1)) {
+    return read_line(values, first, lines.size() * along.size(), 2048, out);
+  }
+  const int64_t prefetch = prefetch_distance(values, along.size());
+  if constexpr (std::is_same_v<T, float>) {
+    if (values.bits <= 16 && (values.depth_stride == 1 || along.size() == 1)) {
+      return NYBBLE_FOR_THIS_CPU(decode_narrow)(
+          {values.data, values.type, first, along.size(), prefetch, lines.size(), values.stride},
+          out, stride);
     }
+  }
+  for (int64_t i = 0; i < lines.size(); ++i) {
+    if (values.depth_stride == 1)
+      __builtin_prefetch(values.address(lines.begin + i, along.begin) + prefetch);
+    read_line(values, first + i * values.stride, along.size(), prefetch, out + i * stride);
   }
 }
 
 template <class T>
 void read_lines(const Matrix& matrix, Range lines, Range along, T* out, int64_t stride) {
-  const Array& values = matrix.values;
-  const int64_t first =
-      values.offset + lines.begin * values.stride + along.begin * values.depth_stride;
-  if (values.depth_stride == 1 && values.stride == along.size() && stride == along.size()) {
-    read_line(values, first, lines.size() * along.size(), 2048, out);
-  } else {
-    const int64_t prefetch = prefetch_distance(values, along.size());
-    for (int64_t i = 0; i < lines.size(); ++i) {
-      read_line(values, first + i * values.stride, along.size(), prefetch, out + i * stride);
-    }
-  }
+  read_values(matrix.values, lines, along, out, stride);
   if constexpr (std::is_same_v<T, float>) {
     if (matrix.zero) apply_groups(GroupOp::Subtract, matrix.zero, lines, along, out, stride);
     if (matrix.scale) apply_groups(GroupOp::Multiply, matrix.scale, lines, along, out, stride);
@@ -145,6 +143,52 @@ bool stores_plainly(const Matrix& matrix) {
          !matrix.scale && !matrix.bias;
 }
 
+// For weights of up to 4 bits in whole words. Gives how many of `columns` it has read.
+int64_t read_words_across(const Matrix& matrix, Range depth, Range columns, float* out,
+                          int64_t stride) {
+  const Array& values = matrix.values;
+  const WordKernel* kernel = NYBBLE_FOR_THIS_CPU(word_kernel)(values.type);
+  if (kernel == nullptr || matrix.bias) return 0;
+  const int64_t word = 32 / values.bits;
+  const int64_t group = matrix.scale ? matrix.scale.group : round_up(depth.end, word);
+  const bool is_zero_alike =
+      !matrix.zero || (matrix.zero.group == group && is_integer(matrix.zero.type));
+  columns.end -= columns.size() % kernel->lanes;
+  if (!is_zero_alike || group % word != 0 || depth.begin % word != 0 || depth.size() % word != 0 ||
+      depth.size() < word * kernel->lanes || columns.size() == 0 ||
+      !starts_on_bytes(values.transposed())) {
+    return 0;
+  }
+  const Range groups = groups_of(depth, group);
+  const int64_t count = groups.size() * columns.size();
+  const Scratch<float> numbers(2 * count);
+  const auto read_numbers = [&](const Array& array, float* to) {
+    if (array.depth_group == 1) {
+      read_block(Matrix{array.ungrouped()}, groups, columns, to, columns.size());
+    } else {
+      Array by_group = array;
+      by_group.group = 1;
+      std::fill_n(to, count, 1.0F);
+      apply_groups(GroupOp::Multiply, by_group, groups, columns, to, columns.size());
+    }
+    return to;
+  };
+  if (!matrix.scale) std::fill_n(numbers.data(), count, 1.0F);
+  const int64_t line_bytes = values.depth_stride * values.bits / 8;
+  kernel->transpose({values.type,
+                     values.address(depth.begin, columns.begin),
+                     line_bytes,
+                     columns.size(),
+                     depth.size() / word,
+                     32 * line_bytes,
+                     matrix.scale ? read_numbers(matrix.scale, numbers.data()) : numbers.data(),
+                     matrix.zero ? read_numbers(matrix.zero, &numbers[count]) : nullptr,
+                     {group / word, ((groups.begin + 1) * group - depth.begin) / word},
+                     out,
+                     stride});
+  return columns.size();
+}
+
 // Reads along the other axis, which is the one that is contiguous, and transposes.
 template <class T>
 void read_across(const Matrix& matrix, Range lines, Range along, T* out, int64_t stride) {
@@ -153,6 +197,11 @@ void read_across(const Matrix& matrix, Range lines, Range along, T* out, int64_t
     return transpose({matrix.values.address(lines.begin, along.begin), matrix.values.depth_stride,
                       out, stride, along.size(), lines.size()},
                      sizeof(T));
+  }
+  if constexpr (std::is_same_v<T, float>) {
+    const int64_t done = read_words_across(matrix, lines, along, out, stride);
+    along.begin += done;
+    out += done;
   }
   constexpr int64_t kLines = 256;
   constexpr int64_t kAlong = 16;

@@ -18,6 +18,11 @@ struct Range {
   Range part(int64_t first, int64_t most) const { return {first, std::min(end, first + most)}; }
 };
 
+// The groups that a range touches.
+inline Range groups_of(Range range, int64_t group) {
+  return {range.begin / group, (range.end - 1) / group + 1};
+}
+
 // Element [i, k] is at offset + i / group * stride + k / depth_group * depth_stride.
 struct Array {
   const std::byte* data = nullptr;
@@ -40,6 +45,12 @@ struct Array {
     return data + ((offset + i * stride + k * depth_stride) * bits >> 3);
   }
 };
+
+// Whether every contiguous line of an array starts at a byte.
+inline bool starts_on_bytes(const Array& array) {
+  const int64_t line_stride = array.depth_stride == 1 ? array.stride : array.depth_stride;
+  return array.offset * array.bits % 8 == 0 && line_stride * array.bits % 8 == 0;
+}
 
 struct Matrix {
   Array values;

@@ -6,14 +6,22 @@
 #include <memory>
 #include <string_view>
 
+#include "base/arithmetic.h"
+#include "base/function_ref.h"
 #include "library/matmul.h"
 #include "library/matmul/matrix.h"
+#include "library/scratch.h"
 
 namespace nybble::library {
 
 template <class T>
 void update(T& result, T sum, ResultMode mode) {
   result = mode == ResultMode::Store ? sum : mode == ResultMode::Add ? result + sum : result - sum;
+}
+
+// The size of equal blocks, of about `most`, that cover `count`.
+inline int64_t even_block(int64_t count, int64_t most, int64_t multiple) {
+  return count <= most ? count : round_up(ceil_div(count, ceil_div(count, most)), multiple);
 }
 
 // A block of one product in a batch.
@@ -23,29 +31,53 @@ struct Task {
   Range rows;
   Range columns;
   Range depth;
-  void* out;  // Element [0, 0] of the whole result.
+  void* out;
   int64_t row_stride;
   int64_t column_stride;
   ResultMode mode;
+  int64_t out_origin = 0;  // The place in the whole result that `out` stands for.
 
   template <class T>
   T* result(int64_t row, int64_t column) const {
-    return static_cast<T*>(out) + row * row_stride + column * column_stride;
+    return static_cast<T*>(out) + (row * row_stride + column * column_stride - out_origin);
   }
   template <class T>
-  void update_row(int64_t row, Range part, const T* sums) const {
+  void update_row(int64_t row, Range part, const T* sums, int64_t step = 1) const {
+    if (part.size() <= 0) return;
     T* first = result<T>(row, part.begin);
-    if (mode == ResultMode::Store && column_stride == 1) {
-      std::copy_n(sums, part.size(), first);
+    if (mode != ResultMode::Store || column_stride != 1) {
+      for (int64_t j = 0; j < part.size(); ++j)
+        update(first[j * column_stride], sums[j * step], mode);
       return;
     }
-    for (int64_t j = 0; j < part.size(); ++j) update(first[j * column_stride], sums[j], mode);
+    for (int64_t j = 0; j < part.size(); ++j) first[j] = sums[j * step];
   }
   // How the part of the sum that starts at `k` enters the result.
   ResultMode mode_at(int64_t k) const {
     return mode == ResultMode::Store && k != depth.begin ? ResultMode::Add : mode;
   }
 };
+
+// Cuts a task into blocks, each of which stores its sums as dense rows of T in scratch memory.
+template <class T>
+void for_each_scratch_block(const Task& task, int64_t most_rows, int64_t most_columns,
+                            FunctionRef<void(Task&)> visit) {
+  const Scratch<T> sums(std::min(most_rows, task.rows.size()) *
+                        std::min(most_columns, task.columns.size()));
+  Task part = task;
+  part.column_stride = 1;
+  part.mode = ResultMode::Store;
+  for (int64_t j = task.columns.begin; j < task.columns.end; j += most_columns) {
+    for (int64_t i = task.rows.begin; i < task.rows.end; i += most_rows) {
+      part.rows = task.rows.part(i, most_rows);
+      part.columns = task.columns.part(j, most_columns);
+      part.row_stride = part.columns.size();
+      part.out = sums.data();
+      part.out_origin = i * part.row_stride + j;
+      visit(part);
+    }
+  }
+}
 
 // A result may not depend on how rows and columns are divided into tasks.
 class Method {
@@ -60,8 +92,9 @@ class Method {
   int64_t row_grain = 0;
   int64_t column_grain = 0;
   int64_t depth_grain = 0;
-  // Whether tasks should rather read whole rows of the right operand than narrow strips of it.
-  bool prefers_depth_split = false;
+  // If not zero, memory delivers narrower strips of the right operand slowly, so tasks should
+  // rather divide the depth.
+  int64_t least_columns = 0;
 };
 
 // Multiplies in tiles of registers, with the columns in the lanes. Suits every product.
@@ -73,7 +106,9 @@ std::unique_ptr<Method> dot_method(const MatmulSpec& spec);
 // Integers of up to 8 bits, through the f32 methods.
 std::unique_ptr<Method> small_integer_method(const MatmulSpec& spec);
 // A few rows against narrow weights, which are decoded in registers.
-std::unique_ptr<Method> packed_method(const MatmulSpec& spec);
+std::unique_ptr<Method> stream_method(const MatmulSpec& spec);
+// The same where groups run across the depth.
+std::unique_ptr<Method> crossed_group_method(const MatmulSpec& spec);
 // Many rows, rounded to 8 bits, against weights of up to 4.
 std::unique_ptr<Method> byte_tile_method(const MatmulSpec& spec);
 

@@ -1,187 +1,193 @@
-#include "library/matmul/planes.h"
-
+// The streaming kernels that decode a chunk of weights into a few vectors of floats: planes.
 #include <algorithm>
 
-#include "library/matmul/plane_order.h"
+#include "library/matmul/stream_loops.h"
 
 NYBBLE_SIMD_BEGIN
 namespace {
 
-template <class Format>
-constexpr bool kIsSubnormal = requires { Format::plane_unit(0); };
+constexpr int kPieces = 2;
+constexpr int kPiecePlanes = kChunk / kPieces / kWidth;
 
+// What the activations make up for.
 template <class Format>
-constexpr float plane_unit(int p) {
-  if constexpr (kIsSubnormal<Format>) return Format::plane_unit(p);
-  return 1;
+float factor_of(const Codes& codes) {
+  return Format::kHasFactor ? codes.factor : 1;
 }
 
 template <class Format>
-NYBBLE_INLINE Floats restored(Floats sum, Floats activation_sum, const Codes& codes) {
-  if constexpr (kIsSubnormal<Format>) return Format::restore(sum, activation_sum, codes);
-  return sum;
-}
+struct PlaneStep {
+  static constexpr int kBytes = kChunk * Format::kBits / 8;
 
-template <class Format>
-void arrange(const float* activations, int skipped, float unit, const Codes&, float* out) {
-  constexpr int kCount = Format::kPlanes;
-  Floats planes[kCount];
-  load_planes<kCount, Format::kInOrder>(activations, planes);
-  const auto is_kept = lane_numbers<int32_t>() * kCount >= skipped;
-  Floats sum{};
-  NYBBLE_UNROLL
-  for (int p = 0; p < kCount; ++p) {
-    const Floats plane = is_kept ? planes[p] : Floats{};
-    sum += plane;
-    store(out + p * kWidth, plane * (unit * plane_unit<Format>(p)));
-  }
-  store(out + kCount * kWidth, sum);
-}
-
-template <class Format>
-struct FloatStep {
-  static constexpr int kCount = Format::kPlanes;
-  static constexpr int kVectors = kCount + 1;
-
-  // The columns advance together: one after the other, their latency cost a fifth of the speed.
-  template <class Scales>
-  NYBBLE_INLINE static void one_row(const std::byte* const* weights, const Codes& codes,
-                                    const float* row, const Scales& scales, Floats* totals) {
-    const Format formats[kPlaneColumns] = {
-        {weights[0], codes}, {weights[1], codes}, {weights[2], codes}, {weights[3], codes}};
-    Floats sums[kPlaneColumns] = {};
-    NYBBLE_UNROLL
-    for (int i = 0; i < kCount; ++i) {
-      // All the low nibbles go first, which frees their registers for the high ones.
-      const int p = Format::kBits == 4 && !kIsSubnormal<Format> ? i % 4 * 2 + i / 4 : i;
-      const Floats factor = load(row + p * kWidth);
-      NYBBLE_UNROLL
-      for (int c = 0; c < kPlaneColumns; ++c) {
-        const Floats plane = formats[c].plane(p);
-        sums[c] = multiply_add(plane, factor, sums[c]);
-      }
-    }
-    NYBBLE_UNROLL
-    for (int c = 0; c < kPlaneColumns; ++c) {
-      const Floats sum = restored<Format>(sums[c], load(row + kCount * kWidth), codes);
-      totals[c] = multiply_add(sum, scales(c), totals[c]);
-    }
-  }
-
-  // The rows share the decoded planes.
-  NYBBLE_INLINE static void many_rows(const std::byte* weights, const Codes& codes,
-                                      const float* row, int64_t rows, Floats scale, Floats* total) {
+  template <int>
+  NYBBLE_INLINE Floats add_product(const std::byte* weights, const Codes& codes,
+                                   const float* scales, Floats total) const {
     const Format format(weights, codes);
-    Floats planes[kCount];
+    Floats sums[kPieces];
     NYBBLE_UNROLL
-    for (int p = 0; p < kCount; ++p) planes[p] = format.plane(p);
-    for (; rows > 0; --rows, row += kVectors * kWidth, total += kPlaneColumns) {
-      Floats sum{};
-      NYBBLE_UNROLL
-      for (int p = 0; p < kCount; ++p) sum = multiply_add(planes[p], load(row + p * kWidth), sum);
-      *total =
-          multiply_add(restored<Format>(sum, load(row + kCount * kWidth), codes), scale, *total);
+    for (int p = 0; p < Format::kPlanes; ++p) {
+      Floats& sum = sums[p / kPiecePlanes];
+      sum = p % kPiecePlanes == 0 ? format.plane(p) * activations[p]
+                                  : multiply_add(format.plane(p), activations[p], sum);
     }
+    total = multiply_add(sums[0], splat(scales[0]), total);
+    return multiply_add(sums[1], splat(scales[second_group]), total);
   }
+
+  template <int>
+  NYBBLE_INLINE Floats add_bias(const float* biases, Floats total) const {
+    total[0] += piece_sums[0] * biases[0] + piece_sums[1] * biases[second_group];
+    return total;
+  }
+
+  Floats activations[Format::kPlanes];
+  float piece_sums[kPieces];
+  int32_t byte;
+  int32_t first_group;
+  int32_t second_group;
 };
 
-template <class Format, bool kOneRow>
-void multiply_lines_by(const LineJob& shared) {
+template <class Format>
+int64_t arrange(const RowJob& job) {
+  auto* out = reinterpret_cast<PlaneStep<Format>*>(job.out);
+  for (int64_t s = 0; s < job.step_count; ++s, ++out) {
+    const DepthStep& step = job.steps[s];
+    Floats sums[kPieces] = {};
+    NYBBLE_UNROLL
+    for (int p = 0; p < Format::kPlanes; ++p) {
+      const Floats plane = load(job.activations + step.first + p * kWidth);
+      sums[p / kPiecePlanes] += plane;
+      out->activations[p] = plane * factor_of<Format>(*job.codes);
+    }
+    for (int piece = 0; piece < kPieces; ++piece) out->piece_sums[piece] = sum_lanes(sums[piece]);
+    out->byte = step.first * Format::kBits / 8;
+    out->first_group = step.first_group;
+    out->second_group = step.groups[1];
+  }
+  return job.step_count;
+}
+
+// The byte to fetch while at `byte` of a line of `bytes`: further on, or in a line of the next
+// pass.
+NYBBLE_INLINE int64_t byte_to_prefetch(int64_t byte, int64_t bytes, int64_t line_bytes) {
+  if (bytes <= kLinePrefetch) return byte + 2 * kLineStreams * line_bytes;
+  const int64_t ahead = byte + kLinePrefetch;
+  return ahead < bytes ? ahead : ahead - bytes + kLineStreams * line_bytes;
+}
+
+// Adds up one chunk of each line of a job, times factor(line, piece).
+template <class Format, class Factor>
+NYBBLE_INLINE void sum_lines(const LineJob& job, const Codes& codes, int64_t column,
+                             const Factor& factor, Floats* sums) {
+  const int64_t byte = column * Format::kBits >> 3;
+  const int64_t bytes = job.columns * Format::kBits >> 3;
+  const int64_t ahead = byte_to_prefetch(byte, bytes, job.line_bytes) - byte;
+  const std::byte* weights = job.weights + byte;
+  const auto add_line = [&](int64_t i) __attribute__((always_inline)) {
+    __builtin_prefetch(weights + ahead);
+    const Format format(weights, codes);
+    NYBBLE_UNROLL
+    for (int p = 0; p < Format::kPlanes; ++p) {
+      sums[p] = multiply_add(format.plane(p), splat(factor(i, p / kPiecePlanes)), sums[p]);
+    }
+    weights += job.line_bytes;
+  };
+  int64_t i = 0;
+  for (; i + 2 <= job.lines; i += 2) {
+    add_line(i);
+    add_line(i + 1);
+  }
+  if (i < job.lines) add_line(i);
+}
+
+template <class Format>
+void multiply_lines(const LineJob& shared) {
   const LineJob job = shared;  // Stores cannot alias a copy.
   const Codes codes = *job.codes;
-  const int64_t rows = kOneRow ? 1 : job.rows;
-  for (int64_t k = 0; k < job.lines; k += kPlaneDepth) {
-    const FourLines four(job, k);
-    const auto& lines = four.lines;
-    Floats factors[kOneRow ? 1 : kMostPlaneRows][kPlaneDepth];
+  float factors[kLineStreams];
+  float activation_sum = 0;
+  for (int64_t i = 0; i < job.lines; ++i) {
+    factors[i] = job.activations[i] * factor_of<Format>(codes);
+    activation_sum += job.activations[i];
+  }
+  for (int64_t j = 0; j < job.columns; j += kChunk) {
+    const int64_t column = std::min(j, job.columns - kChunk);
+    Floats sums[Format::kPlanes] = {};
+    sum_lines<Format>(job, codes, column, [&](int64_t i, int) { return factors[i]; }, sums);
+    float decoded[kChunk];
+    const std::byte* const stored = job.scales + column * job.scale_bytes;
+    __builtin_prefetch(stored + kLinePrefetch);
+    const float* const scales = decode_scales(job.scale_type, stored, kChunk, codes, decoded);
     NYBBLE_UNROLL
-    for (int i = 0; i < kPlaneDepth; ++i) {
-      for (int64_t r = 0; r < rows; ++r) {
-        const float* row = job.activations + r * job.activation_stride;
-        factors[r][i] = splat(k + i < job.lines ? row[k + i] * job.unit : 0);
+    for (int p = 0; p < Format::kPlanes; ++p) {
+      float* const total = job.totals + j + p * kWidth;
+      Floats sum = multiply_add(sums[p], load(scales + p * kWidth), load(total));
+      if (job.biases != nullptr) {
+        sum = multiply_add(splat(activation_sum), load(job.biases + column + p * kWidth), sum);
       }
-    }
-    float* sums = job.sums;
-    for (int64_t v = 0; v < job.vectors; ++v) {
-      const int64_t byte =
-          std::min(v * Format::kPlanes * kWidth * Format::kBits / 8, job.last_byte);
-      four.prefetch(byte);
-      const Format formats[kPlaneDepth] = {{lines[0] + byte, codes},
-                                           {lines[1] + byte, codes},
-                                           {lines[2] + byte, codes},
-                                           {lines[3] + byte, codes}};
-      NYBBLE_UNROLL
-      for (int p = 0; p < Format::kPlanes; ++p) {
-        Floats planes[kPlaneDepth];
-        NYBBLE_UNROLL
-        for (int i = 0; i < kPlaneDepth; ++i) planes[i] = formats[i].plane(p);
-        for (int64_t r = 0; r < rows; ++r, sums += kWidth) {
-          Floats sum = load(sums);
-          NYBBLE_UNROLL
-          for (int i = 0; i < kPlaneDepth; ++i) sum = multiply_add(planes[i], factors[r][i], sum);
-          store(sums, sum);
-        }
-      }
+      store(total, sum);
     }
   }
 }
 
 template <class Format>
-void multiply_lines(const LineJob& job) {
-  (job.rows == 1 ? multiply_lines_by<Format, true> : multiply_lines_by<Format, false>)(job);
-}
-
-template <class Format>
-void finish_group(const GroupJob& shared) {
-  constexpr int kCount = Format::kPlanes;
-  constexpr bool kInOrder = Format::kInOrder;
-  const GroupJob job = shared;
-  for (int64_t v = 0; v < job.vectors; ++v) {
-    const int64_t column = std::min(v * kCount * kWidth, job.last_column);
-    const int64_t first = v * kCount * job.rows * kWidth;
-    Floats numbers[kCount];
-    load_planes<kCount, kInOrder>(job.scales + column, numbers);
-    for (int64_t r = 0; r < job.rows; ++r) {
-      const Floats activation_sum = splat(job.activation_sums[r]);
-      NYBBLE_UNROLL
-      for (int p = 0; p < kCount; ++p) {
-        const int64_t i = first + (p * job.rows + r) * kWidth;
-        const Floats sum = restored<Format>(load(job.sums + i) * plane_unit<Format>(p),
-                                            activation_sum, *job.codes);
-        store(job.totals + i, multiply_add(sum, numbers[p], load(job.totals + i)));
-        store(job.sums + i, Floats{});
-      }
+void multiply_crossed_lines(const CrossedLineJob& shared) {
+  static_assert(kCrossedStep == kChunk);
+  const CrossedLineJob job = shared;
+  const Codes codes = *job.codes;
+  const int64_t stride = job.groups + kCrossedStep;
+  auto* const offsets = reinterpret_cast<float*>(job.scratch);
+  float* const factors = offsets + stride;
+  const auto* const scales = reinterpret_cast<const float*>(job.scales);
+  for (int64_t g = 0; g < job.groups; g += kWidth) {
+    Floats offset{};
+    for (int64_t i = 0; i < job.lines; ++i) {
+      const Floats activation = splat(job.activations[i]);
+      const int64_t number = i * job.groups + g;
+      store(factors + i * stride + g,
+            activation * factor_of<Format>(codes) * load(scales + number));
+      if (job.biases != nullptr)
+        offset = multiply_add(activation, load(job.biases + number), offset);
     }
-    if (job.biases != nullptr) add_biases<kCount, kInOrder>(job, column, first);
+    store(offsets + g, offset);
+  }
+  for (int64_t j = 0; j < job.columns; j += kChunk) {
+    const int32_t* const groups = job.piece_groups + j / (kChunk / kPieces);
+    const float* const pieces[kPieces] = {factors + groups[0], factors + groups[1]};
+    Floats sums[Format::kPlanes];
+    NYBBLE_UNROLL
+    for (int p = 0; p < Format::kPlanes; ++p) sums[p] = splat(offsets[groups[p / kPiecePlanes]]);
+    sum_lines<Format>(
+        job, codes, j, [&](int64_t i, int piece) { return pieces[piece][i * stride]; }, sums);
+    NYBBLE_UNROLL
+    for (int p = 0; p < Format::kPlanes; ++p) {
+      store(job.totals + j + p * kWidth, load(job.totals + j + p * kWidth) + sums[p]);
+    }
   }
 }
 
+int same_column(int total) { return total; }
+
 template <class Format>
-constexpr PlaneKernels kKernels{kWidth,
-                                Format::kPlanes,
-                                Format::kInOrder,
-                                kGroupWindow<Format>,
-                                Format::kHasFactor,
-                                Format::kUnit,
-                                FloatStep<Format>::kVectors,
-                                arrange<Format>,
-                                multiply_columns<Format, FloatStep<Format>>,
-                                multiply_lines<Format>,
-                                finish_group<Format>};
+constexpr StreamKernels kKernels{.name = "planes",
+                                 .cycles = (Format::kHasFactor ? 2.2 : 1.2) / kWidth,
+                                 .pieces = kPieces,
+                                 .piece_weights = kChunk / kPieces,
+                                 .arranged_bytes = sizeof(PlaneStep<Format>),
+                                 .arrange = arrange<Format>,
+                                 .multiply_columns = multiply_columns<PlaneStep<Format>, kPieces>,
+                                 .step_columns = kChunk,
+                                 .most_lines = kLineStreams,
+                                 .column_of_total = same_column,
+                                 .multiply_lines = multiply_lines<Format>};
 
 }  // namespace
 
-const PlaneKernels* plane_kernels(ElementType type) {
+const StreamKernels* plane_kernels(ElementType type) {
   // clang-format off
   switch (type) {
-    case ElementType::I1: return &kKernels<TinyWords<1, true>>;
-    case ElementType::U1: return &kKernels<TinyWords<1, false>>;
-    case ElementType::I2: return &kKernels<TinyWords<2, true>>;
-    case ElementType::U2: return &kKernels<TinyWords<2, false>>;
-    case ElementType::I4: return &kKernels<FourBitWords<Nibbles::Signed>>;
-    case ElementType::U4: return &kKernels<FourBitWords<Nibbles::Unsigned>>;
-    case ElementType::I8: return &kKernels<ByteWords<true>>;
-    case ElementType::U8: return &kKernels<ByteWords<false>>;
+    case ElementType::I8: return &kKernels<WholeIntegers<int8_t>>;
+    case ElementType::U8: return &kKernels<WholeIntegers<uint8_t>>;
     case ElementType::F6E2M3FN:
     case ElementType::F6E3M2FN: return &kKernels<SmallFloats<6>>;
     case ElementType::BF16: return &kKernels<BrainFloats>;
@@ -189,32 +195,42 @@ const PlaneKernels* plane_kernels(ElementType type) {
     default: break;
   }
   // clang-format on
-  if (bit_width(type) == 8 && codes_of(type).fits_f16) return &kKernels<SmallFloats<8>>;
-  if constexpr (kHasByteLookup) {
-    if (type == ElementType::F4E2M1FN) return &kKernels<FourBitWords<Nibbles::Table>>;
+  return bit_width(type) == 8 && codes_of(type).fits_f16 ? &kKernels<SmallFloats<8>> : nullptr;
+}
+
+CrossedLineKernel crossed_line_kernel(ElementType type) {
+  // clang-format off
+  switch (type) {
+    case ElementType::I2: return multiply_crossed_lines<PackedIntegers<2, true>>;
+    case ElementType::U2: return multiply_crossed_lines<PackedIntegers<2, false>>;
+    case ElementType::I4: return multiply_crossed_lines<PackedIntegers<4, true>>;
+    case ElementType::U4: return multiply_crossed_lines<PackedIntegers<4, false>>;
+    case ElementType::I8: return multiply_crossed_lines<WholeIntegers<int8_t>>;
+    case ElementType::U8: return multiply_crossed_lines<WholeIntegers<uint8_t>>;
+    case ElementType::F4E2M1FN: return multiply_crossed_lines<SmallFloats<4>>;
+    case ElementType::F6E2M3FN:
+    case ElementType::F6E3M2FN: return multiply_crossed_lines<SmallFloats<6>>;
+    default: break;
   }
-  return nullptr;
+  // clang-format on
+  const bool fits = bit_width(type) == 8 && codes_of(type).fits_f16;
+  return fits ? multiply_crossed_lines<SmallFloats<8>> : nullptr;
 }
 
-const PlaneKernels* subnormal_kernels([[maybe_unused]] ElementType type) {
-#if defined(NYBBLE_AVX2)
-  if (type == ElementType::F4E2M1FN) return &kKernels<SubnormalWords<4, true>>;
-  if (bit_width(type) == 4) return &kKernels<SubnormalWords<4, false>>;
-  if (bit_width(type) == 2) return &kKernels<SubnormalWords<2, false>>;
-#endif
-  return nullptr;
-}
-
-uint32_t greatest_magnitude(const float* values, int64_t count) {
+RowSizes measure_row(const float* values, int64_t count) {
+  // The bits of a magnitude grow as its logarithm does, and those of a NaN are the greatest.
   Vec<int32_t> greatest{};
+  Vec<int32_t> counts{};
+  Floats logarithms{};
   for (int64_t i = 0; i < count; i += kWidth) {
     const Floats some = i + kWidth <= count ? load(values + i) : load_first(values + i, count - i);
-    const Vec<int32_t> magnitudes = as<Vec<int32_t>>(some) & 0x7fffffff;
-    greatest = magnitudes > greatest ? magnitudes : greatest;
+    const Vec<int32_t> bits = as<Vec<int32_t>>(magnitude(some));
+    greatest = bits > greatest ? bits : greatest;
+    counts -= bits != 0;
+    logarithms += convert<float>(bits);
   }
-  int32_t result = 0;
-  for (int lane = 0; lane < kWidth; ++lane) result = std::max<int32_t>(result, +greatest[lane]);
-  return result;
+  const float mean = sum_lanes(logarithms) / std::max(sum_lanes(convert<float>(counts)), 1.0F);
+  return {as<float>(greatest_lane(greatest)), as<float>(static_cast<uint32_t>(mean))};
 }
 
 NYBBLE_SIMD_END

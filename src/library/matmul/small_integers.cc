@@ -4,7 +4,6 @@
 
 #include "base/scalar.h"
 #include "library/matmul/method.h"
-#include "library/scratch.h"
 
 namespace nybble::library {
 namespace {
@@ -34,23 +33,13 @@ class SmallIntegerMethod final : public Method {
   void run(const Task& task) const override {
     const int64_t most_rows = std::min<int64_t>(task.rows.size(), 384);
     const int64_t most_columns = std::max<int64_t>(kSums / most_rows / 256, 1) * 256;
-    const Scratch<float> sums(most_rows * std::min(most_columns, task.columns.size()));
-    Task part = task;
-    part.column_stride = 1;
-    part.mode = ResultMode::Store;
-    for (int64_t j = task.columns.begin; j < task.columns.end; j += most_columns) {
-      for (int64_t i = task.rows.begin; i < task.rows.end; i += most_rows) {
-        part.rows = task.rows.part(i, most_rows);
-        part.columns = task.columns.part(j, most_columns);
-        part.row_stride = part.columns.size();
-        part.out = sums.data() - (i * part.row_stride + j);
-        for (int64_t k = task.depth.begin; k < task.depth.end; k += exact_depth_) {
-          part.depth = task.depth.part(k, exact_depth_);
-          floats_->run(part);
-          add_sums(part, task, task.mode_at(k));
-        }
+    for_each_scratch_block<float>(task, most_rows, most_columns, [&](Task& part) {
+      for (int64_t k = task.depth.begin; k < task.depth.end; k += exact_depth_) {
+        part.depth = task.depth.part(k, exact_depth_);
+        floats_->run(part);
+        add_sums(part, task, task.mode_at(k));
       }
-    }
+    });
   }
 
  private:

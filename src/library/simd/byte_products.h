@@ -5,19 +5,47 @@
 
 NYBBLE_SIMD_BEGIN
 
+// The sum of two products in each lane of 16 bits, which must fit it. Unsigned bytes are below 128.
+NYBBLE_INLINE Vec<uint16_t> pair_products(Vec<uint32_t> unsigned_bytes,
+                                          Vec<uint32_t> signed_bytes) {
+  using Pairs = Vec<uint16_t>;
+#if defined(NYBBLE_AVX512)
+  return as<Pairs>(_mm512_maddubs_epi16(as<__m512i>(unsigned_bytes), as<__m512i>(signed_bytes)));
+#elif defined(NYBBLE_AVX2)
+  return as<Pairs>(_mm256_maddubs_epi16(as<__m256i>(unsigned_bytes), as<__m256i>(signed_bytes)));
+#elif defined(__aarch64__)
+  const auto a = as<int8x16_t>(unsigned_bytes);
+  const auto b = as<int8x16_t>(signed_bytes);
+  return as<Pairs>(vpaddq_s16(vmull_s8(vget_low_s8(a), vget_low_s8(b)), vmull_high_s8(a, b)));
+#else
+  const auto a = as<Pairs>(unsigned_bytes);
+  const auto b = as<Pairs>(signed_bytes);
+  const auto high = [](Pairs v) { return as<Pairs>(as<Vec<int16_t>>(v) >> 8); };
+  return (a & 0xff) * high(b << 8) + (a >> 8) * high(b);
+#endif
+}
+
+// The signed halves of each lane, shifted left by these amounts, and added.
+template <int kLowShift, int kHighShift>
+NYBBLE_INLINE Vec<int32_t> add_halves(Vec<uint32_t> halves) {
+  [[maybe_unused]] constexpr int kFactors = 1 << kLowShift | 1 << (16 + kHighShift);
+#if defined(NYBBLE_AVX512)
+  return as<Vec<int32_t>>(_mm512_madd_epi16(as<__m512i>(halves), _mm512_set1_epi32(kFactors)));
+#elif defined(NYBBLE_AVX2)
+  return as<Vec<int32_t>>(_mm256_madd_epi16(as<__m256i>(halves), _mm256_set1_epi32(kFactors)));
+#elif defined(__x86_64__)
+  return as<Vec<int32_t>>(_mm_madd_epi16(as<__m128i>(halves), _mm_set1_epi32(kFactors)));
+#else
+  return (as<Vec<int32_t>>(halves << 16) >> 16) * (1 << kLowShift) +
+         (as<Vec<int32_t>>(halves) >> 16) * (1 << kHighShift);
+#endif
+}
+
 // Without VNNI a lane holds two sums of 16 bits, which wrap: the true value of each must fit by the
-// time that they are widened, and that of each pair of products at once.
+// time that they are widened.
 struct ByteSums {
   Vec<uint32_t> lanes;
 };
-
-NYBBLE_INLINE ByteSums add_sums(ByteSums a, ByteSums b) {
-#if defined(NYBBLE_AVX512)
-  return {a.lanes + b.lanes};
-#else
-  return {as<Vec<uint32_t>>(as<Vec<uint16_t>>(a.lanes) + as<Vec<uint16_t>>(b.lanes))};
-#endif
-}
 
 NYBBLE_INLINE ByteSums add_products(ByteSums sums, Vec<uint32_t> unsigned_bytes,
                                     Vec<uint32_t> signed_bytes) {
@@ -25,24 +53,18 @@ NYBBLE_INLINE ByteSums add_products(ByteSums sums, Vec<uint32_t> unsigned_bytes,
 #if defined(NYBBLE_AVX512)
   return {as<Lanes>(_mm512_dpbusd_epi32(as<__m512i>(sums.lanes), as<__m512i>(unsigned_bytes),
                                         as<__m512i>(signed_bytes)))};
-#elif defined(NYBBLE_AVX2)
-  const auto pairs = _mm256_maddubs_epi16(as<__m256i>(unsigned_bytes), as<__m256i>(signed_bytes));
-  return add_sums(sums, {as<Lanes>(pairs)});
 #else
-  const auto a = as<Vec<uint16_t>>(unsigned_bytes);
-  const auto b = as<Vec<uint16_t>>(signed_bytes);
-  const auto high = [](Vec<uint16_t> v) { return as<Vec<uint16_t>>(as<Vec<int16_t>>(v) >> 8); };
-  return add_sums(sums, {as<Lanes>((a & 0xff) * high(b << 8) + (a >> 8) * high(b))});
+  return {as<Lanes>(as<Vec<uint16_t>>(sums.lanes) + pair_products(unsigned_bytes, signed_bytes))};
 #endif
 }
 
+// The sums, shifted left.
+template <int kShift = 0>
 NYBBLE_INLINE Vec<int32_t> widen(ByteSums sums) {
 #if defined(NYBBLE_AVX512)
-  return as<Vec<int32_t>>(sums.lanes);
-#elif defined(NYBBLE_AVX2)
-  return as<Vec<int32_t>>(_mm256_madd_epi16(as<__m256i>(sums.lanes), _mm256_set1_epi16(1)));
+  return as<Vec<int32_t>>(sums.lanes << kShift);
 #else
-  return (as<Vec<int32_t>>(sums.lanes << 16) >> 16) + (as<Vec<int32_t>>(sums.lanes) >> 16);
+  return add_halves<kShift, kShift>(sums.lanes);
 #endif
 }
 

@@ -37,15 +37,6 @@ Isa active_isa() { return std::min(supported_isa(), isa_limit.load(std::memory_o
 
 void limit_isa(Isa most) { isa_limit.store(most, std::memory_order_relaxed); }
 
-bool multiplies_subnormals_at_full_speed() {
-#if defined(__x86_64__)
-  // Measured on Zen 3.
-  return supported_isa() >= Isa::Avx2 && __builtin_cpu_is("amdfam19h");
-#else
-  return false;
-#endif
-}
-
 std::string_view name_of(Isa isa) {
   constexpr std::string_view kNames[] = {"baseline", "avx2", "avx512"};
   return kNames[static_cast<int>(isa)];

@@ -24,9 +24,6 @@ Isa active_isa();
 // For tests. Call it while no routine exists: routines keep what they chose.
 void limit_isa(Isa most);
 
-// Most processors take a hundred cycles or more over a subnormal factor.
-bool multiplies_subnormals_at_full_speed();
-
 std::string_view name_of(Isa isa);
 
 }  // namespace nybble::library

@@ -4,6 +4,7 @@
 
 #include <cmath>
 #include <cstring>
+#include <numeric>
 #include <random>
 
 #include "base/arithmetic.h"
@@ -293,6 +294,81 @@ TEST(Matmul, QuantizedGroupsOfAnyShape) {
   check_either_axis({1, 131, 129, F32, I4, F32, 3, 32});
   check_either_axis({.rows = 1, .columns = 130, .depth = 128, .rhs = I4, .offset = 1});
   check_either_axis({1, 520, 2048, F32, I4, F32, 1, 128});
+}
+
+TEST(Matmul, ScalesReadInPlace) {
+  for (const ElementType scale : {F32, F16, BF16, F8E8M0FNU, F8E4M3FN}) {
+    for (const int64_t depth_group : {16, 32, 304}) {
+      check_either_axis({1, 134, 304, F32, I4, F32, 1, depth_group, 1, scale});
+    }
+    check_either_axis({2, 70, 96, F32, I8, F32, 1, 16, 1, scale});
+  }
+  // Lines that are long enough to be prefetched in two parts, and end with a short pass.
+  check_either_axis({1, 1130, 45, F32, I4, F32, 1, 32, 1, F16});
+}
+
+TEST(Matmul, GroupsAcrossTheDepth) {
+  for (const ElementType weights : {I2, U4, F4E2M1FN, F6E3M2FN, I8, F8E5M2}) {
+    check_either_axis({1, 96, 288, F32, weights, F32, 1, 1, 32, F16});
+    check_either_axis({2, 160, 131, F32, weights, F32, 1, 1, 16, F32, true});
+  }
+  check_either_axis({1, 140, 1024, F32, I4, F32, 1, 1, 140});
+}
+
+TEST(Matmul, WordsTransposedIntoPanels) {
+  for (const ElementType weights : {I1, I2, U4, F4E2M1FN}) {
+    Case c{9, 45, 608, F32, weights, F32, 1, 96, weights == I2 ? 8 : 1, F16, weights == U4};
+    c.arithmetic = Arithmetic::Plain;
+    Problem(c, 0).check();
+  }
+}
+
+// One row against weights that are the same in every column, along either axis.
+void expect_sum(ElementType type, const std::vector<float>& row, const std::vector<double>& column,
+                double tolerance, Arithmetic arithmetic = Arithmetic::Grouped) {
+  constexpr int64_t kColumns = 256;
+  const auto depth = static_cast<int64_t>(row.size());
+  const double expected = std::inner_product(row.begin(), row.end(), column.begin(), 0.0);
+  ThreadPool pool(1);
+  for (const MatrixLayout& layout : {MatrixLayout{type, depth, 1}, {type, 1, kColumns}}) {
+    const Tensor weights = Tensor::zeros({type, {kColumns * depth}});
+    for (int64_t i = 0; i < kColumns * depth; ++i) {
+      weights.set_number(i, column[i / layout.depth_stride % depth]);
+    }
+    MatmulSpec spec{F32, {}, 1, kColumns, depth, {F32, depth, 1}, layout, {kColumns, 1}};
+    spec.arithmetic = arithmetic;
+    for (int isa = 0; isa <= static_cast<int>(supported_isa()); ++isa) {
+      limit_isa(static_cast<Isa>(isa));
+      std::vector<float> out(kColumns);
+      Matmul(spec).run(row.data(), weights.memory.data(), out.data(), pool);
+      for (const float sum : out) {
+        ASSERT_NEAR(sum, expected, tolerance * std::abs(expected)) << spec.describe() << isa;
+      }
+    }
+  }
+}
+
+TEST(Matmul, ZeroWeightsHideTheirActivations) {
+  for (const ElementType type : {I2, I4, U4, F4E2M1FN}) {
+    for (const float outlier : {1234.567F, 7.654321e6F, 1e20F}) {
+      std::vector<float> row(256);
+      std::vector<double> column(256);
+      for (size_t k = 0; k < row.size(); ++k) row[k] = k % 23 == 5 ? outlier : std::sqrt(k + 1.0F);
+      expect_sum(type, row, column, 0);
+      for (size_t k = 0; k < row.size(); ++k) column[k] = k % 23 == 5 ? 0 : 1;
+      expect_sum(type, row, column, 2e-6);
+    }
+  }
+}
+
+TEST(Matmul, ExtremeLimbsDoNotOverflow) {
+  for (const auto& [type, weight] : {std::pair(I4, -8), {I4, 7}, {U4, 15}, {F4E2M1FN, -6}}) {
+    for (const float activation : {0x7e7f7f * 1.0F, -0x7e8080 * 1.0F, 3.0F}) {
+      const std::vector<float> row(256, activation);
+      expect_sum(type, row, std::vector<double>(256, weight), activation == 3 ? 0 : 1e-6);
+      expect_sum(type, row, std::vector<double>(256, weight), 1e-6, Arithmetic::EightBit);
+    }
+  }
 }
 
 TEST(Matmul, EightBitActivations) {

@@ -1,0 +1,303 @@
+// The methods for a few rows against narrow weights. Each row passes over a block of the weights
+// with a kernel of streams.h, so only the first waits for memory.
+#include "library/matmul/streams.h"
+
+#include <limits>
+#include <numeric>
+#include <vector>
+
+#include "base/arithmetic.h"
+#include "library/matmul/method.h"
+#include "library/matmul/weights.h"
+#include "library/scratch.h"
+
+namespace nybble::library {
+namespace {
+
+class StreamMethod : public Method {
+ public:
+  StreamMethod(const MatmulSpec& spec, const StreamKernels& kernels, std::unique_ptr<Method> plain)
+      : kernels_(kernels),
+        codes_(codes_of(spec.rhs.type)),
+        depth_group_(common_depth_group(spec)),
+        in_limbs_(bit_width(spec.rhs.type) <= 4),
+        rounds_(in_limbs_ && spec.arithmetic == Arithmetic::EightBit),
+        plain_(std::move(plain)) {
+    name = kernels.name;
+    cycles = kernels.cycles * spec.rows * spec.columns * spec.depth;
+  }
+
+  void run(const Task& task) const final {
+    if (!starts_on_bytes(task.rhs.values)) return plain_->run(task);
+    const int64_t depth = task.depth.size();
+    const Scratch<float> activations(task.rows.size() * depth);
+    read_block(task.lhs, task.rows, task.depth, activations.data(), depth);
+    Rows rows;
+    for (int64_t r = 0; r < task.rows.size(); ++r) {
+      const RowSizes sizes = NYBBLE_FOR_THIS_CPU(measure_row)(&activations[r * depth], depth);
+      const bool is_too_uneven = in_limbs_ && !rounds_ && sizes.greatest > 0x1p30F * sizes.typical;
+      if (!is_ordinary(sizes) || is_too_uneven) return plain_->run(task);
+      // Outliers may meet weights of zero, so they must not decide what the others keep.
+      rows[r] = {&activations[r * depth],
+                 rounds_ ? std::numeric_limits<float>::infinity() : 0x1p-15F * sizes.typical};
+    }
+    multiply(task, rows);
+  }
+
+ protected:
+  struct Row {
+    const float* activations;
+    float tolerance;
+  };
+  using Rows = std::array<Row, kMostStreamRows>;
+
+  virtual void multiply(const Task& task, const Rows& rows) const = 0;
+
+  // Whether the kernels can read the scales where they are, if they are contiguous.
+  bool streams_scales(const Matrix& weights) const {
+    const Array& scale = weights.scale;
+    return scale && !weights.zero && !weights.bias && is_streamed_scale(scale.type) &&
+           scale.group == 1 && scale.depth_group == depth_group_;
+  }
+
+  const StreamKernels& kernels_;
+  const Codes& codes_;
+  int64_t depth_group_;
+
+ private:
+  bool in_limbs_;
+  bool rounds_;  // The activations, to 8 bits.
+  std::unique_ptr<Method> plain_;
+};
+
+// Empty if the columns are too short, or if a piece would span two groups.
+std::vector<DepthStep> depth_steps(const MatmulSpec& spec, const StreamKernels& kernels) {
+  const int64_t piece = kernels.piece_weights;
+  const int64_t size = kernels.pieces * piece;
+  const int64_t group = common_depth_group(spec);
+  // Steps that overlap multiply some weights by zero, which would turn an infinity into a NaN.
+  const int64_t multiple = bit_width(spec.rhs.type) <= 4 ? piece : size;
+  std::vector<DepthStep> steps;
+  if (group % piece != 0 || spec.depth % multiple != 0 || spec.depth < size ||
+      spec.depth > int64_t{1} << 24) {
+    return steps;
+  }
+  for (int64_t k = 0; k < spec.depth; k += size) {
+    const int64_t first = std::min(k, spec.depth - size);
+    DepthStep& step = steps.emplace_back();
+    step.first = first;
+    step.skipped = k - first;
+    step.first_group = first / group;
+    for (int i = 0; i < kernels.pieces; ++i) {
+      step.groups[i] = (first + i * piece) / group - step.first_group;
+    }
+  }
+  return steps;
+}
+
+// For weights that are contiguous along the depth. A task's columns are cut into equal streams, of
+// which the last may overlap the one before.
+class ColumnMethod final : public StreamMethod {
+ public:
+  ColumnMethod(const MatmulSpec& spec, const StreamKernels& kernels, std::vector<DepthStep> steps)
+      : StreamMethod(spec, kernels, dot_method(spec)),
+        steps_(std::move(steps)),
+        groups_(ceil_div(spec.depth, depth_group_)),
+        columns_(spec.columns),
+        block_columns_(std::clamp<int64_t>(
+            std::min(kBlockNumbers / groups_, kBlockBits / bit_width(spec.rhs.type) / spec.depth),
+            1, kBlockColumns)) {
+    column_grain = 4 * kColumnStreams;
+    for (const DepthStep& step : steps_) has_small_groups_ |= step.groups[kernels.pieces - 1] >= 4;
+  }
+
+ private:
+  using Starts = std::array<int64_t, kColumnStreams>;
+
+  // Of each stream in a block. Its numbers stay in the first-level cache, and its weights in the
+  // second.
+  static constexpr int64_t kBlockColumns = 64;
+  static constexpr int64_t kBlockNumbers = 512;
+  static constexpr int64_t kBlockBits = int64_t{8} * 32768;
+
+  void multiply(const Task& task, const Rows& rows) const override {
+    const Array& weights = task.rhs.values;
+    const int64_t length = ceil_div(task.columns.size(), kColumnStreams);
+    Starts starts{};
+    GroupNumberReader numbers(task.rhs, depth_group_, kColumnStreams * block_columns_ * groups_);
+    for (int s = 0; s < kColumnStreams; ++s) {
+      starts[s] = std::min(task.columns.begin + s * length, task.columns.end - length);
+      prefetch(weights.address(starts[s], 0), 512);
+      if (streams_scales(task.rhs)) prefetch(task.rhs.scale.address(starts[s], 0), 256);
+    }
+
+    const auto step_count = static_cast<int64_t>(steps_.size());
+    const int64_t row_bytes = 2 * step_count * kernels_.arranged_bytes;
+    const Scratch<std::byte> arranged(task.rows.size() * row_bytes);
+    std::array<int64_t, kMostStreamRows> step_counts{};
+    for (int64_t r = 0; r < task.rows.size(); ++r) {
+      step_counts[r] = kernels_.arrange({&codes_, steps_.data(), step_count, rows[r].activations,
+                                         rows[r].tolerance, &arranged[r * row_bytes]});
+    }
+
+    std::array<float, kBlockColumns * kColumnStreams> sums;
+    const Scratch<float> scratch(kColumnStreams * (groups_ + kMostPieces));
+    ColumnJob job{.codes = &codes_,
+                  .column_bytes = weights.stride * weights.bits / 8,
+                  .groups = groups_,
+                  .has_small_groups = has_small_groups_,
+                  .biases = numbers.biases(),
+                  .scratch = scratch.data(),
+                  .sums = sums.data()};
+    for (int64_t done = 0; done < length; done += job.columns) {
+      job.columns = std::min(block_columns_, length - done);
+      place_block(task.rhs, starts, done, numbers, job);
+      for (int64_t r = 0; r < task.rows.size(); ++r) {
+        job.steps = &arranged[r * row_bytes];
+        job.step_count = step_counts[r];
+        kernels_.multiply_columns(job);
+        for (int s = 0; s < kColumnStreams; ++s) {
+          const int64_t first = starts[s] + done;
+          const int64_t repeated = std::max<int64_t>(task.columns.begin + s * length - first, 0);
+          task.update_row(task.rows.begin + r, {first + repeated, first + job.columns},
+                          sums.data() + std::min(repeated, job.columns - 1) * kColumnStreams + s,
+                          kColumnStreams);
+        }
+      }
+    }
+  }
+
+  // May shorten the block.
+  void place_block(const Matrix& weights, const Starts& starts, int64_t done,
+                   GroupNumberReader& numbers, ColumnJob& job) const {
+    const Array& scale = weights.scale;
+    // The kernels read a little past each column's scales, which the last columns do not allow.
+    const int64_t safe_columns = columns_ - ceil_div(kMostPieces, groups_) - (starts.back() + done);
+    const bool in_place = streams_scales(weights) && scale.stride >= groups_ && safe_columns > 0 &&
+                          (scale.depth_stride == 1 || groups_ == 1);
+    if (in_place) job.columns = std::min(job.columns, safe_columns);
+    job.scale_type = in_place ? scale.type : ElementType::F32;
+    job.scale_bytes = in_place ? scale.stride * scale.bits / 8 : groups_ * 4;
+    for (int s = 0; s < kColumnStreams; ++s) {
+      const int64_t first = starts[s] + done;
+      const int64_t place = s * job.columns * groups_;
+      if (!in_place) numbers.read_columns({first, first + job.columns}, {0, groups_}, place);
+      job.weights[s] = weights.values.address(first, 0);
+      job.scales[s] = in_place ? scale.address(first, 0) : numbers.scales() + 4 * place;
+    }
+  }
+
+  std::vector<DepthStep> steps_;
+  int64_t groups_;
+  int64_t columns_;
+  bool has_small_groups_ = false;
+  int64_t block_columns_;
+};
+
+// For weights that are contiguous along the columns.
+class LineMethod final : public StreamMethod {
+ public:
+  LineMethod(const MatmulSpec& spec, const StreamKernels& kernels)
+      : StreamMethod(spec, kernels, tile_method(spec)),
+        strip_columns_(std::max<int64_t>(kStripTotals / spec.rows, 4 * kernels.step_columns)),
+        totals_(kernels.step_columns) {
+    column_grain = kernels.step_columns;
+    depth_grain = depth_group_ < spec.depth ? std::lcm(depth_group_, kLineStreams) : 256;
+    least_columns = kStripTotals / 2;
+    // Short groups leave streams idle.
+    cycles *= 1 + 4.0 / std::min<int64_t>(depth_group_, kernels.most_lines);
+    for (int i = 0; i < kernels.step_columns; ++i) totals_[kernels.column_of_total(i)] = i;
+  }
+
+ private:
+  void multiply(const Task& task, const Rows& rows) const override {
+    const int64_t strip = even_block(task.columns.size(), strip_columns_, kernels_.step_columns);
+    for (int64_t j = task.columns.begin; j < task.columns.end; j += strip) {
+      multiply_strip(task, task.columns.part(j, strip), rows);
+    }
+  }
+
+  void multiply_strip(const Task& task, Range wanted, const Rows& rows) const {
+    // A last strip of less than a step reaches back into the one before.
+    const Range columns{std::min(wanted.begin, wanted.end - kernels_.step_columns), wanted.end};
+    const Array& weights = task.rhs.values;
+    const int64_t count = round_up(columns.size(), kernels_.step_columns);
+    const Scratch<float> totals(task.rows.size() * count);
+    std::fill_n(totals.data(), task.rows.size() * count, 0.0F);
+    const Scratch<std::byte> scratch(8 * count);
+    GroupNumberReader numbers(task.rhs, depth_group_, columns.size());
+    const bool in_place = streams_scales(task.rhs) && task.rhs.scale.stride == 1;
+    LineJob job{.codes = &codes_,
+                .line_bytes = weights.depth_stride * weights.bits / 8,
+                .columns = columns.size(),
+                .scale_type = in_place ? task.rhs.scale.type : ElementType::F32,
+                .scale_bytes = in_place ? task.rhs.scale.bits / 8 : 4,
+                .scales = numbers.scales(),
+                .biases = numbers.biases(),
+                .scratch = scratch.data()};
+    for (int64_t k = task.depth.begin; k < task.depth.end; k += job.lines) {
+      const int64_t group = k / depth_group_;
+      if (in_place) {
+        job.scales = task.rhs.scale.address(columns.begin, group);
+      } else if (k == task.depth.begin || k % depth_group_ == 0) {
+        numbers.read_line(group, columns);
+      }
+      job.lines =
+          std::min({task.depth.end, (group + 1) * depth_group_, k + kernels_.most_lines}) - k;
+      job.weights = weights.address(columns.begin, k);
+      for (int64_t r = 0; r < task.rows.size(); ++r) {
+        job.activations = rows[r].activations + (k - task.depth.begin);
+        job.tolerance = rows[r].tolerance;
+        job.totals = &totals[r * count];
+        kernels_.multiply_lines(job);
+      }
+    }
+    for (int64_t r = 0; r < task.rows.size(); ++r) {
+      store_totals(task, task.rows.begin + r, columns, wanted.begin, &totals[r * count]);
+    }
+  }
+
+  void store_totals(const Task& task, int64_t row, Range columns, int64_t first_wanted,
+                    const float* totals) const {
+    const int64_t step = kernels_.step_columns;
+    for (int64_t j = columns.begin; j < columns.end; j += step, totals += step) {
+      const int64_t first = std::min(j, columns.end - step);
+      for (int64_t column = std::max(j, first_wanted); column < first + step; ++column) {
+        update(*task.result<float>(row, column), totals[totals_[column - first]], task.mode);
+      }
+    }
+  }
+
+  int64_t strip_columns_;
+  std::vector<int> totals_;  // For each column of a step.
+};
+
+const StreamKernels* kernels_for(const MatmulSpec& spec) {
+  if (bit_width(spec.rhs.type) > 4) {
+    const bool must_scale_first =
+        spec.arithmetic == Arithmetic::Plain && spec.rhs_quantization.any();
+    return must_scale_first ? nullptr : NYBBLE_FOR_THIS_CPU(plane_kernels)(spec.rhs.type);
+  }
+  if (spec.arithmetic == Arithmetic::Plain) return nullptr;
+  return NYBBLE_FOR_THIS_CPU(limb_kernels)(spec.rhs.type, spec.arithmetic == Arithmetic::EightBit);
+}
+
+}  // namespace
+
+std::unique_ptr<Method> stream_method(const MatmulSpec& spec) {
+  if (spec.type != ElementType::F32 || spec.rows > kMostStreamRows) return nullptr;
+  const StreamKernels* kernels = kernels_for(spec);
+  if (kernels == nullptr) return nullptr;
+  if (spec.rhs.depth_stride == 1) {
+    std::vector<DepthStep> steps = depth_steps(spec, *kernels);
+    if (steps.empty()) return nullptr;
+    return std::make_unique<ColumnMethod>(spec, *kernels, std::move(steps));
+  }
+  const bool fills_steps =
+      spec.columns >= kernels->step_columns && spec.columns * bit_width(spec.rhs.type) % 8 == 0;
+  if (spec.rhs.stride != 1 || !fills_steps || common_depth_group(spec) < kLineStreams)
+    return nullptr;
+  return std::make_unique<LineMethod>(spec, *kernels);
+}
+
+}  // namespace nybble::library

@@ -1,0 +1,124 @@
+// The inner loops for one row against narrow weights, which stream from memory and are decoded in
+// registers. There are two families: planes.simd.cc makes floats of the weights, and limbs.simd.cc
+// makes bytes of the activations.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "library/matmul/codes.h"
+#include "library/simd/isa.h"
+
+namespace nybble::library {
+
+// One core draws a fifth more from memory through several distant streams than through one.
+constexpr int kColumnStreams = 4;
+constexpr int kLineStreams = 8;
+constexpr int kMostPieces = 16;
+constexpr int64_t kMostStreamRows = 16;
+// Memory delivers long lines faster, but their totals must stay in the second-level cache.
+constexpr int64_t kStripTotals = 65536;
+
+// Where the weights are contiguous along the depth, a step takes a few equal pieces of a column,
+// each of which lies within one group.
+struct DepthStep {
+  int32_t first;
+  int32_t skipped;  // The last step ends with the column, so it may overlap the one before.
+  int32_t first_group;
+  std::array<uint8_t, kMostPieces> groups;  // Of each piece, counted from the first.
+};
+
+// A row of activations, to be laid out step by step.
+struct RowJob {
+  const Codes* codes;
+  const DepthStep* steps;
+  int64_t step_count;
+  const float* activations;
+  float tolerance;  // The most by which a multiplied activation may differ from the true one.
+  std::byte* out;   // Aligned to 64 bytes.
+};
+
+// The kernels decode such scales themselves, a vector at a time, which keeps memory busy meanwhile.
+inline bool is_streamed_scale(ElementType type) {
+  using enum ElementType;
+  return type == F32 || type == F16 || type == BF16 || type == F8E8M0FNU;
+}
+
+// Runs of columns that are contiguous along the depth.
+struct ColumnJob {
+  const Codes* codes;
+  const std::byte* steps;  // As `arrange` lays them out.
+  int64_t step_count;
+  std::array<const std::byte*, kColumnStreams> weights;
+  int64_t column_bytes;  // From column to column.
+  int64_t columns;       // Of each stream.
+  int64_t groups;
+  bool has_small_groups;  // Whether a step may span more than four.
+  // Each column's scales are consecutive, and a vector's worth after them is readable.
+  ElementType scale_type;
+  std::array<const std::byte*, kColumnStreams> scales;
+  int64_t scale_bytes;  // From column to column.
+  // Null, or [streams][columns][groups] and again a vector's worth.
+  const float* biases;
+  float* scratch;  // [streams][groups + kMostPieces]
+  float* sums;     // [columns][streams]
+};
+
+// Lines of weights, all of one group, that are contiguous along the columns.
+struct LineJob {
+  const Codes* codes;
+  const std::byte* weights;
+  int64_t line_bytes;  // From line to line.
+  int64_t lines;       // If fewer than kLineStreams, the lines before them must be readable.
+  int64_t columns;     // At least a step's. The last step ends with them, so it may overlap.
+  const float* activations;
+  float tolerance;
+  ElementType scale_type;
+  int64_t scale_bytes;
+  const std::byte* scales;  // For each column, as are the biases, which may be null.
+  const float* biases;
+  std::byte* scratch;  // Eight bytes for each total, aligned to 64.
+  float* totals;       // Are added to. Those of each step are in the order of `column_of_total`.
+};
+
+constexpr int kCrossedStep = 32;
+
+// Up to kLineStreams lines of whole steps, with f32 numbers as [lines][groups] and totals in order.
+// The scratch memory has room for a line more than that, and a step more in each line.
+struct CrossedLineJob : LineJob {
+  int64_t groups;
+  const int32_t* piece_groups;  // For each half of a step.
+};
+using CrossedLineKernel = void (*)(const CrossedLineJob&);
+
+struct StreamKernels {
+  const char* name;
+  double cycles;  // For each weight.
+
+  int pieces;
+  int piece_weights;
+  int arranged_bytes;
+  // Gives the number of steps that it laid out, which is at most twice the row's.
+  int64_t (*arrange)(const RowJob&);
+  void (*multiply_columns)(const ColumnJob&);
+
+  int step_columns;
+  int most_lines;
+  int (*column_of_total)(int total);
+  void (*multiply_lines)(const LineJob&);
+};
+
+// Of the magnitudes in a row.
+struct RowSizes {
+  float greatest;  // A NaN, if there is one.
+  float typical;   // About the geometric mean of those that are not zero.
+};
+
+// Kernels are null for a type that has none.
+NYBBLE_PER_ISA(const StreamKernels* plane_kernels(ElementType type);
+               const StreamKernels* limb_kernels(ElementType type, bool eight_bit);
+               CrossedLineKernel crossed_line_kernel(ElementType type);
+               RowSizes measure_row(const float* values, int64_t count);)
+
+}  // namespace nybble::library
