@@ -80,6 +80,32 @@ def one_row(formats: list[str], budget: float) -> None:
         print(f"| {dtype} |", " | ".join("" if "nan" in c else c for c in cells), "|", flush=True)
 
 
+def six_bits(budget: float) -> None:
+    """JAX has no FP6 arrays, so each program makes its own, and is timed with and without a loop."""
+    x = rng.standard_normal((1, DEPTH), np.float32)
+    columns, repeats = VECTOR_COLUMNS // 4, 12
+
+    def repeated(axis: int, count: jax.Array, x: jax.Array, row: jax.Array) -> jax.Array:
+        shape = (columns, DEPTH) if axis == 1 else (DEPTH, columns)
+        w = lax.optimization_barrier(jnp.resize(row.astype("float6_e2m3fn"), shape))
+        s = jnp.ones([n // GROUP if i == axis else n for i, n in enumerate(shape)], jnp.float16)
+        s = lax.optimization_barrier(s)
+        result: jax.Array = lax.fori_loop(
+            0, count, lambda _, x: jnp.tanh(product(axis, x, w, s)[:, :DEPTH]), x
+        )
+        return result
+
+    calls = {
+        f"{axis} {count}": compiled_on("nybble", partial(repeated, axis), count, x, x[0])
+        for axis in (0, 1)
+        for count in (0, repeats)
+    }
+    seconds = race({**calls, "f32": ours(x, stored("float32", columns, 1), 1)}, budget)
+    times = [(seconds[f"{axis} {repeats}"] - seconds[f"{axis} 0"]) / repeats for axis in (1, 0)]
+    cells = [f"{columns * DEPTH / s / 1e9:.1f}" for s in (*times, seconds["f32"])]
+    print("| float6_e2m3fn | {} | {} | | | | {} | |".format(*cells), flush=True)
+
+
 def more_rows(counts: list[int], budget: float) -> None:
     packed, wide = (stored(dtype, MATRIX_COLUMNS, 1) for dtype in ("int4", "float32"))
     print(f"\nRows times {MATRIX_COLUMNS} x {DEPTH} weights, in milliseconds")
@@ -105,6 +131,7 @@ def main() -> None:
     options = parser.parse_args()
     print(f"llama.cpp: {ggml_peer.describe() or 'not installed'}; {ggml_peer.THREADS} threads")
     one_row(options.formats, options.budget)
+    six_bits(options.budget)
     more_rows(options.rows, options.budget)
 
 

@@ -27,7 +27,7 @@ std::string describe_layout(const MatrixLayout& layout) {
 }
 
 std::string describe_operand(const MatrixLayout& layout, const Quantization& quantization) {
-  std::string text = describe_layout(layout);
+  std::string text = describe_layout(layout) + (quantization.has_table ? " in a table" : "");
   for (const auto& [sign, groups] : {std::pair('-', &quantization.zero),
                                      {'*', &quantization.scale},
                                      {'+', &quantization.bias}}) {
@@ -203,6 +203,7 @@ class Execution {
       return numbers;
     };
     matrix.values = array(layout, data.values);
+    matrix.values.table = static_cast<const float*>(data.table.data);
     if (quantization.zero) matrix.zero = grouped(*quantization.zero, data.zero);
     if (quantization.scale) matrix.scale = grouped(*quantization.scale, data.scale);
     if (quantization.bias) matrix.bias = grouped(*quantization.bias, data.bias);

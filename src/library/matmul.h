@@ -37,8 +37,10 @@ struct Quantization {
   std::optional<GroupLayout> zero;
   std::optional<GroupLayout> scale;
   std::optional<GroupLayout> bias;
+  // Whether what is stored is a code of 4 bits, which picks one of 16 floats.
+  bool has_table = false;
 
-  bool any() const { return zero || scale || bias; }
+  bool any() const { return zero || scale || bias || has_table; }
 };
 
 enum class Arithmetic : uint8_t {
@@ -90,6 +92,7 @@ struct OperandData {
   ArrayData zero;
   ArrayData scale;
   ArrayData bias;
+  ArrayData table;
 };
 
 // A part of a left operand that exists only on demand, such as the patches of a convolution.

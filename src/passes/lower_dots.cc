@@ -1,6 +1,7 @@
 #include "passes/lower_dots.h"
 
 #include "ir/rewrite.h"
+#include "passes/dots/bit_fields.h"
 #include "passes/dots/explain.h"
 #include "passes/dots/group_scales.h"
 #include "passes/dots/product.h"
@@ -86,6 +87,10 @@ Value lower_dot(ir::Builder& builder, const ir::Node& dot, const Settings& setti
   return builder.convert(builder.reshape(sums, shape.dims), shape.type);
 }
 
+bool is_shift(const ir::Node& node) {
+  return node.op == ir::Op::ShiftRightLogical || node.op == ir::Op::ShiftRightArithmetic;
+}
+
 bool is_batched_dot(const ir::Node& node) {
   return node.op == ir::Op::Dot && !node.attrs<ir::DotAttrs>().lhs_batch.empty();
 }
@@ -94,8 +99,14 @@ bool is_batched_dot(const ir::Node& node) {
 
 ir::Region lower_dots(const ir::Region& graph, const Settings& settings) {
   if (!ir::contains(*graph, ir::Op::Dot)) return graph;
-  const bool may_fold = settings.optimize && ir::contains(*graph, is_batched_dot);
-  return ir::rewrite(may_fold ? *ir::rewrite(*graph, dots::fold_group_scales) : *graph,
+  ir::Region prepared = graph;
+  if (settings.optimize && ir::contains(*graph, is_shift)) {
+    prepared = ir::rewrite(*prepared, dots::unpack_by_bitcast);
+  }
+  if (settings.optimize && ir::contains(*graph, is_batched_dot)) {
+    prepared = ir::rewrite(*prepared, dots::fold_group_scales);
+  }
+  return ir::rewrite(*prepared,
                      [&](ir::Builder& builder, const ir::Node& draft) -> std::optional<ir::Values> {
                        if (draft.op != ir::Op::Dot) return std::nullopt;
                        return ir::Values{lower_dot(builder, draft, settings)};

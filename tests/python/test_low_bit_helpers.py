@@ -1,6 +1,7 @@
 """from_packed, to_packed, quantize and the file loaders."""
 
 import json
+import tracemalloc
 
 import gguf
 import jax
@@ -8,6 +9,7 @@ import jax.numpy as jnp
 import ml_dtypes
 import numpy as np
 import pytest
+from safetensors.numpy import save_file
 
 import nybble
 
@@ -179,3 +181,31 @@ def test_gguf_names_a_type_that_it_lacks(tmp_path):
     data = gguf.quantize(np.ones((1, 32), np.float32), kind)
     with pytest.raises(ValueError, match=r"'w' .* has the type Q5_0"):
         nybble.load_gguf(write_gguf(tmp_path / "model.gguf", {"w": (data, kind)}))
+
+
+@pytest.mark.parametrize("kind", ["gguf", "safetensors"])
+def test_loading_takes_little_more_than_the_packed_size(tmp_path, kind):
+    """NumPy reports its memory to tracemalloc, and Nybble its own to memory_stats."""
+    blocks = rng.integers(0, 127, (8, 1024, 128, 17), np.uint8)
+    path = tmp_path / f"model.{kind}"
+    if kind == "gguf":
+        mxfp4 = gguf.GGMLQuantizationType.MXFP4
+        write_gguf(path, {f"w{i}": (b.reshape(1024, -1), mxfp4) for i, b in enumerate(blocks)})
+    else:
+        parts = {"blocks": blocks[..., 1:].copy(), "scales": blocks[..., 0].copy()}
+        save_file({f"w{i}_{n}": p[i] for n, p in parts.items() for i in range(8)}, path)
+    load = nybble.load_gguf if kind == "gguf" else nybble.load_safetensors
+    jax.block_until_ready(load(path))  # Compiles.
+
+    def device_bytes():
+        return jax.devices()[0].memory_stats()["bytes_in_use"]
+
+    before = device_bytes()
+    tracemalloc.start()
+    try:
+        tensors = jax.block_until_ready(load(path))
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert sum(tensor.nbytes for tensor in tensors.values()) == blocks.nbytes
+    assert peak + device_bytes() - before < 1.25 * blocks.nbytes

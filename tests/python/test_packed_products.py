@@ -1,5 +1,8 @@
 """Quantised weights, written in the ways that frameworks write them, stay packed and accurate."""
 
+import re
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -16,7 +19,7 @@ def normal(*shape):
 
 def codes(dtype, *shape):
     if "int" in dtype:
-        return rng.integers(jnp.iinfo(dtype).min, jnp.iinfo(dtype).max + 1, shape).astype(dtype)
+        return rng.integers(jnp.iinfo(dtype).min, int(jnp.iinfo(dtype).max) + 1, shape).astype(dtype)
     return np.clip(2 * normal(*shape), -6, 6).astype(dtype)
 
 
@@ -151,6 +154,50 @@ def test_weights_stored_as_bytes(check):
     check(product, normal(1, K), nibbles[:, 0::2] | nibbles[:, 1::2] << 4, S)
 
 
+def stacked(*parts):
+    return (jnp if isinstance(parts[0], jax.Array) else np).stack(parts, -1)
+
+
+UNPACKINGS = {
+    "unsigned": ("uint8", lambda f, b: f(stacked(b & 15, b >> 4)) - 8, "ui4"),
+    "signed": ("int8", lambda f, b: stacked(b << 4 >> 4, b >> 4), "i4"),
+    "masked first": ("uint8", lambda f, b: stacked(f(b & 15) - 8, f((b & 240) >> 4) - 8), "ui4"),
+    "widened": ("int8", lambda f, b: stacked(*(b.astype("int32") >> s & 3 for s in (0, 2, 4, 6))), "ui2"),
+    "words": ("int32", lambda f, b: b[..., None] >> np.arange(0, 32, 4, dtype="int32") & 15, "ui4"),
+    "highest first": ("uint8", lambda f, b: stacked(b >> 4, b & 15), None),
+    "signs differ": ("int8", lambda f, b: stacked(b & 15, b >> 4), None),
+    "words reversed": ("uint16", lambda f, b: b[..., None] >> np.uint16([12, 8, 4, 0]) & 15, None),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("name", UNPACKINGS)
+def test_unpacking_by_shifts(capfd, name):
+    dtype, unpack, packed_type = UNPACKINGS[name]
+
+    def product(wide, x, data):
+        return wide(x) @ wide(unpack(wide, data)).reshape(N, -1)[:, :K].T
+
+    x, data = np.round(9 * normal(1, K)), codes(dtype, N, K // 2)
+    jitted = jax.jit(partial(product, jnp.float32), compiler_options={"nybble_explain": True})
+    np.testing.assert_array_equal(jitted(x, data), product(np.float32, x, data))
+    found = re.search(r"right packed (u?i[24])", capfd.readouterr().err)
+    assert (found and found[1]) == packed_type
+
+
+@pytest.mark.parametrize("rows", [1, 20])
+def test_lookup_tables(check, rows):
+    def take(table, w):
+        return (jnp if isinstance(w, jax.Array) else np).take(table, w.astype("uint8"))
+
+    x, table = normal(rows, K), normal(16)
+    for product, *arrays in [
+        (lambda f, x, w, s, t: f(x) @ by_rows(f, t[w.astype("int32")], s).T, W, S, table),
+        (lambda f, x, w, s, t: f(x) @ by_columns(f, take(t, w), s), U.T, S.T, table),
+        (lambda f, x, w: f(x) @ abs(f(w)).T, W),
+    ]:
+        assert "through a table" in check(product, x, *arrays)
+
+
 STACK, STACK_SCALES = codes("int4", 4, K, K), scales(4, K, K // GROUP) / 70
 
 
@@ -218,7 +265,7 @@ def test_eight_bit_activations_are_a_setting(check, rows):
 
 
 def test_the_explanation_names_what_is_in_the_way(check):
-    text = check(lambda f, x, w: f(x) @ abs(f(w)).T, normal(1, K), W, packed=False)
+    text = check(lambda f, x, w: f(x) @ abs(f(w)).T, normal(1, K), codes("int8", N, K), packed=False)
     assert "passes through abs" in text
 
 

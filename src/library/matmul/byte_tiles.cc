@@ -146,7 +146,8 @@ class ByteTileMethod final : public Method {
 
 std::unique_ptr<Method> byte_tile_method(const MatmulSpec& spec) {
   if (spec.arithmetic != Arithmetic::EightBit || spec.type != ElementType::F32 ||
-      spec.mode != ResultMode::Store || bit_width(spec.rhs.type) > 4) {
+      spec.mode != ResultMode::Store || bit_width(spec.rhs.type) > 4 ||
+      spec.rhs_quantization.has_table) {
     return nullptr;
   }
   const int64_t group = common_depth_group(spec);

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "library/matmul/codes.h"
-#include "library/simd/vector.h"
+#include "library/simd/lookup.h"
 
 NYBBLE_SIMD_BEGIN
 
@@ -92,21 +92,39 @@ struct WholeIntegers : Chunk<8 * sizeof(T)> {
   }
 };
 
+// The codes of a plane, each in the highest bits of its lane.
+template <int kBits>
+NYBBLE_INLINE Words codes_at_top(const std::byte* from, int p) {
+  const std::byte* first_word = from + p * kWidth * kBits / 32 * 4;
+  const Words position = (lane_numbers<uint32_t>() + p * kWidth) * kBits % 32;
+  Words words = splat(load_as<uint32_t>(first_word));
+  if constexpr (kWidth * kBits > 32) {
+    const Words next = splat(load_as<uint32_t>(first_word + 4));
+    words = lane_numbers<uint32_t>() < 32 / kBits ? words : next;
+  }
+  return words << (32 - kBits - position);
+}
+
 template <int kBits, bool kSigned>
 struct PackedIntegers : Chunk<kBits> {
   NYBBLE_INLINE PackedIntegers(const std::byte* from, const Codes& codes)
       : Chunk<kBits>(from, codes) {}
   NYBBLE_INLINE Floats plane(int p) const {
-    const std::byte* first_word = this->from + p * kWidth * kBits / 32 * 4;
-    const Words position = (lane_numbers<uint32_t>() + p * kWidth) * kBits % 32;
-    Words words = splat(load_as<uint32_t>(first_word));
-    if constexpr (kWidth * kBits > 32) {
-      const Words next = splat(load_as<uint32_t>(first_word + 4));
-      words = lane_numbers<uint32_t>() < 32 / kBits ? words : next;
-    }
-    const Words top = words << (32 - kBits - position);
+    const Words top = codes_at_top<kBits>(this->from, p);
     if constexpr (kSigned) return convert<float>(as<Vec<int32_t>>(top) >> (32 - kBits));
     return convert<float>(as<Vec<int32_t>>(top >> (32 - kBits)));
+  }
+};
+
+// Codes of 4 bits that pick from Codes::table.
+struct TableCodes : Chunk<4> {
+  NYBBLE_INLINE TableCodes(const std::byte* from, const Codes& codes) : Chunk(from, codes) {}
+  NYBBLE_INLINE Floats plane(int p) const {
+    const auto indices = as<Vec<int32_t>>(codes_at_top<4>(from, p) >> 28);
+    const float* const table = codes.table.data();
+    if constexpr (kWidth != 8) return look_up_floats<16>(table, indices);
+    return as<Vec<int32_t>>(codes_at_top<4>(from, p)) < 0 ? look_up_floats<8>(table + 8, indices)
+                                                          : look_up_floats<8>(table, indices);
   }
 };
 

@@ -1,5 +1,6 @@
 #include "library/matmul/codes.h"
 
+#include <algorithm>
 #include <vector>
 
 #include "base/arithmetic.h"
@@ -45,6 +46,11 @@ Codes describe(const ElementTypeInfo& type) {
 }
 
 }  // namespace
+
+Codes with_table(Codes codes, const float* table) {
+  if (table != nullptr) std::copy_n(table, codes.table.size(), codes.table.begin());
+  return codes;
+}
 
 const Codes& codes_of(ElementType type) {
   // Never freed: the host's threads may still multiply while it exits.

@@ -26,8 +26,13 @@ struct Codes {
   uint16_t nan_mask = 0;
   uint16_t nan_bits = 1;
   float factor = 1;
+
+  // For weights that come with a table.
+  std::array<float, 16> table{};
 };
 
 const Codes& codes_of(ElementType type);
+// The table may be null.
+Codes with_table(Codes codes, const float* table);
 
 }  // namespace nybble::library

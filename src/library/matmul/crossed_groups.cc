@@ -133,13 +133,13 @@ std::unique_ptr<Method> crossed_group_method(const MatmulSpec& spec) {
   if (!quantization.zero && !quantization.bias &&
       (spec.rhs.depth_stride == 1 || group == spec.columns)) {
     MatmulSpec plain = spec;
-    plain.rhs_quantization = {};
+    plain.rhs_quantization.scale.reset();
     std::unique_ptr<Method> unscaled = stream_method(plain);
     return unscaled ? std::make_unique<GroupByGroupMethod>(spec, std::move(unscaled)) : nullptr;
   }
   const CrossedLineKernel kernel = NYBBLE_FOR_THIS_CPU(crossed_line_kernel)(spec.rhs.type);
-  if (kernel == nullptr || spec.rhs.stride != 1 || spec.columns % kCrossedStep != 0 ||
-      group % (kCrossedStep / 2) != 0) {
+  if (kernel == nullptr || quantization.has_table || spec.rhs.stride != 1 ||
+      spec.columns % kCrossedStep != 0 || group % (kCrossedStep / 2) != 0) {
     return nullptr;
   }
   return std::make_unique<CrossedLineMethod>(spec, group, kernel);

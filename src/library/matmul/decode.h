@@ -13,6 +13,7 @@ namespace nybble::library {
 struct Run {
   const std::byte* data;
   ElementType type;
+  const float* table;  // As in Array.
   int64_t first;
   int64_t count;
   int64_t prefetch = 0;  // The bytes from each element to one that will be wanted soon.

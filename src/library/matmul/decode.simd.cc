@@ -36,11 +36,10 @@ void decode_part(const std::byte* from, int64_t skipped, int64_t count, const Co
 }
 
 template <class Format>
-void decode_as(const Run& shared, float* first_out, int64_t out_stride) {
+void decode_as(const Run& shared, const Codes& shared_codes, float* first_out, int64_t out_stride) {
   constexpr int kBits = Format::kBits;
   constexpr int kBytes = kChunk * kBits / 8;
   const Run run = shared;  // Stores cannot alias a copy.
-  const Codes& shared_codes = codes_of(run.type);
   const Codes codes = shared_codes;
   for (int64_t line = 0; line < run.lines; ++line) {
     const int64_t first = run.first + line * run.stride;
@@ -221,29 +220,32 @@ const WordKernel* word_kernel(ElementType type) {
 
 void decode_narrow(const Run& run, float* out, int64_t out_stride) {
   using enum ElementType;
+  const Codes& codes = codes_of(run.type);
+  if (run.table != nullptr)
+    return decode_as<TableCodes>(run, with_table(codes, run.table), out, out_stride);
   // clang-format off
   switch (run.type) {
-    case I1: return decode_as<PackedIntegers<1, true>>(run, out, out_stride);
-    case I2: return decode_as<PackedIntegers<2, true>>(run, out, out_stride);
-    case I4: return decode_as<PackedIntegers<4, true>>(run, out, out_stride);
-    case U1: return decode_as<PackedIntegers<1, false>>(run, out, out_stride);
-    case U2: return decode_as<PackedIntegers<2, false>>(run, out, out_stride);
-    case U4: return decode_as<PackedIntegers<4, false>>(run, out, out_stride);
-    case I8: return decode_as<WholeIntegers<int8_t>>(run, out, out_stride);
+    case I1: return decode_as<PackedIntegers<1, true>>(run, codes, out, out_stride);
+    case I2: return decode_as<PackedIntegers<2, true>>(run, codes, out, out_stride);
+    case I4: return decode_as<PackedIntegers<4, true>>(run, codes, out, out_stride);
+    case U1: return decode_as<PackedIntegers<1, false>>(run, codes, out, out_stride);
+    case U2: return decode_as<PackedIntegers<2, false>>(run, codes, out, out_stride);
+    case U4: return decode_as<PackedIntegers<4, false>>(run, codes, out, out_stride);
+    case I8: return decode_as<WholeIntegers<int8_t>>(run, codes, out, out_stride);
     case Bool:
-    case U8: return decode_as<WholeIntegers<uint8_t>>(run, out, out_stride);
-    case I16: return decode_as<WholeIntegers<int16_t>>(run, out, out_stride);
-    case U16: return decode_as<WholeIntegers<uint16_t>>(run, out, out_stride);
-    case BF16: return decode_as<BrainFloats>(run, out, out_stride);
-    case F16: return decode_as<HalfFloats>(run, out, out_stride);
-    case F8E8M0FNU: return decode_as<PowersOfTwo>(run, out, out_stride);
-    case F4E2M1FN: return decode_as<SmallFloats<4>>(run, out, out_stride);
+    case U8: return decode_as<WholeIntegers<uint8_t>>(run, codes, out, out_stride);
+    case I16: return decode_as<WholeIntegers<int16_t>>(run, codes, out, out_stride);
+    case U16: return decode_as<WholeIntegers<uint16_t>>(run, codes, out, out_stride);
+    case BF16: return decode_as<BrainFloats>(run, codes, out, out_stride);
+    case F16: return decode_as<HalfFloats>(run, codes, out, out_stride);
+    case F8E8M0FNU: return decode_as<PowersOfTwo>(run, codes, out, out_stride);
+    case F4E2M1FN: return decode_as<SmallFloats<4>>(run, codes, out, out_stride);
     case F6E2M3FN:
-    case F6E3M2FN: return decode_as<SmallFloats<6>>(run, out, out_stride);
+    case F6E3M2FN: return decode_as<SmallFloats<6>>(run, codes, out, out_stride);
     default: break;
   }
   // clang-format on
-  if (codes_of(run.type).fits_f16) return decode_as<SmallFloats<8>>(run, out, out_stride);
+  if (codes.fits_f16) return decode_as<SmallFloats<8>>(run, codes, out, out_stride);
   for (int64_t line = 0; line < run.lines; ++line) {
     decode_rare_floats(run.data + run.first + line * run.stride, run.count, info(run.type).format,
                        out + line * out_stride);

@@ -117,7 +117,8 @@ class TileMethod final : public Method {
     const double steps = spec.rows * vectors * std::max(0.5, 4 / sums);
     double total = steps * (spec.depth + 4.0 * ceil_div(spec.depth, block_depth_));
     if (bit_width(spec.rhs.type) <= 4 && spec.rhs.depth_stride == 1 &&
-        common_depth_group(spec) % 8 == 0 && !spec.rhs_quantization.bias) {
+        common_depth_group(spec) % 8 == 0 && !spec.rhs_quantization.bias &&
+        !spec.rhs_quantization.has_table) {
       total += kWordCycles * spec.columns * spec.depth;
     } else if (rhs_ != Rhs::InPlace) {
       total += read_cycles(spec.depth, spec.rhs.depth_stride, spec.columns, spec.rhs.stride);

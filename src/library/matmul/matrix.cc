@@ -46,7 +46,7 @@ void decode(const Run& run, T* out) {
     std::array<float, kPiece> floats;
     for (int64_t done = 0; done < run.count; done += kPiece) {
       const int64_t count = std::min(kPiece, run.count - done);
-      decode({run.data, run.type, run.first + done, count, run.prefetch}, floats.data());
+      decode({run.data, run.type, run.table, run.first + done, count, run.prefetch}, floats.data());
       for (int64_t i = 0; i < count; ++i) out[done + i] = static_cast<Exact>(floats[i]);
     }
   }
@@ -63,7 +63,8 @@ void gather(const std::byte* data, int64_t first, int64_t step, int64_t count, s
 template <class T>
 void read_line(const Array& array, int64_t first, int64_t count, int64_t prefetch, T* out) {
   const int64_t step = array.depth_stride;
-  if (step == 1 || count == 1) return decode({array.data, array.type, first, count, prefetch}, out);
+  if (step == 1 || count == 1)
+    return decode({array.data, array.type, array.table, first, count, prefetch}, out);
   alignas(8) std::array<std::byte, kPiece * 8> gathered;
   for (int64_t done = 0; done < count; done += kPiece, first += kPiece * step) {
     const int64_t piece = std::min(kPiece, count - done);
@@ -80,7 +81,7 @@ void read_line(const Array& array, int64_t first, int64_t count, int64_t prefetc
                                                       : gather<uint64_t>;
       gather_elements(array.data, first, step, piece, gathered.data());
     }
-    decode({gathered.data(), array.type, 0, piece}, out + done);
+    decode({gathered.data(), array.type, array.table, 0, piece}, out + done);
   }
 }
 
@@ -115,7 +116,8 @@ void read_values(const Array& values, Range lines, Range along, T* out, int64_t 
   if constexpr (std::is_same_v<T, float>) {
     if (values.bits <= 16 && (values.depth_stride == 1 || along.size() == 1)) {
       return NYBBLE_FOR_THIS_CPU(decode_narrow)(
-          {values.data, values.type, first, along.size(), prefetch, lines.size(), values.stride},
+          {values.data, values.type, values.table, first, along.size(), prefetch, lines.size(),
+           values.stride},
           out, stride);
     }
   }
@@ -148,7 +150,7 @@ int64_t read_words_across(const Matrix& matrix, Range depth, Range columns, floa
                           int64_t stride) {
   const Array& values = matrix.values;
   const WordKernel* kernel = NYBBLE_FOR_THIS_CPU(word_kernel)(values.type);
-  if (kernel == nullptr || matrix.bias) return 0;
+  if (kernel == nullptr || matrix.bias || values.table != nullptr) return 0;
   const int64_t word = 32 / values.bits;
   const int64_t group = matrix.scale ? matrix.scale.group : round_up(depth.end, word);
   const bool is_zero_alike =

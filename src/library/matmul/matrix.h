@@ -33,10 +33,11 @@ struct Array {
   int64_t depth_stride = 0;
   int64_t group = 1;
   int64_t depth_group = 1;
+  const float* table = nullptr;  // If not null, what each code stands for.
 
   explicit operator bool() const { return data != nullptr; }
   Array transposed() const {
-    return {data, type, bits, offset, depth_stride, stride, depth_group, group};
+    return {data, type, bits, offset, depth_stride, stride, depth_group, group, table};
   }
   // The same array, indexed by group.
   Array ungrouped() const { return {data, type, bits, offset, stride, depth_stride}; }

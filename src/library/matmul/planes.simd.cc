@@ -169,17 +169,18 @@ void multiply_crossed_lines(const CrossedLineJob& shared) {
 int same_column(int total) { return total; }
 
 template <class Format>
-constexpr StreamKernels kKernels{.name = "planes",
-                                 .cycles = (Format::kHasFactor ? 2.2 : 1.2) / kWidth,
-                                 .pieces = kPieces,
-                                 .piece_weights = kChunk / kPieces,
-                                 .arranged_bytes = sizeof(PlaneStep<Format>),
-                                 .arrange = arrange<Format>,
-                                 .multiply_columns = multiply_columns<PlaneStep<Format>, kPieces>,
-                                 .step_columns = kChunk,
-                                 .most_lines = kLineStreams,
-                                 .column_of_total = same_column,
-                                 .multiply_lines = multiply_lines<Format>};
+constexpr StreamKernels kKernels{
+    .name = "planes",
+    .cycles = (Format::kHasFactor || Format::kBits == 4 ? 2.0 : 1.2) / kWidth,
+    .pieces = kPieces,
+    .piece_weights = kChunk / kPieces,
+    .arranged_bytes = sizeof(PlaneStep<Format>),
+    .arrange = arrange<Format>,
+    .multiply_columns = multiply_columns<PlaneStep<Format>, kPieces>,
+    .step_columns = kChunk,
+    .most_lines = kLineStreams,
+    .column_of_total = same_column,
+    .multiply_lines = multiply_lines<Format>};
 
 }  // namespace
 
@@ -197,6 +198,8 @@ const StreamKernels* plane_kernels(ElementType type) {
   // clang-format on
   return bit_width(type) == 8 && codes_of(type).fits_f16 ? &kKernels<SmallFloats<8>> : nullptr;
 }
+
+const StreamKernels* table_kernels() { return &kKernels<TableCodes>; }
 
 CrossedLineKernel crossed_line_kernel(ElementType type) {
   // clang-format off

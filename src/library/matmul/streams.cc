@@ -14,13 +14,17 @@
 namespace nybble::library {
 namespace {
 
+bool takes_limbs(const MatmulSpec& spec) {
+  return bit_width(spec.rhs.type) <= 4 && !spec.rhs_quantization.has_table;
+}
+
 class StreamMethod : public Method {
  public:
   StreamMethod(const MatmulSpec& spec, const StreamKernels& kernels, std::unique_ptr<Method> plain)
       : kernels_(kernels),
         codes_(codes_of(spec.rhs.type)),
         depth_group_(common_depth_group(spec)),
-        in_limbs_(bit_width(spec.rhs.type) <= 4),
+        in_limbs_(takes_limbs(spec)),
         rounds_(in_limbs_ && spec.arithmetic == Arithmetic::EightBit),
         plain_(std::move(plain)) {
     name = kernels.name;
@@ -76,7 +80,7 @@ std::vector<DepthStep> depth_steps(const MatmulSpec& spec, const StreamKernels& 
   const int64_t size = kernels.pieces * piece;
   const int64_t group = common_depth_group(spec);
   // Steps that overlap multiply some weights by zero, which would turn an infinity into a NaN.
-  const int64_t multiple = bit_width(spec.rhs.type) <= 4 ? piece : size;
+  const int64_t multiple = takes_limbs(spec) ? piece : size;
   std::vector<DepthStep> steps;
   if (group % piece != 0 || spec.depth % multiple != 0 || spec.depth < size ||
       spec.depth > int64_t{1} << 24) {
@@ -142,7 +146,8 @@ class ColumnMethod final : public StreamMethod {
 
     std::array<float, kBlockColumns * kColumnStreams> sums;
     const Scratch<float> scratch(kColumnStreams * (groups_ + kMostPieces));
-    ColumnJob job{.codes = &codes_,
+    const Codes codes = with_table(codes_, weights.table);
+    ColumnJob job{.codes = &codes,
                   .column_bytes = weights.stride * weights.bits / 8,
                   .groups = groups_,
                   .has_small_groups = has_small_groups_,
@@ -227,7 +232,8 @@ class LineMethod final : public StreamMethod {
     const Scratch<std::byte> scratch(8 * count);
     GroupNumberReader numbers(task.rhs, depth_group_, columns.size());
     const bool in_place = streams_scales(task.rhs) && task.rhs.scale.stride == 1;
-    LineJob job{.codes = &codes_,
+    const Codes codes = with_table(codes_, weights.table);
+    LineJob job{.codes = &codes,
                 .line_bytes = weights.depth_stride * weights.bits / 8,
                 .columns = columns.size(),
                 .scale_type = in_place ? task.rhs.scale.type : ElementType::F32,
@@ -273,12 +279,11 @@ class LineMethod final : public StreamMethod {
 };
 
 const StreamKernels* kernels_for(const MatmulSpec& spec) {
-  if (bit_width(spec.rhs.type) > 4) {
-    const bool must_scale_first =
-        spec.arithmetic == Arithmetic::Plain && spec.rhs_quantization.any();
-    return must_scale_first ? nullptr : NYBBLE_FOR_THIS_CPU(plane_kernels)(spec.rhs.type);
+  if (spec.arithmetic == Arithmetic::Plain && (takes_limbs(spec) || spec.rhs_quantization.any())) {
+    return nullptr;
   }
-  if (spec.arithmetic == Arithmetic::Plain) return nullptr;
+  if (spec.rhs_quantization.has_table) return NYBBLE_FOR_THIS_CPU(table_kernels)();
+  if (!takes_limbs(spec)) return NYBBLE_FOR_THIS_CPU(plane_kernels)(spec.rhs.type);
   return NYBBLE_FOR_THIS_CPU(limb_kernels)(spec.rhs.type, spec.arithmetic == Arithmetic::EightBit);
 }
 

@@ -117,6 +117,7 @@ struct RowSizes {
 
 // Kernels are null for a type that has none.
 NYBBLE_PER_ISA(const StreamKernels* plane_kernels(ElementType type);
+               const StreamKernels* table_kernels();
                const StreamKernels* limb_kernels(ElementType type, bool eight_bit);
                CrossedLineKernel crossed_line_kernel(ElementType type);
                RowSizes measure_row(const float* values, int64_t count);)

@@ -59,6 +59,7 @@ std::string describe_operand(Value values, const library::Quantization& quantiza
   } else if (is_low_bit(values.type())) {
     text = "packed " + text;
   }
+  if (quantization.has_table) text += " through a table";
   for (const auto& [name, groups] : {std::pair("zero", &quantization.zero),
                                      {"scale", &quantization.scale},
                                      {"bias", &quantization.bias}}) {

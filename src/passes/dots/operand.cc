@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "ir/match.h"
+#include "passes/dots/tables.h"
 
 namespace nybble::passes::dots {
 namespace {
@@ -57,6 +58,10 @@ class Recogniser {
         return operand;
       }
     }
+    if (const std::optional<Lookup> lookup = as_lookup(builder_, access.array)) {
+      return Operand{.values = space_.trace({lookup->codes, access.offset, access.strides}),
+                     .table = lookup->table};
+    }
     if (type == ElementType::Bool || bit_width(type) > most_bits_) return std::nullopt;
     return Operand{access};
   }
@@ -88,7 +93,7 @@ class Recogniser {
       std::swap(weights, numbers);
     if (!are_few(numbers, weights)) return std::nullopt;
     std::optional<Operand> operand = match(weights, steps_left);
-    if (!operand || operand->bias) return std::nullopt;
+    if (!operand || operand->bias || (is_integer(type) && operand->table)) return std::nullopt;
     if (is_integer(type) && (operand->zero || !cannot_wrap(node, weights.array, numbers.array))) {
       return std::nullopt;
     }

@@ -13,6 +13,8 @@ struct Operand {
   std::optional<Access> zero;
   std::optional<Access> scale;
   std::optional<Access> bias;
+  // If there is one, the values are codes that stand for its elements.
+  ir::Value table;
   // These are the same all along the depth, so they multiply the result instead.
   std::vector<Access> factors;
 

@@ -37,7 +37,7 @@ class ProductBuilder {
                 pick(result_strides, batch_)},
         .arithmetic = arithmetic};
     add_operand(lhs_, rows_, 0, spec.lhs, spec.lhs_quantization);
-    add_operand(rhs_, columns_, 4, spec.rhs, spec.rhs_quantization);
+    add_operand(rhs_, columns_, kOperandArrays, spec.rhs, spec.rhs_quantization);
 
     const Dims axes = space_.result_axes();
     auto routine = std::make_shared<const ProductRoutine>(std::move(spec), std::move(arrays_));
@@ -144,6 +144,8 @@ class ProductBuilder {
     quantization.zero = add_groups(operand.zero, lines, first + 1);
     quantization.scale = add_groups(operand.scale, lines, first + 2);
     quantization.bias = add_groups(operand.bias, lines, first + 3);
+    quantization.has_table = static_cast<bool>(operand.table);
+    if (operand.table) arrays_[first + 4] = ArrayInput{add_input(operand.table)};
   }
 
   std::optional<library::GroupLayout> add_groups(std::optional<Access>& access, const Dims& lines,

@@ -11,7 +11,7 @@ namespace nybble::passes::dots {
 namespace {
 
 constexpr size_t kLhs = 0;
-constexpr size_t kRhs = 4;
+constexpr size_t kRhs = kOperandArrays;
 
 // The product of the leading batch axes that step through the array in whole, dense parts.
 int64_t leading_batches(const Dims& batch, const library::MatrixLayout& layout, int64_t rows,
@@ -67,8 +67,9 @@ void ProductRoutine::run(const ir::RoutineCall& call) const {
     }
     data[i].batch_offsets = std::exchange(next_offsets, next_offsets + batches_);
   }
-  matmul_.run(library::OperandData{data[0], data[1], data[2], data[3]},
-              library::OperandData{data[4], data[5], data[6], data[7]}, call.outputs[0], call.pool);
+  matmul_.run(library::OperandData{data[0], data[1], data[2], data[3], data[4]},
+              library::OperandData{data[5], data[6], data[7], data[8], data[9]}, call.outputs[0],
+              call.pool);
 }
 
 int64_t ProductRoutine::partition(size_t array, int64_t count) const {

@@ -24,8 +24,9 @@ struct ArrayInput {
   std::vector<IndexInput> indices;
 };
 
-// The values, zero, scale and bias of the left operand, and then of the right one.
-using ArrayInputs = std::array<std::optional<ArrayInput>, 8>;
+// The values, zero, scale, bias and table of the left operand, and then of the right one.
+constexpr size_t kOperandArrays = 5;
+using ArrayInputs = std::array<std::optional<ArrayInput>, 2 * kOperandArrays>;
 
 class ProductRoutine final : public ir::Routine {
  public:

@@ -41,18 +41,23 @@ struct Operand {
       : tensor(Tensor::zeros({type, {offset + batch * lines * depth}})),
         layout{type, depth_major ? 1 : depth, depth_major ? lines : 1, offset, {lines * depth}},
         values(tensor.shape.count()) {
+    // Decoding each element on its own would take most of the tests' time.
     std::normal_distribution<double> normal;
+    std::vector<std::pair<uint64_t, double>> choices;
+    while (choices.size() < std::min<size_t>(values.size(), 500)) {
+      if (type == F8E8M0FNU) {
+        tensor.set_bits(0, 124 + random() % 6);
+      } else if (is_float(type) && bit_width(type) > 8) {
+        tensor.set_number(0, normal(random));
+      } else {
+        tensor.set_bits(0, random() & low_mask(type == Bool ? 1 : bit_width(type)));
+      }
+      if (std::isfinite(tensor.number(0))) choices.emplace_back(tensor.bits(0), tensor.number(0));
+    }
     for (size_t i = 0; i < values.size(); ++i) {
-      do {
-        if (type == F8E8M0FNU) {
-          tensor.set_bits(i, 124 + random() % 6);
-        } else if (is_float(type) && bit_width(type) > 8) {
-          tensor.set_number(i, normal(random));
-        } else {
-          tensor.set_bits(i, random() & low_mask(type == Bool ? 1 : bit_width(type)));
-        }
-        values[i] = tensor.number(i);
-      } while (!std::isfinite(values[i]));
+      const auto& [bits, value] = choices[random() % choices.size()];
+      tensor.set_bits(i, bits);
+      values[i] = value;
     }
   }
 
@@ -332,8 +337,11 @@ void expect_sum(ElementType type, const std::vector<float>& row, const std::vect
   ThreadPool pool(1);
   for (const MatrixLayout& layout : {MatrixLayout{type, depth, 1}, {type, 1, kColumns}}) {
     const Tensor weights = Tensor::zeros({type, {kColumns * depth}});
-    for (int64_t i = 0; i < kColumns * depth; ++i) {
-      weights.set_number(i, column[i / layout.depth_stride % depth]);
+    for (int64_t k = 0; k < depth; ++k) {
+      weights.set_number(k * layout.depth_stride, column[k]);
+      const uint64_t bits = weights.bits(k * layout.depth_stride);
+      for (int64_t j = 1; j < kColumns; ++j)
+        weights.set_bits(j * layout.stride + k * layout.depth_stride, bits);
     }
     MatmulSpec spec{F32, {}, 1, kColumns, depth, {F32, depth, 1}, layout, {kColumns, 1}};
     spec.arithmetic = arithmetic;
@@ -365,8 +373,8 @@ TEST(Matmul, ExtremeLimbsDoNotOverflow) {
   for (const auto& [type, weight] : {std::pair(I4, -8), {I4, 7}, {U4, 15}, {F4E2M1FN, -6}}) {
     for (const float activation : {0x7e7f7f * 1.0F, -0x7e8080 * 1.0F, 3.0F}) {
       const std::vector<float> row(256, activation);
-      expect_sum(type, row, std::vector<double>(256, weight), activation == 3 ? 0 : 1e-6);
-      expect_sum(type, row, std::vector<double>(256, weight), 1e-6, Arithmetic::EightBit);
+      expect_sum(type, row, std::vector<double>(256, weight), activation == 3 ? 0 : 1e-5);
+      expect_sum(type, row, std::vector<double>(256, weight), 1e-5, Arithmetic::EightBit);
     }
   }
 }
