@@ -74,7 +74,11 @@ def adopt_packed(
     if bit_width(dtype) >= 8:
         return jax.device_put(data.view(dtype).reshape(dims), device)
     require_holdable(dtype)
-    return _reinterpret(jax.device_put(data, device), dtype, dims)
+    # Waiting lets go of the bytes, of which a loader would otherwise hold several tensors' worth.
+    array: jax.Array = jax.block_until_ready(
+        _reinterpret(jax.device_put(data, device), dtype, dims)
+    )
+    return array
 
 
 def to_packed(array: jax.Array) -> bytes:

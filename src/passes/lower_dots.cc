@@ -4,6 +4,7 @@
 #include "passes/dots/bit_fields.h"
 #include "passes/dots/explain.h"
 #include "passes/dots/group_scales.h"
+#include "passes/dots/loop_weights.h"
 #include "passes/dots/product.h"
 
 namespace nybble::passes {
@@ -91,6 +92,10 @@ bool is_shift(const ir::Node& node) {
   return node.op == ir::Op::ShiftRightLogical || node.op == ir::Op::ShiftRightArithmetic;
 }
 
+bool reads_low_bits(const ir::Node& node) {
+  return node.op == ir::Op::Convert && dots::is_low_bit(node.operands[0].type());
+}
+
 bool is_batched_dot(const ir::Node& node) {
   return node.op == ir::Op::Dot && !node.attrs<ir::DotAttrs>().lhs_batch.empty();
 }
@@ -102,6 +107,10 @@ ir::Region lower_dots(const ir::Region& graph, const Settings& settings) {
   ir::Region prepared = graph;
   if (settings.optimize && ir::contains(*graph, is_shift)) {
     prepared = ir::rewrite(*prepared, dots::unpack_by_bitcast);
+  }
+  if (settings.optimize && ir::contains(*prepared, ir::Op::While) &&
+      ir::contains(*prepared, reads_low_bits)) {
+    prepared = ir::rewrite(*prepared, dots::dequantise_in_loop);
   }
   if (settings.optimize && ir::contains(*graph, is_batched_dot)) {
     prepared = ir::rewrite(*prepared, dots::fold_group_scales);

@@ -186,14 +186,14 @@ def test_gguf_names_a_type_that_it_lacks(tmp_path):
 @pytest.mark.parametrize("kind", ["gguf", "safetensors"])
 def test_loading_takes_little_more_than_the_packed_size(tmp_path, kind):
     """NumPy reports its memory to tracemalloc, and Nybble its own to memory_stats."""
-    blocks = rng.integers(0, 127, (8, 1024, 128, 17), np.uint8)
+    blocks = rng.integers(0, 127, (32, 512, 128, 17), np.uint8)
     path = tmp_path / f"model.{kind}"
     if kind == "gguf":
         mxfp4 = gguf.GGMLQuantizationType.MXFP4
-        write_gguf(path, {f"w{i}": (b.reshape(1024, -1), mxfp4) for i, b in enumerate(blocks)})
+        write_gguf(path, {f"w{i}": (b.reshape(512, -1), mxfp4) for i, b in enumerate(blocks)})
     else:
         parts = {"blocks": blocks[..., 1:].copy(), "scales": blocks[..., 0].copy()}
-        save_file({f"w{i}_{n}": p[i] for n, p in parts.items() for i in range(8)}, path)
+        save_file({f"w{i}_{n}": p[i] for n, p in parts.items() for i in range(32)}, path)
     load = nybble.load_gguf if kind == "gguf" else nybble.load_safetensors
     jax.block_until_ready(load(path))  # Compiles.
 

@@ -19,7 +19,9 @@ def normal(*shape):
 
 def codes(dtype, *shape):
     if "int" in dtype:
-        return rng.integers(jnp.iinfo(dtype).min, int(jnp.iinfo(dtype).max) + 1, shape).astype(dtype)
+        return rng.integers(jnp.iinfo(dtype).min, int(jnp.iinfo(dtype).max) + 1, shape).astype(
+            dtype
+        )
     return np.clip(2 * normal(*shape), -6, 6).astype(dtype)
 
 
@@ -79,6 +81,7 @@ FORMS = {
     "scale first": (lambda f, w, s: spread(f(s)) * f(w), W, S),
     "bf16 scales": (by_rows, W, S.astype(jnp.bfloat16)),
     "E8M0 scales": (by_rows, W, S.astype(jnp.float8_e8m0fnu)),
+    "through int32": (lambda f, w, s: by_rows(f, w.astype("int32"), s), W, S),
     "no scale": (lambda f, w: f(w), W),
     "per tensor": (lambda f, w, s: f(w) * f(s), W, scales()),
     "per channel": (lambda f, w, s: f(w) * f(s), W, scales(N, 1)),
@@ -215,6 +218,26 @@ def test_layers_of_a_scan(check):
     check(network, normal(1, K), STACK, STACK_SCALES)
 
 
+@pytest.mark.parametrize("also_added", [False, True])
+def test_weights_dequantised_before_nested_loops(also_added):
+    def network(wide, x, w, s):
+        def layer(x, weights):
+            return x @ weights.T + (weights[0] if also_added else 0), None
+
+        stack = by_rows(wide, w, s)
+        if isinstance(x, jax.Array):
+            return lax.fori_loop(0, 2, lambda _, x: lax.scan(layer, x, stack)[0], x)
+        for weights in [*stack, *stack]:
+            x = layer(x, weights)[0]
+        return x
+
+    inputs = normal(1, K), STACK, STACK_SCALES
+    compiled = jax.jit(partial(network, jnp.float32)).lower(*inputs).compile()
+    expected = network(np.float64, *inputs)
+    assert np.linalg.norm(compiled(*inputs) - expected) < 1e-5 * np.linalg.norm(expected)
+    assert (compiled.memory_analysis().temp_size_in_bytes < STACK.size // 8) != also_added
+
+
 @pytest.mark.parametrize("chosen", [2, [3, 0], [[1, 3], [2, 2], [0, 1]]])
 @pytest.mark.parametrize("decodes_first", [False, True])
 def test_experts_chosen_by_index(check, chosen, decodes_first):
@@ -265,7 +288,9 @@ def test_eight_bit_activations_are_a_setting(check, rows):
 
 
 def test_the_explanation_names_what_is_in_the_way(check):
-    text = check(lambda f, x, w: f(x) @ abs(f(w)).T, normal(1, K), codes("int8", N, K), packed=False)
+    text = check(
+        lambda f, x, w: f(x) @ abs(f(w)).T, normal(1, K), codes("int8", N, K), packed=False
+    )
     assert "passes through abs" in text
 
 

@@ -18,8 +18,9 @@ float factor_of(const Codes& codes) {
 template <class Format>
 struct PlaneStep {
   static constexpr int kBytes = kChunk * Format::kBits / 8;
+  static constexpr bool kHasHalves = false;
 
-  template <int>
+  template <int, bool>
   NYBBLE_INLINE Floats add_product(const std::byte* weights, const Codes& codes,
                                    const float* scales, Floats total) const {
     const Format format(weights, codes);
@@ -48,7 +49,7 @@ struct PlaneStep {
 };
 
 template <class Format>
-int64_t arrange(const RowJob& job) {
+StepCounts arrange(const RowJob& job) {
   auto* out = reinterpret_cast<PlaneStep<Format>*>(job.out);
   for (int64_t s = 0; s < job.step_count; ++s, ++out) {
     const DepthStep& step = job.steps[s];
@@ -64,7 +65,7 @@ int64_t arrange(const RowJob& job) {
     out->first_group = step.first_group;
     out->second_group = step.groups[1];
   }
-  return job.step_count;
+  return {job.step_count};
 }
 
 // The byte to fetch while at `byte` of a line of `bytes`: further on, or in a line of the next

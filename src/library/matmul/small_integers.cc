@@ -1,6 +1,7 @@
 // Floats multiply about twice as fast as 32-bit integers, and are exact while a sum stays within
 // 2^24. So small integers are multiplied as floats, a part of the depth at a time.
 #include <algorithm>
+#include <numeric>
 
 #include "base/scalar.h"
 #include "library/matmul/method.h"
@@ -21,6 +22,17 @@ class SmallIntegerMethod final : public Method {
     floats_ = tile_method(as_floats);
     std::unique_ptr<Method> dots = dot_method(as_floats);
     if (dots && dots->cycles < floats_->cycles) floats_ = std::move(dots);
+    // Streams are planned for one depth, so their parts must be equal.
+    as_floats.depth = spec.depth <= exact_depth ? spec.depth : std::gcd(spec.depth, exact_depth);
+    as_floats.arithmetic = Arithmetic::Grouped;
+    if (std::unique_ptr<Method> streams = stream_method(as_floats);
+        streams && as_floats.depth >= 256) {
+      streams->cycles *= static_cast<double>(spec.depth) / static_cast<double>(as_floats.depth);
+      if (streams->cycles < floats_->cycles) {
+        streams->depth_grain = exact_depth_ = as_floats.depth;
+        floats_ = std::move(streams);
+      }
+    }
     name = floats_->name;
     row_grain = floats_->row_grain;
     column_grain = floats_->column_grain;
@@ -35,7 +47,9 @@ class SmallIntegerMethod final : public Method {
     const int64_t most_columns = std::max<int64_t>(kSums / most_rows / 256, 1) * 256;
     for_each_scratch_block<float>(task, most_rows, most_columns, [&](Task& part) {
       for (int64_t k = task.depth.begin; k < task.depth.end; k += exact_depth_) {
-        part.depth = task.depth.part(k, exact_depth_);
+        part.depth = {0, task.depth.part(k, exact_depth_).size()};
+        part.lhs.values.offset = task.lhs.values.offset + k * task.lhs.values.depth_stride;
+        part.rhs.values.offset = task.rhs.values.offset + k * task.rhs.values.depth_stride;
         floats_->run(part);
         add_sums(part, task, task.mode_at(k));
       }

@@ -42,51 +42,69 @@ NYBBLE_INLINE const float* decode_scales(ElementType type, const std::byte* from
   return decode_scales_as<PowersOfTwo>(from, count, codes, scratch);
 }
 
-// `Step` is what `arrange` lays out. It adds its products and its biases to a total, and looks for
-// their numbers among kWindow.
+// One column of each stream. `Step` is what `arrange` lays out: it adds its products and its biases
+// to a total, and looks for their numbers among kWindow.
+template <class Step, int kWindow>
+NYBBLE_INLINE void multiply_column(const ColumnJob& job, const Codes& codes, int64_t column,
+                                   const float* const* scales, int64_t first_scale) {
+  const std::byte* weights[kColumnStreams];
+  Floats totals[kColumnStreams] = {};
+  NYBBLE_UNROLL
+  for (int s = 0; s < kColumnStreams; ++s) weights[s] = job.weights[s] + column * job.column_bytes;
+  const float* const biases = job.biases == nullptr ? nullptr : job.biases + column * job.groups;
+  const auto take = [&]<bool kIsHalf>(const Step& step) __attribute__((always_inline)) {
+    const int64_t byte = step.byte;
+    const int64_t group = first_scale + step.first_group;
+    NYBBLE_UNROLL
+    for (int s = 0; s < kColumnStreams; ++s) {
+      NYBBLE_UNROLL
+      for (int line = 0; line < Step::kBytes; line += kCacheLine) {
+        __builtin_prefetch(weights[s] + byte + line + kColumnPrefetch);
+      }
+      totals[s] = opaque(step.template add_product<kWindow, kIsHalf>(weights[s] + byte, codes,
+                                                                     scales[s] + group, totals[s]));
+      keep_order();
+    }
+    if (biases == nullptr) return;
+    NYBBLE_UNROLL
+    for (int s = 0; s < kColumnStreams; ++s) {
+      const float* const own = biases + s * job.columns * job.groups + step.first_group;
+      totals[s] = step.template add_bias<kWindow>(own, totals[s]);
+    }
+  };
+  const auto* step = reinterpret_cast<const Step*>(job.steps);
+  for (const Step* const end = step + job.counts.whole; step < end; ++step) {
+    take.template operator()<false>(*step);
+  }
+  if constexpr (Step::kHasHalves) {
+    for (int64_t left = job.counts.halves; left > 0; --left)
+      take.template operator()<true>(*step++);
+  }
+  store(job.sums + column * kColumnStreams, sum_lanes_of_four(totals));
+}
+
 template <class Step, int kWindow>
 void multiply_columns(const ColumnJob& job) {
   const Codes codes = *job.codes;  // Stores cannot alias a copy.
-  const auto* const steps = reinterpret_cast<const Step*>(job.steps);
-  const Step* const end = steps + job.step_count;
-  const int64_t scale_prefetch = std::max<int64_t>(2 * job.scale_bytes, 4 * kCacheLine);
-  for (int64_t column = 0; column < job.columns; ++column) {
-    const std::byte* weights[kColumnStreams];
+  const int64_t column_bytes = job.scale_stride * job.scale_bytes;
+  // Short columns have their scales decoded together.
+  const int64_t batch =
+      job.scale_stride == job.groups ? std::max<int64_t>(kBatchScales / job.groups, 1) : 1;
+  for (int64_t first = 0; first < job.columns; first += batch) {
+    const int64_t count = std::min(batch, job.columns - first);
     const float* scales[kColumnStreams];
-    Floats totals[kColumnStreams] = {};
-    NYBBLE_UNROLL
+    NYBBLE_PRAGMA(GCC unroll 1)
     for (int s = 0; s < kColumnStreams; ++s) {
-      weights[s] = job.weights[s] + column * job.column_bytes;
-      const std::byte* const stored = job.scales[s] + column * job.scale_bytes;
-      NYBBLE_PRAGMA(GCC unroll 1)
-      for (int64_t byte = 0; byte < std::min(job.scale_bytes, 4 * job.groups); byte += kCacheLine) {
-        __builtin_prefetch(stored + scale_prefetch + byte);
+      const std::byte* const stored = job.scales[s] + first * column_bytes;
+      for (int64_t byte = 0; byte < batch * job.groups * job.scale_bytes; byte += kCacheLine) {
+        __builtin_prefetch(stored + 2 * batch * column_bytes + byte);
       }
-      scales[s] = decode_scales(job.scale_type, stored, job.groups, codes,
-                                job.scratch + s * (job.groups + kMostPieces));
+      scales[s] = decode_scales(job.scale_type, stored, count * job.groups, codes,
+                                job.scratch + s * scale_room(job.groups));
     }
-    const float* const biases = job.biases == nullptr ? nullptr : job.biases + column * job.groups;
-    for (const Step* step = steps; step < end; ++step) {
-      const int64_t byte = step->byte;
-      const int64_t group = step->first_group;
-      NYBBLE_UNROLL
-      for (int s = 0; s < kColumnStreams; ++s) {
-        NYBBLE_UNROLL
-        for (int line = 0; line < Step::kBytes; line += kCacheLine) {
-          __builtin_prefetch(weights[s] + byte + line + kColumnPrefetch);
-        }
-        totals[s] = opaque(step->template add_product<kWindow>(weights[s] + byte, codes,
-                                                               scales[s] + group, totals[s]));
-        keep_order();
-      }
-      if (biases == nullptr) continue;
-      NYBBLE_UNROLL
-      for (int s = 0; s < kColumnStreams; ++s) {
-        const float* const own = biases + s * job.columns * job.groups + group;
-        totals[s] = step->template add_bias<kWindow>(own, totals[s]);
-      }
+    for (int64_t i = 0; i < count; ++i) {
+      multiply_column<Step, kWindow>(job, codes, first + i, scales, i * job.groups);
     }
-    store(job.sums + column * kColumnStreams, sum_lanes_of_four(totals));
   }
 }
 

@@ -132,20 +132,20 @@ class ColumnMethod final : public StreamMethod {
     for (int s = 0; s < kColumnStreams; ++s) {
       starts[s] = std::min(task.columns.begin + s * length, task.columns.end - length);
       prefetch(weights.address(starts[s], 0), 512);
-      if (streams_scales(task.rhs)) prefetch(task.rhs.scale.address(starts[s], 0), 256);
+      if (streams_scales(task.rhs)) prefetch(task.rhs.scale.address(starts[s], 0), 512);
     }
 
     const auto step_count = static_cast<int64_t>(steps_.size());
     const int64_t row_bytes = 2 * step_count * kernels_.arranged_bytes;
     const Scratch<std::byte> arranged(task.rows.size() * row_bytes);
-    std::array<int64_t, kMostStreamRows> step_counts{};
+    std::array<StepCounts, kMostStreamRows> step_counts;
     for (int64_t r = 0; r < task.rows.size(); ++r) {
       step_counts[r] = kernels_.arrange({&codes_, steps_.data(), step_count, rows[r].activations,
                                          rows[r].tolerance, &arranged[r * row_bytes]});
     }
 
     std::array<float, kBlockColumns * kColumnStreams> sums;
-    const Scratch<float> scratch(kColumnStreams * (groups_ + kMostPieces));
+    const Scratch<float> scratch(kColumnStreams * scale_room(groups_));
     const Codes codes = with_table(codes_, weights.table);
     ColumnJob job{.codes = &codes,
                   .column_bytes = weights.stride * weights.bits / 8,
@@ -159,7 +159,7 @@ class ColumnMethod final : public StreamMethod {
       place_block(task.rhs, starts, done, numbers, job);
       for (int64_t r = 0; r < task.rows.size(); ++r) {
         job.steps = &arranged[r * row_bytes];
-        job.step_count = step_counts[r];
+        job.counts = step_counts[r];
         kernels_.multiply_columns(job);
         for (int s = 0; s < kColumnStreams; ++s) {
           const int64_t first = starts[s] + done;
@@ -182,7 +182,8 @@ class ColumnMethod final : public StreamMethod {
                           (scale.depth_stride == 1 || groups_ == 1);
     if (in_place) job.columns = std::min(job.columns, safe_columns);
     job.scale_type = in_place ? scale.type : ElementType::F32;
-    job.scale_bytes = in_place ? scale.stride * scale.bits / 8 : groups_ * 4;
+    job.scale_bytes = in_place ? scale.bits / 8 : 4;
+    job.scale_stride = in_place ? scale.stride : groups_;
     for (int s = 0; s < kColumnStreams; ++s) {
       const int64_t first = starts[s] + done;
       const int64_t place = s * job.columns * groups_;

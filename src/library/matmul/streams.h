@@ -45,11 +45,21 @@ inline bool is_streamed_scale(ElementType type) {
   return type == F32 || type == F16 || type == BF16 || type == F8E8M0FNU;
 }
 
+constexpr int64_t kBatchScales = 128;
+// The floats that a stream needs for decoded scales.
+constexpr int64_t scale_room(int64_t groups) { return kBatchScales + groups + kMostPieces; }
+
+// Where the last step would mostly overlap, some kernels take half a step instead.
+struct StepCounts {
+  int64_t whole = 0;
+  int64_t halves = 0;
+};
+
 // Runs of columns that are contiguous along the depth.
 struct ColumnJob {
   const Codes* codes;
   const std::byte* steps;  // As `arrange` lays them out.
-  int64_t step_count;
+  StepCounts counts;
   std::array<const std::byte*, kColumnStreams> weights;
   int64_t column_bytes;  // From column to column.
   int64_t columns;       // Of each stream.
@@ -58,10 +68,11 @@ struct ColumnJob {
   // Each column's scales are consecutive, and a vector's worth after them is readable.
   ElementType scale_type;
   std::array<const std::byte*, kColumnStreams> scales;
-  int64_t scale_bytes;  // From column to column.
+  int64_t scale_bytes;
+  int64_t scale_stride;  // From column to column.
   // Null, or [streams][columns][groups] and again a vector's worth.
   const float* biases;
-  float* scratch;  // [streams][groups + kMostPieces]
+  float* scratch;  // [streams][scale_room(groups)]
   float* sums;     // [columns][streams]
 };
 
@@ -99,8 +110,8 @@ struct StreamKernels {
   int pieces;
   int piece_weights;
   int arranged_bytes;
-  // Gives the number of steps that it laid out, which is at most twice the row's.
-  int64_t (*arrange)(const RowJob&);
+  // May lay out a step twice.
+  StepCounts (*arrange)(const RowJob&);
   void (*multiply_columns)(const ColumnJob&);
 
   int step_columns;

@@ -10,8 +10,6 @@ namespace {
 using ir::Op;
 using ir::Value;
 
-bool is_low_bit(ElementType type) { return type != ElementType::Bool && bit_width(type) <= 8; }
-
 // Whether an array is computed element by element from low-bit data of about its size.
 bool comes_from_low_bits(Value array) {
   constexpr size_t kMostVisits = 64;
@@ -21,7 +19,9 @@ bool comes_from_low_bits(Value array) {
     const Value value = pending.back();
     pending.pop_back();
     if (value.count() * 8 < array.count() || !seen.insert(value.node).second) continue;
-    if (is_low_bit(value.type())) return true;
+    const bool unpacks =
+        value.op() == Op::ShiftRightLogical || value.op() == Op::ShiftRightArithmetic;
+    if (unpacks || (value != array && is_low_bit(value.type()))) return true;
     const ir::OpKind kind = value.node->kind();
     if (kind == ir::OpKind::Elementwise || kind == ir::OpKind::Alias ||
         kind == ir::OpKind::Movement) {

@@ -39,6 +39,22 @@ double largest_finite(const FloatFormat& format) {
   return decode_float(largest_finite_bits(format), format);
 }
 
+// A type that holds every value of an array. An int4 stays one after its conversion to int32.
+ElementType narrowest_type(ir::Value value) {
+  while (value.op() == Op::Reshape || value.op() == Op::View ||
+         (value.op() == Op::Convert &&
+          converts_exactly(value.node->operands[0].type(), value.type()))) {
+    value = value.node->operands[0];
+  }
+  return value.type();
+}
+
+bool changes_no_value(const ir::Node& convert) {
+  const ir::Value source = convert.operands[0];
+  return converts_exactly(source.type(), convert.shape().type) ||
+         converts_exactly(narrowest_type(source), convert.shape().type);
+}
+
 }  // namespace
 
 bool converts_exactly(ElementType from, ElementType to) {
@@ -147,8 +163,7 @@ Access Space::trace(Access access) {
   while (true) {
     const ir::Node& node = *access.array.node;
     std::optional<Access> source;
-    if (node.op == Op::Reshape ||
-        (node.op == Op::Convert && converts_exactly(node.operands[0].type(), node.shape().type))) {
+    if (node.op == Op::Reshape || (node.op == Op::Convert && changes_no_value(node))) {
       source = {node.operands[0], access.offset, access.strides};
     } else if (node.op == Op::View) {
       const auto& view = node.attrs<ir::ViewAttrs>();

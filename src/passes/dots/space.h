@@ -83,6 +83,10 @@ class Space {
   Access result_;
 };
 
+inline bool is_low_bit(ElementType type) {
+  return type != ElementType::Bool && bit_width(type) <= 8;
+}
+
 // Whether every value of one type is also a value of the other.
 bool converts_exactly(ElementType from, ElementType to);
 

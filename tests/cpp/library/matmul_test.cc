@@ -276,6 +276,8 @@ TEST(Matmul, IntegersWrapExactly) {
     check_every_order({1, 70, 130, lhs, rhs, type});
     check_every_order({14, 37, 45, lhs, rhs, type});
   }
+  check_either_axis({1, 70, 2560, I8, I8, I32});
+  check_either_axis({2, 70, 512, U8, I4, I32});
 }
 
 TEST(Matmul, QuantizedWeights) {
