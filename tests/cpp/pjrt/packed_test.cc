@@ -107,18 +107,20 @@ TEST_P(Packed, MultipliesAlongEitherAxis) {
 // Six bits do not divide a byte, which bitcast_convert requires.
 class PackedInBytes : public Packed {};
 
+// The argument is donated, as a result may not otherwise share its memory.
 TEST_P(PackedInBytes, BitcastConvertMovesNothing) {
   const std::string as_bytes = fmt::format("tensor<{}xui8>", bytes_.size());
   const std::string packed = fmt::format("tensor<{}x{}x{}>", bytes_.size(), 8 / type_.bits, name_);
   PJRT_Buffer* buffer = put_bytes();
   const void* const place = address(buffer);
   for (const auto& [from, to] : {std::pair(as_bytes, packed), {packed, as_bytes}}) {
-    buffer = execute(compile(fmt::format(R"(func.func @main(%x: {0}) -> {1} {{
+    buffer = execute(
+        compile(fmt::format(R"(func.func @main(%x: {0} {{jax.buffer_donor = true}}) -> {1} {{
                                               %y = stablehlo.bitcast_convert %x : ({0}) -> {1}
                                               return %y : {1}
                                             }})",
-                                         from, to)),
-                     {buffer})[0];
+                            from, to)),
+        {buffer})[0];
     EXPECT_EQ(address(buffer), place) << to;
     EXPECT_EQ(raw(buffer), bytes_) << to;
   }
