@@ -1,11 +1,15 @@
 // The builder's ops that rearrange elements.
 #include <algorithm>
+#include <utility>
 
 #include "base/arithmetic.h"
 #include "ir/builder.h"
 
 namespace nybble::ir {
 namespace {
+
+// The time to compile one Concatenate grows with the square of its parts.
+constexpr int64_t kMaxJoinedParts = 512;
 
 void expect_rank(size_t count, Value x, std::string_view what) {
   require(count == x.rank(), "{}: got {} for an operand of {}", what, count, x.shape());
@@ -139,6 +143,14 @@ Value Builder::pad(Value x, Value fill, const Dims& low, const Dims& high, const
 
 Value Builder::concatenate(const Values& parts, int64_t axis) {
   require(!parts.empty(), "concatenate: expected an operand");
+  if (std::ssize(parts) > kMaxJoinedParts) {
+    Values runs;
+    for (auto first = parts.begin(); first != parts.end();) {
+      const auto last = std::ranges::next(first, kMaxJoinedParts, parts.end());
+      runs.push_back(concatenate({std::exchange(first, last), last}, axis));
+    }
+    return concatenate(runs, axis);
+  }
   Shape shape = parts[0].shape();
   validate_axes({&axis, 1}, shape.rank(), "concatenate");
   shape.dims[axis] = 0;

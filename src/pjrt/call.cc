@@ -30,14 +30,15 @@ Call::Call(std::shared_ptr<const Compiled> compiled, std::shared_ptr<ThreadPool>
 // Arrays are allocated one by one. The system would grant each of many that do not fit together,
 // and then kill the process; and a failure midway would have consumed the donated arguments.
 void Call::require_memory() const {
-  const runtime::Footprint& footprint = compiled_->executable.footprint();
-  int64_t bytes = footprint.temporary_bytes + footprint.result_bytes;
+  int64_t bytes = compiled_->executable.footprint().needed_bytes;
   if (bytes < kLargeProgramBytes) return;
-  // A result may be an argument, or be written over one.
-  bytes -= footprint.argument_bytes;
-  if (bytes <= 0 || heap_could_supply(bytes)) return;
-  fail(ErrorCode::ResourceExhausted, "{} needs at least {} more bytes, which the system refuses",
-       compiled_->name, bytes);
+  const Ports& parameters = compiled_->parameters;
+  for (const int64_t position : parameters.donated) {
+    bytes -= parameters.shapes[position].bytes() * compiled_->devices_per_run;
+  }
+  if (heap_could_supply(bytes)) return;
+  fail(ErrorCode::ResourceExhausted, "cannot allocate the {} bytes that {} needs", bytes,
+       compiled_->name);
 }
 
 runtime::Event Call::ready() const {

@@ -30,6 +30,7 @@ runtime::Footprint share_of(const runtime::Footprint& whole, int64_t devices) {
   return {whole.argument_bytes / devices,
           whole.result_bytes / devices,
           ceil_div(whole.temporary_bytes, devices),
+          ceil_div(whole.needed_bytes, devices),
           whole.flops / count,
           whole.transcendentals / count,
           whole.bytes_accessed / count};

@@ -6,14 +6,13 @@
 
 #include "base/error.h"
 #include "base/shape.h"
+#include "ir/devices.h"
 
 namespace nybble::pjrt {
 namespace {
 
 using protozero::pbf_reader;
 using protozero::pbf_wire_type;
-
-constexpr int64_t kMaxDevices = 1 << 16;
 
 constexpr uint32_t number(uint32_t tag) {
   return protozero::tag_and_type(tag, pbf_wire_type::varint);
@@ -104,8 +103,9 @@ void place(const Placement& placement, CompileOptions& options) {
   };
   const int64_t replicas = given(placement.replicas, assigned.empty() ? 0 : assigned[0].size());
   const int64_t partitions = given(placement.partitions, assigned.size());
-  require(replicas > 0 && partitions > 0 && replicas <= kMaxDevices / partitions,
-          "cannot compile for {} replicas of {} partitions", replicas, partitions);
+  require(replicas > 0 && partitions > 0 && replicas <= ir::kMaxDevices / partitions,
+          "cannot compile for {} replicas of {} partitions: the limit is {} devices", replicas,
+          partitions, ir::kMaxDevices);
   options.replicas = static_cast<int>(replicas);
   options.partitions = static_cast<int>(partitions);
   options.device_ids = sequence(options.device_count());

@@ -1,6 +1,7 @@
 // Writes attributes as text that our parser reads back.
 #include <algorithm>
 #include <cctype>
+#include <charconv>
 #include <cmath>
 
 #include "base/error.h"
@@ -19,7 +20,10 @@ std::string number_literal(uint64_t bits, ElementType type) {
   const double value = decode_number(bits, type);
   if (!std::isfinite(value)) return fmt::format("0x{:X}", bits);
   if (type == ElementType::F64) return float_literal(value);
-  return float_literal(std::stod(fmt::format("{}", static_cast<float>(value))));
+  const std::string digits = fmt::format("{}", static_cast<float>(value));
+  double shortest = 0;
+  std::from_chars(digits.data(), digits.data() + digits.size(), shortest);
+  return float_literal(shortest);
 }
 
 void append_nested(const Tensor& tensor, int axis, int64_t& next, std::string& text) {

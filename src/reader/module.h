@@ -14,7 +14,6 @@
 namespace nybble::reader {
 
 constexpr std::string_view kNewestVersion = "1.20.0";
-constexpr int kMaxRegionDepth = 100;
 // Marks an op whose properties have a layout that we do not know.
 constexpr std::string_view kUnknownProperties = "nybble.unknown_properties";
 

@@ -10,7 +10,6 @@ namespace nybble::reader {
 namespace {
 
 constexpr int64_t kMaxTreeNodes = 1 << 22;
-constexpr int kMaxTreeDepth = 100;
 
 std::string extent_text(int64_t extent) {
   return extent == kDynamic ? "?" : std::to_string(extent);
@@ -52,7 +51,7 @@ void TreeSize::add_child(const TreeSize& child) {
   nodes += child.nodes;
   depth = std::max(depth, child.depth + 1);
   require(nodes <= kMaxTreeNodes, "a type or attribute has more than {} parts", kMaxTreeNodes);
-  require(depth <= kMaxTreeDepth, "a type or attribute nests more than {} deep", kMaxTreeDepth);
+  require(depth <= kMaxDepth, "a type or attribute nests more than {} deep", kMaxDepth);
 }
 
 Type Type::scalar(ElementType element) { return {.kind = Kind::Scalar, .element = element}; }

@@ -13,6 +13,8 @@
 namespace nybble::reader {
 
 constexpr int64_t kDynamic = std::numeric_limits<int64_t>::min();
+// Of regions, types and attributes. It also ends bytecode entries that refer to themselves.
+constexpr int kMaxDepth = 100;
 
 // real = (stored - zero_point) * scale, with one pair, or one for each index along `axis`.
 struct Quantization {

@@ -18,6 +18,7 @@ struct Footprint {
   int64_t argument_bytes = 0;
   int64_t result_bytes = 0;
   int64_t temporary_bytes = 0;  // The peak, beyond arguments and results.
+  int64_t needed_bytes = 0;     // The least that any run holds at once, beyond its arguments.
   double flops = 0;             // A loop's body counts once, here and below.
   double transcendentals = 0;
   double bytes_accessed = 0;

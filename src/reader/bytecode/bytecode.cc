@@ -157,7 +157,7 @@ class FileReader {
   }
 
   Block read_region(Cursor& in, std::vector<ValueId>& slots, int depth) {
-    require(depth <= kMaxRegionDepth, "regions nest more than {} deep", kMaxRegionDepth);
+    require(depth <= kMaxDepth, "regions nest more than {} deep", kMaxDepth);
     const uint64_t block_count = in.varint();
     if (block_count == 0) return {};
     require(block_count == 1, "a region has {} blocks, but StableHLO allows one", block_count);

@@ -5,9 +5,6 @@
 namespace nybble::reader::bytecode {
 namespace {
 
-// Also ends entries that refer to themselves.
-constexpr int kMaxDepth = 100;
-
 enum LocationCode : uint8_t {
   kCallSite = 10,
   kFileLineColumn = 11,

@@ -130,7 +130,9 @@ int64_t Importer::inlined_size(const Operation& op, int depth) {
   require(depth <= kMaxNesting, "calls and regions nest more than {} deep", kMaxNesting);
   int64_t size = 1;
   for (const Block& block : op.regions) {
-    for (const Operation& inner : block.operations) size += inlined_size(inner, depth + 1);
+    // A loop's condition is compiled twice: before the loop, and at the end of its body.
+    const int copies = op.name == "stablehlo.while" && &block == op.regions.data() ? 2 : 1;
+    for (const Operation& inner : block.operations) size += copies * inlined_size(inner, depth + 1);
   }
   for (const std::string_view name : callees_of(op)) {
     const auto callee = symbols_.find(name);

@@ -11,8 +11,6 @@ namespace {
 
 using Kind = Attribute::Kind;
 
-constexpr int kMaxDepth = 100;
-
 bool starts_type(std::string_view word) {
   constexpr std::string_view kOthers[] = {"complex", "memref", "none", "tensor", "tf32", "tuple"};
   return std::ranges::count(kOthers, word) > 0 || Type::named(word).kind == Type::Kind::Scalar;

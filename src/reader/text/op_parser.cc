@@ -99,7 +99,7 @@ std::vector<Argument> OpParser::arguments() {
 }
 
 Block OpParser::region(const std::vector<Argument>& given) {
-  require(scopes_.size() <= kMaxRegionDepth, "regions nest more than {} deep", kMaxRegionDepth);
+  require(scopes_.size() <= kMaxDepth, "regions nest more than {} deep", kMaxDepth);
   in.expect("{");
   std::vector<Argument> named = given;
   if (in.accept("^")) {

@@ -106,7 +106,8 @@ double guess_seconds(const passes::ScheduledTask& task) {
 // Bytes, beyond those that a schedule was given.
 struct Usage {
   int64_t peak = 0;
-  int64_t live = 0;  // In the end, those of its results.
+  int64_t sure_peak = 0;  // Whichever branches are taken.
+  int64_t live = 0;       // In the end, those of its results.
   double accessed = 0;
 };
 
@@ -117,7 +118,7 @@ Usage replay(const passes::Schedule& schedule, size_t owned_parameters) {
   }
   const std::vector<int64_t> read = bytes_read(*schedule.graph);
   Usage usage;
-  auto& [peak, live, accessed] = usage;
+  auto& [peak, sure_peak, live, accessed] = usage;
   for (const passes::ScheduledTask& task : schedule.tasks) {
     const bool shares =
         task.kind == passes::Task::Window || task.is_alias() || task.node->op == Op::Collective;
@@ -126,11 +127,14 @@ Usage replay(const passes::Schedule& schedule, size_t owned_parameters) {
       if (!reuses_input(task, i, owned) && !shares)
         live += owned[task.outputs[i].id()] = task.outputs[i].shape().bytes();
     }
-    peak = std::max(peak, live + tile_bytes(task));
+    sure_peak = std::max(sure_peak, live + tile_bytes(task));
+    peak = std::max(peak, sure_peak);
     const bool loops = task.node->op == Op::While;
     for (const passes::Schedule& region : task.regions) {
       const Usage inner = replay(region, loops ? task.outputs.size() : 0);
-      peak = std::max(peak, (loops ? live : before) + copies_of(task) * inner.peak);
+      const int64_t outside = loops ? live : before;
+      peak = std::max(peak, outside + copies_of(task) * inner.peak);
+      if (task.node->op != Op::Case) sure_peak = std::max(sure_peak, outside + inner.sure_peak);
       accessed += static_cast<double>(copies_of(task)) * inner.accessed;
     }
     if (!shares && task.regions.empty()) {
@@ -145,12 +149,33 @@ Usage replay(const passes::Schedule& schedule, size_t owned_parameters) {
   return usage;
 }
 
+// No sum that replay() makes is larger.
+double bytes_of_every_array(const passes::Schedule& schedule) {
+  double bytes = 0;
+  for (const auto& node : schedule.graph->nodes) {
+    for (const Shape& shape : node->shapes) bytes += static_cast<double>(shape.bytes());
+  }
+  for (const ir::Value result : schedule.results) {
+    bytes += static_cast<double>(result.shape().bytes());
+  }
+  for (const passes::ScheduledTask& task : schedule.tasks) {
+    for (const ir::Value input : task.inputs) bytes += static_cast<double>(input.shape().bytes());
+    for (const passes::Schedule& region : task.regions) {
+      bytes += static_cast<double>(copies_of(task)) * bytes_of_every_array(region);
+    }
+  }
+  return bytes;
+}
+
 }  // namespace
 
 Footprint measure_footprint(const passes::Schedule& schedule) {
+  require(bytes_of_every_array(schedule) <= 0x1p62,
+          "the program's arrays together take more than 2^62 bytes");
   const Usage usage = replay(schedule, 0);
   Footprint footprint{total_bytes(schedule.graph->parameters), total_bytes(schedule.results)};
   footprint.temporary_bytes = usage.peak - std::min(usage.live, footprint.result_bytes);
+  footprint.needed_bytes = usage.sure_peak;
   footprint.bytes_accessed = usage.accessed;
   for (const passes::ScheduledTask& task : schedule.tasks) footprint.seconds += guess_seconds(task);
   count_arithmetic(*schedule.graph, 1, footprint);

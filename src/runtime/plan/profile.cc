@@ -38,12 +38,14 @@ class Profile {
   }
 
   void record(std::string name, std::string source, Microseconds start, Microseconds total,
-              Microseconds own) {
+              Microseconds own) try {
     const std::scoped_lock lock(mutex_);
     const auto row = rows_.try_emplace({std::move(name), std::move(source)}).first;
     ++row->second.calls;
     row->second.own += own;
     if (events_.size() < kMaxEvents) events_.push_back({&row->first, start, total, gettid()});
+  } catch (const std::bad_alloc&) {
+    return;  // A destructor calls this, and the program matters more than its profile.
   }
 
   // Never destroyed: other threads may still run while the process exits.

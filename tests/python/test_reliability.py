@@ -1,0 +1,249 @@
+"""What could take the host down: wild indices, huge programs, short memory, a sudden exit."""
+
+import resource
+import signal
+import subprocess
+
+import jax
+import ml_dtypes
+import numpy as np
+import pytest
+from command import evaluate
+from jax import lax
+
+from nybble.paths import command_path
+
+
+def test_a_guard_page_stops_a_read_past_the_end(run_python):
+    result = run_python(
+        """
+        import ctypes, jax.numpy as jnp
+        x = jnp.arange(3)
+        print(ctypes.c_int32.from_address(x.unsafe_buffer_pointer() + 8).value, flush=True)
+        ctypes.c_int32.from_address(x.unsafe_buffer_pointer() + 12).value
+        """,
+        NYBBLE_GUARD_PAGES="after",
+    )
+    assert (result.stdout, result.returncode) == ("2\n", -signal.SIGSEGV)
+
+
+def index_wildly(x, indices, row):
+    rows = lax.GatherDimensionNumbers((1,), (0,), (0,))
+    same_rows = lax.ScatterDimensionNumbers((1,), (0,), (0,))
+    updates = lax.broadcast(row, indices.shape)
+    start = {"axis": 0, "allow_negative_indices": False}
+
+    def step(carried, i):
+        taken = lax.dynamic_slice_in_dim(x, i, 2, **start)
+        return lax.dynamic_update_slice_in_dim(carried, row[None], i, **start), taken
+
+    return (
+        lax.gather(x, indices[:, None], rows, (1, row.size), mode="promise_in_bounds"),
+        lax.scatter(x, indices[:, None], updates, same_rows, mode="promise_in_bounds"),
+        *lax.scan(step, x, indices),
+    )
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.uint8, ml_dtypes.int4])
+@pytest.mark.parametrize("index_type", [np.int8, np.int32, np.uint32, np.int64, np.uint64])
+def test_indices_out_of_range_stay_within_the_array(index_type, dtype, tmp_path, x64):
+    limits = np.iinfo(index_type)
+    wild = [limits.min, limits.max, limits.max // 2 + 1, limits.max // 13 + 1, -1, 7, 8, 2]
+    wanted = [i for i in wild * 3 if i >= limits.min]
+    x = (np.arange(7 * 13).reshape(7, 13) % 7).astype(dtype)
+    row = np.full(13, 7, dtype)
+    inputs = [x, np.array(wanted, index_type), row]
+
+    scattered, updated = x.copy(), x.copy()
+    scattered[[i for i in wanted if 0 <= i < 7]] = row
+    clamped = [min(max(i, 0), 6) for i in wanted]
+    updated[clamped] = row
+    expected = [x[clamped], scattered, updated, np.stack([x[min(i, 5) :][:2] for i in clamped])]
+
+    text = jax.jit(index_wildly).lower(*inputs).as_text()
+    for tier in ["interpreter", "native"]:
+        for side in ["before", "after"]:
+            results = evaluate(tmp_path, text, inputs, [dtype] * 4, tier=tier, guard_pages=side)
+            assert [r.tolist() for r in results] == [e.tolist() for e in expected], (tier, side)
+
+
+def run_within(program, limit, most, *words):
+    return subprocess.run(
+        [command_path(), *words, "-"],
+        input=program,
+        text=True,
+        capture_output=True,
+        preexec_fn=lambda: resource.setrlimit(limit, (most, most)),
+    )
+
+
+def function(body, name="main", arguments="", result="tensor<i32>"):
+    return f"func.func @{name}({arguments}) -> {result} {{\n{body}\nreturn %r : {result}\n}}\n"
+
+
+PAIR = "tensor<i32>, tensor<i32>"
+ONE = "%one = stablehlo.constant dense<1> : tensor<i32>\n"
+
+
+def chain(length):
+    """Counts to `length`, with ops that cannot be folded away."""
+    steps = [f"%v{i + 1} = stablehlo.add %v{i}, %one : tensor<i32>" for i in range(length)]
+    return function(
+        ONE
+        + "%many = stablehlo.iota dim = 0 : tensor<5000xi32>\n"
+        + "%v0 = stablehlo.reduce(%many init: %one) applies stablehlo.and across dimensions = [0]"
+        + " : (tensor<5000xi32>, tensor<i32>) -> tensor<i32>\n"
+        + "\n".join(steps).replace(f"%v{length} =", "%r =")
+    )
+
+
+def nested_loops(depth):
+    """Each runs once, and the innermost adds one."""
+    body = f"%s{depth} = stablehlo.add %x{depth}, %one : tensor<i32>"
+    for level in reversed(range(depth)):
+        x = f"%x{level + 1}"
+        body = f"""%s{level} = stablehlo.while({x} = %x{level}) : tensor<i32> cond {{
+            %go = stablehlo.compare LE, {x}, %one : ({PAIR}) -> tensor<i1>
+            stablehlo.return %go : tensor<i1>
+        }} do {{
+            {body}
+            stablehlo.return %s{level + 1} : tensor<i32>
+        }}"""
+    return function(ONE + body.replace("%x0)", "%one)").replace("%s0 =", "%r ="))
+
+
+def loops_in_conditions(depth):
+    inner = f"%s{depth} = stablehlo.negate %one : tensor<i32>"
+    for level in reversed(range(depth)):
+        x = f"%x{level}"
+        inner = f"""%s{level} = stablehlo.while({x} = %one) : tensor<i32> cond {{
+            {inner}
+            %go{level} = stablehlo.compare LT, %s{level + 1}, {x} : ({PAIR}) -> tensor<i1>
+            stablehlo.return %go{level} : tensor<i1>
+        }} do {{
+            stablehlo.return {x} : tensor<i32>
+        }}"""
+    return function(ONE + inner.replace("%s0 =", "%r ="))
+
+
+def nested_calls(depth, times=1):
+    def call(i):
+        return f"%r = call @f{i}() : () -> tensor<i32>" + (
+            f"\ncall @f{i}() : () -> tensor<i32>" * (times - 1)
+        )
+
+    callees = [function(call(i + 1), f"f{i}") for i in range(depth)]
+    return function(call(0)) + "".join(callees) + function(ONE.replace("%one", "%r"), f"f{depth}")
+
+
+# Erlang's schedulers have stacks of this size.
+@pytest.mark.parametrize(
+    ("program", "expected"),
+    [(chain(100_000), 100_000), (nested_loops(98), 2), (nested_calls(240), 1)],
+    ids=["many ops", "deep regions", "deep calls"],
+)
+def test_programs_near_the_limits_run_on_a_small_stack(program, expected):
+    result = run_within(program, resource.RLIMIT_STACK, 320 << 10, "run")
+    assert (result.stderr, result.stdout) == ("", f"i32[] {expected}\n")
+
+
+def splat(dims):
+    return function(
+        f"%r = stablehlo.constant dense<1> : tensor<{dims}i32>", result=f"tensor<{dims}i32>"
+    )
+
+
+def doubling_tuples(depth):
+    aliases = [f"!t{i + 1} = tuple<!t{i}, !t{i}>\n" for i in range(depth)]
+    return "!t0 = tensor<i32>\n" + "".join(aliases) + function("", arguments=f"%x: !t{depth}")
+
+
+PAST_A_LIMIT = {
+    "rank 65 is past the limit of 64": splat("1x" * 65),
+    "past the limit of 2^52 elements": splat("4294967296x" * 2),
+    "regions nest more than 100 deep": nested_loops(101),
+    "nest more than 250 deep": nested_calls(300),
+    "more than 10000000 ops": nested_calls(60, times=2),
+    "once its calls are inlined": loops_in_conditions(40),
+    "more than 2^62 bytes": function(
+        ONE.replace("%one", "%r"),
+        arguments=", ".join(f"%x{i}: tensor<{2**52}xcomplex<f64>>" for i in range(200)),
+    ),
+    "has more than 4194304 parts": doubling_tuples(60),
+}
+
+
+@pytest.mark.parametrize("message", PAST_A_LIMIT)
+def test_refusal_takes_little_memory(message):
+    result = run_within(
+        PAST_A_LIMIT[message], resource.RLIMIT_DATA, 32 << 20, "dump", "--optimized"
+    )
+    assert result.returncode == 1 and message in result.stderr
+
+
+def test_an_array_that_memory_cannot_hold():
+    result = run_within(splat("1000000000000x"), resource.RLIMIT_DATA, 32 << 20, "run")
+    assert result.returncode == 1 and "cannot allocate 4000000000000 bytes" in result.stderr
+
+
+def test_a_concatenation_of_thousands_of_arrays():
+    parts = [np.full((2, i % 3), i, np.int32) for i in range(1100)]
+    np.testing.assert_array_equal(lax.concatenate(parts, 1), np.concatenate(parts, 1))
+
+
+def test_a_call_that_memory_cannot_hold_keeps_its_donated_argument(run_python):
+    result = run_python(
+        """
+        import resource, jax, jax.numpy as jnp
+
+        def add_median(x, count):
+            return x + jnp.sort(jnp.arange(count, dtype="float32") + x[0])[count // 2]
+
+        step = jax.jit(add_median, static_argnums=1, donate_argnums=0)
+        x = step(jnp.zeros(3), 10).block_until_ready()
+        with open("/proc/self/statm") as sizes:
+            in_use = int(sizes.read().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_AS, (in_use + 2**30, -1))
+        try:
+            step(x, 2**29).block_until_ready()
+        except jax.errors.JaxRuntimeError as error:
+            print(str(error).split(":")[0])
+        print(step(x, 10))
+        """
+    )
+    assert result.stdout == "RESOURCE_EXHAUSTED\n[15. 15. 15.]\n", result.stderr
+
+
+def test_the_process_exits_cleanly_with_work_in_flight(run_python):
+    result = run_python(
+        """
+        import jax, jax.numpy as jnp
+        power = jax.jit(lambda x: jax.lax.fori_loop(0, 20, lambda _, y: jnp.tanh(y @ x), x))
+        x = power(jnp.eye(400)).block_until_ready()
+        for _ in range(5):
+            x = power(x)
+        raise SystemExit(7)
+        """
+    )
+    assert (result.returncode, result.stderr) == (7, "")
+
+
+def test_a_forked_child_computes_and_is_told_what_jax_cannot_do(run_python):
+    result = run_python(
+        """
+        import os, signal, jax
+        x = jax.numpy.ones((500, 500))
+        square = jax.jit(lambda x: (x @ x)[3, 4])
+        square(x).block_until_ready()
+        if os.fork() == 0:
+            signal.alarm(60)
+            print(square(x), flush=True)
+            try:
+                x + 1
+            except RuntimeError as error:
+                print(str(error).split(",")[0], flush=True)
+            os._exit(0)
+        os.wait()
+        """
+    )
+    assert result.stdout == "500.0\nJAX cannot compile in a forked process\n", result.stderr
