@@ -9,6 +9,10 @@ JOBS ?= $(shell nproc)
 BUILD_PACKAGES = llvm-%-dev clang-% lld-% g++ libprotozero-dev libfmt-dev libcli11-dev \
   nlohmann-json3-dev libgtest-dev zlib1g-dev libzstd-dev cmake ninja-build python3-venv
 LINT_PACKAGES = clang-format-22 clang-tidy-22
+SANITIZER_PACKAGES = libclang-rt-%-dev
+
+FUZZERS ?= bytecode text compile_options executable npy
+FUZZ_SECONDS ?= 900
 
 BIN = $(VENV)/bin
 PIP = $(BIN)/python -m pip --disable-pip-version-check
@@ -16,7 +20,7 @@ PRODUCT_FILES := CMakeLists.txt pyproject.toml \
   $(shell find cmake src python -type f -not -name '*.pyc')
 C_FILES := $(shell find src tests examples bench -name '*.cc' -o -name '*.h' -o -name '*.c' 2>/dev/null)
 
-.PHONY: venv deps test lint demo bench hosts clean
+.PHONY: venv deps test lint demo bench hosts asan tsan fuzz clean
 
 venv: $(VENV)/nybble.stamp
 
@@ -71,6 +75,28 @@ bench: venv $(VENV)/extra-bench.stamp
 # Real hosts, each in an environment of its own. HOSTS names some; the default is all.
 hosts: venv
 	$(BIN)/python tools/hosts.py --wheel $(BUILD)/wheel/*.whl --folder $(BUILD)/hosts $(HOSTS)
+
+# $(call sanitized,KIND,TARGET) builds in a folder of its own.
+define sanitized
+	@tools/install_packages.sh $(BUILD_PACKAGES) $(SANITIZER_PACKAGES)
+	cmake -S . -B $(BUILD)/$(1) -G Ninja -DNYBBLE_TESTS=ON -DNYBBLE_SANITIZE=$(1)
+	cmake --build $(BUILD)/$(1) --parallel $(JOBS) --target $(2)
+endef
+
+asan:
+	$(call sanitized,address,cpp_tests)
+	ctest --test-dir $(BUILD)/address --parallel $(JOBS) --output-on-failure
+
+tsan:
+	$(call sanitized,thread,base_test threads_test)
+	ctest --test-dir $(BUILD)/thread --output-on-failure --tests-regex '^(base|threads)$$'
+
+fuzz: venv $(VENV)/extra-tests.stamp
+	$(call sanitized,fuzzer,fuzzers)
+	$(BIN)/python tests/fuzz/seeds.py $(BUILD)/fuzzer/inputs
+	cd $(BUILD)/fuzzer && mkdir -p findings && for name in $(FUZZERS); do \
+	  fuzzers/$${name}_fuzzer -max_total_time=$(FUZZ_SECONDS) -max_len=6000 -timeout=60 \
+	    -artifact_prefix=findings/$$name- inputs/$$name || exit 1; done
 
 clean:
 	rm -rf $(BUILD) $(VENV)

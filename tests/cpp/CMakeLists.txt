@@ -2,6 +2,8 @@ find_package(GTest REQUIRED)
 
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 
+add_custom_target(cpp_tests)
+
 # One test program for each folder. Tests are not worth the optimiser's time.
 function(nybble_test name)
   file(GLOB sources CONFIGURE_DEPENDS ${name}/*.cc)
@@ -10,6 +12,7 @@ function(nybble_test name)
   target_compile_options(${name}_test PRIVATE -O0)
   target_link_libraries(${name}_test PRIVATE ${ARGN} GTest::gtest_main)
   nybble_precompile(${name}_test tests <gtest/gtest.h>)
+  add_dependencies(cpp_tests ${name}_test)
   add_test(NAME ${name} COMMAND ${name}_test)
 endfunction()
 
@@ -45,8 +48,19 @@ endforeach()
 add_executable(packed_int4 ${PROJECT_SOURCE_DIR}/examples/c/packed_int4.c)
 target_include_directories(packed_int4 PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(packed_int4 PRIVATE ${CMAKE_DL_LIBS})
+add_dependencies(cpp_tests packed_int4)
 add_test(NAME c_example COMMAND packed_int4 $<TARGET_FILE:pjrt_nybble>)
 set_tests_properties(c_example PROPERTIES PASS_REGULAR_EXPRESSION "packed out: ef cd 21 09")
 
 add_executable(bridge_calls ${PROJECT_SOURCE_DIR}/bench/bridge_calls.cc)
 target_link_libraries(bridge_calls PRIVATE nybble_probe)
+
+if(NYBBLE_SANITIZE)
+  # A failed allocation is ours to report. These hosts keep their handles to the end.
+  set_tests_properties(abi pjrt c_example PROPERTIES
+                       ENVIRONMENT ASAN_OPTIONS=allocator_may_return_null=1:detect_leaks=0)
+  # LLVM leaks what it held when an allocation failed, and a sanitizer keeps what is freed.
+  set_tests_properties(memory PROPERTIES ENVIRONMENT GTEST_FILTER=-*MachineCode*:LevelMemory.*)
+  # Its runtime cannot follow threads that start in a forked child.
+  set_tests_properties(threads PROPERTIES ENVIRONMENT GTEST_FILTER=-Fork.*)
+endif()

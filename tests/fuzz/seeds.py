@@ -3,6 +3,7 @@
 import contextlib
 import io
 import os
+import re
 import sys
 from pathlib import Path
 
@@ -13,6 +14,7 @@ import jax
 import jax.numpy as jnp
 import ml_dtypes
 import numpy as np
+import test_reader
 from jax import lax
 from jax._src import compiler
 from jax._src.interpreters import mlir
@@ -21,9 +23,11 @@ from jaxlib.mlir import ir
 from jaxlib.mlir.dialects import stablehlo
 from op_cases import CASES
 from random_programs import random_function, random_inputs
+from test_ops import OLD_TARGETS, bytecode
 
 import nybble
 
+TESTS = Path(__file__).parents[1]
 MESH = jax.make_mesh((2, 2), ("x", "y"), axis_types=(jax.sharding.AxisType.Auto,) * 2)
 
 
@@ -72,6 +76,15 @@ def jax_programs():
         (lambda x: jax.scipy.linalg.solve_triangular(x[:, :8], x), matrix),
         (lambda x: jax.random.uniform(jax.random.key(1, impl="rbg"), (7,)) + x[0, 0], matrix),
         (lambda x: x.astype(jnp.int8) @ x.T.astype(jnp.int8), matrix),
+        (lambda x: lax.approx_max_k(x, 2), matrix),
+        (lambda x: lax.top_k(x.reshape(1, -1), 2), matrix),
+        (lambda x: lax.linalg.householder_product(x.T, x[0, :3]), matrix),
+        (lambda x: lax.ragged_dot(x, x.reshape(2, 12, 4), np.int32([3, 5])), matrix),
+        (lambda x: lax.scaled_dot(x, x.T, lhs_scale=x[:, :3], rhs_scale=x.T[:3]), matrix),
+        (lambda x: lax.dot(x * 1j, x.T + 0j), matrix),
+        (lambda x: lax.bitcast_convert_type(x.astype(jnp.uint8), jnp.int4), matrix),
+        *((function, matrix) for function in [lax.lgamma, lax.erf_inv, lax.asinh, lax.bessel_i1e]),
+        *((function, matrix * 1j) for function in [lax.tan, lax.acos, lax.sqrt, lax.log1p]),
         (lambda x: lax.with_sharding_constraint(x.T * 2, sharding).sum(0), matrix),
         (per_device(lambda x: lax.psum(x, "x") + lax.axis_index("y")), matrix),
         (per_device(lambda x: lax.all_gather(x, "y", tiled=True)), matrix),
@@ -84,19 +97,20 @@ def jax_programs():
         for rows in [1, 9]:
             yield lambda x, w: x @ w, np.ones((rows, 64), np.float32), weights
     jax.config.update("jax_enable_x64", True)
-    for seed in range(25):
+    for seed in range(10):
         yield random_function(seed), *random_inputs(seed)
 
 
 def bytecode_forms(text, turn):
-    targets = ["0.9.0", "0.14.0", "1.0.0", "1.8.0"]
-    for target in [targets[turn % len(targets)], stablehlo.get_current_version()]:
-        with contextlib.suppress(ValueError):  # That version lacks an op.
-            yield stablehlo.serialize_portable_artifact_str(text, target)
-    if "!quant." not in text:
-        file = io.BytesIO()
-        ir.Module.parse(text, mlir.make_ir_context()).operation.write_bytecode(file)
-        yield file.getvalue()
+    if "!quant." in text:  # JAX has no context that knows these types.
+        yield stablehlo.serialize_portable_artifact_str(text, stablehlo.get_current_version())
+        return
+    with mlir.make_ir_context() as context:
+        context.attach_diagnostic_handler(lambda _: True)
+        yield bytecode(ir.Module.parse(text), turn % 7)
+        for target in [OLD_TARGETS[turn % len(OLD_TARGETS)], stablehlo.get_current_version()]:
+            with contextlib.suppress(ValueError):  # That version lacks an op.
+                yield stablehlo.serialize_portable_artifact(ir.Module.parse(text), target, True)
 
 
 def compile_options():
@@ -115,6 +129,16 @@ def npy_files():
                 yield file.getvalue()
 
 
+def texts_in_tests():
+    """Spellings and ops that only text has. Some are bad on purpose."""
+    yield from (text for text in test_reader.SAME_PROGRAM.values() if isinstance(text, str))
+    for path in sorted(TESTS.rglob("*.*")):
+        if path.suffix in (".py", ".cc", ".h"):
+            yield from re.findall(
+                r'(?s)(?:"""|R"\()\s*(func\.func.*?)(?:"""|\)")', path.read_text()
+            )
+
+
 def main(folder):
     texts = [case.text() for case in CASES]
     executables = []
@@ -126,7 +150,7 @@ def main(folder):
         executables.append(lowered.compile().runtime_executable().serialize())
     texts = list(dict.fromkeys(texts))
     seeds = {
-        "text": [text.encode() for text in texts],
+        "text": [text.encode() for text in [*texts, *texts_in_tests()]],
         "bytecode": [form for i, text in enumerate(texts) for form in bytecode_forms(text, i)],
         "compile_options": compile_options(),
         "executable": [stored[stored.index(b"NYBBLEXE") :] for stored in executables],
