@@ -6,7 +6,6 @@ costs that feature, with a warning, and never the whole plugin.
 """
 
 import codecs
-import contextlib
 import dataclasses
 import functools
 import os
@@ -14,7 +13,6 @@ import re
 import types
 import warnings
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
@@ -416,29 +414,17 @@ def _refuse_to_compile_after_fork(platform: str) -> None:
     """Later jaxlibs compile on threads of their own, for which a child would wait for ever."""
     from jax._src import compiler
 
-    forked_away = False
-    has_threads = False
+    first_to_compile: dict[str, int] = {}
 
     @_wrap(compiler, "compile_or_get_cached")
     def unless_forked(compile_: Callable[..., Any], backend: Any, *args: Any, **kwargs: Any) -> Any:
-        if forked_away and backend.platform == platform:
+        process = first_to_compile.setdefault(backend.platform, os.getpid())
+        if backend.platform == platform and process != os.getpid():
             raise RuntimeError(
                 "JAX cannot compile in a forked process, since its threads stayed in the parent. "
                 'Compile before the fork, or use the "spawn" method of multiprocessing.'
             )
         return compile_(backend, *args, **kwargs)
-
-    def look_for_threads() -> None:
-        nonlocal has_threads
-        for name in Path("/proc/self/task").glob("*/comm"):
-            with contextlib.suppress(OSError):  # The thread has just ended.
-                has_threads |= name.read_bytes().startswith((b"tf_PjRtCompiler", b"tf_XLACompile"))
-
-    def note_fork() -> None:
-        nonlocal forked_away
-        forked_away = has_threads
-
-    os.register_at_fork(before=look_for_threads, after_in_child=note_fork)
 
 
 class _Feature(NamedTuple):
@@ -471,7 +457,7 @@ _FEATURES = (
     _Feature("asarray(copy=False)", _allow_asarray_without_copy, granted_to_cpu=True, since=(0, 8)),
     _Feature("compiled.as_text()", _show_compiled_text),
     _Feature("lowered.cost_analysis()", _analyse_before_compiling),
-    _Feature("an error in place of a hang after fork()", _refuse_to_compile_after_fork),
+    _Feature("an error after fork()", _refuse_to_compile_after_fork, since=(0, 10)),
 )
 
 
