@@ -27,6 +27,7 @@ sys.path.insert(0, str(ROOT / "examples" / "llm"))
 import checkpoint  # noqa: E402
 import demo  # noqa: E402
 import generation  # noqa: E402
+from layers import stack_layers  # noqa: E402
 from llama import Llama  # noqa: E402
 
 POSITIONS = 128
@@ -34,7 +35,7 @@ PERPLEXITY_TOKENS = 512
 
 
 def decoder(model: Any, weights: Any, backend: str, **settings: Any) -> Callable[[], Any]:
-    """Each call decodes one more token, and starts again when the cache is full."""
+    """Each call decodes a token as the demo does, and starts again when the cache is full."""
     device = jax.devices(backend)[0]
     weights = jax.device_put(weights, device)
     options = {f"nybble_{name}": value for name, value in settings.items()} or None
@@ -47,8 +48,9 @@ def decoder(model: Any, weights: Any, backend: str, **settings: Any) -> Callable
         while True:
             token, start = jax.device_put((np.ones(1, np.int32), np.int32(0)), device)
             for _ in range(POSITIONS):
+                latest = token
                 cache, token, start = step(weights, cache, token, start)
-                yield int(np.asarray(token)[0])
+                yield int(np.asarray(latest)[0])
 
     return partial(next, tokens())
 
@@ -175,7 +177,7 @@ def main() -> None:
         sys.exit(f"error: {error}")
     int4 = demo.quantize_matrices(source)
     if options.only != "quality":
-        report_speed(source, int4, options.budget)
+        report_speed(source, stack_layers(int4), options.budget)
     if options.only != "speed":
         report_quality(source, int4)
 

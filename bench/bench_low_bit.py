@@ -81,7 +81,7 @@ def one_row(formats: list[str], budget: float) -> None:
 
 
 def six_bits(budget: float) -> None:
-    """JAX has no FP6 arrays, so each program makes its own, and is timed with and without a loop."""
+    """JAX has no FP6 arrays, so a program makes its own, and is timed with and without a loop."""
     x = rng.standard_normal((1, DEPTH), np.float32)
     columns, repeats = VECTOR_COLUMNS // 4, 12
 

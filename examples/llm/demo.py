@@ -13,7 +13,7 @@ import checkpoint
 import jax
 import jax.numpy as jnp
 from generation import generate
-from layers import GROUP, Weights, quantize
+from layers import GROUP, Weights, quantize, stack_layers
 
 PROMPT = "Explain in a few sentences why the sky is blue."
 # Each timing stops after this long, once it has two tokens.
@@ -85,7 +85,7 @@ def run(folder: Path | None, text: str, count: int) -> None:
     int4 = quantize_matrices(source)
     nybble, xla = jax.devices("nybble")[0], jax.devices("cpu")[0]
     print(f"Compiling for Nybble\n\n> {text}\n", flush=True)
-    packed = jax.device_put(int4, nybble)
+    packed = jax.device_put(stack_layers(int4), nybble)
     stream(source, packed, prompt, count, nybble)
 
     rows = []

@@ -39,6 +39,10 @@ def generate(
 ) -> Iterator[int]:
     cache = empty_cache(model, len(prompt) + most_tokens, device)
     tokens, start = jax.device_put((np.array(prompt, np.int32), np.int32(0)), device)
-    for _ in range(most_tokens):
-        cache, tokens, start = step(model, weights, cache, tokens, start)
-        yield int(np.asarray(tokens)[0])
+    cache, tokens, start = step(model, weights, cache, tokens, start)
+    for left in reversed(range(most_tokens)):
+        latest = tokens
+        # The next step starts before this token is read, so the device never waits for Python.
+        if left > 0:
+            cache, tokens, start = step(model, weights, cache, tokens, start)
+        yield int(np.asarray(latest)[0])

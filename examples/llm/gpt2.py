@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import jax
 import jax.numpy as jnp
 import numpy as np
-from layers import LayerCache, Weights, attend, embed, linear
+from layers import LayerCache, Weights, attend, each_layer, embed, linear
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,7 +63,7 @@ class Gpt2:
         x = embed(tokens, weights["embedding"])
         x += embed(start + jnp.arange(count), weights["positions"])
         new_cache = []
-        for layer, layer_cache in zip(weights["layers"], cache, strict=True):
+        for layer, layer_cache in zip(each_layer(weights), cache, strict=True):
             qkv = affine(norm(x, layer["ln_1"]), layer["attn.c_attn"])
             q, k, v = jnp.split(qkv.reshape(count, -1, self.head_size), 3, axis=1)
             attended, layer_cache = attend(q, k, v, layer_cache, start)

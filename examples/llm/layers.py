@@ -1,5 +1,6 @@
 """What the models share. This is plain JAX, and runs on any backend."""
 
+import operator
 from typing import Any, NamedTuple
 
 import jax
@@ -36,6 +37,20 @@ def as_floats(matrix: Any) -> jax.Array:
     groups = matrix.values.astype(jnp.float32).reshape(rows, -1, GROUP)
     floats: jax.Array = groups * matrix.scales.astype(jnp.float32)[..., None]
     return floats.reshape(rows, columns)
+
+
+def stack_layers(weights: Weights) -> Weights:
+    """One array for each kind of weight: JAX spends microseconds on every argument of a call."""
+    return weights | {"layers": jax.tree.map(lambda *each: np.stack(each), *weights["layers"])}
+
+
+def each_layer(weights: Weights) -> list[Weights]:
+    """Nybble reads a layer of stacked weights where it is."""
+    layers = weights["layers"]
+    if isinstance(layers, list):
+        return layers
+    count = len(jax.tree.leaves(layers)[0])
+    return [jax.tree.map(operator.itemgetter(index), layers) for index in range(count)]
 
 
 def linear(x: jax.Array, matrix: Any) -> jax.Array:

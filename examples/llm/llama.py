@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import jax
 import jax.numpy as jnp
 import numpy as np
-from layers import LayerCache, Weights, attend, embed, linear
+from layers import LayerCache, Weights, attend, each_layer, embed, linear
 
 
 @dataclasses.dataclass(frozen=True)
@@ -77,7 +77,7 @@ class Llama:
 
         x = embed(tokens, weights["embedding"])
         new_cache = []
-        for layer, layer_cache in zip(weights["layers"], cache, strict=True):
+        for layer, layer_cache in zip(each_layer(weights), cache, strict=True):
             qkv = linear(norm(x, layer["attention_norm"]), layer["qkv"])
             qkv = qkv.reshape(count, -1, self.head_size)
             q, k, v = jnp.split(qkv, [self.heads, self.heads + self.key_heads], axis=1)

@@ -86,7 +86,9 @@ def logits(model, weights, pieces, backend):
 def test_cached_decoding_agrees_with_xla_reading_all_at_once(tmp_path, kind):
     source = checkpoint.read(write_model(tmp_path, kind))
     weights = demo.quantize_matrices(source)
-    ours = logits(source.model, weights, [[5, 90, 17, 3, 44], [8], [61], [2]], "nybble")
+    ours = logits(
+        source.model, demo.stack_layers(weights), [[5, 90, 17, 3, 44], [8], [61], [2]], "nybble"
+    )
     theirs = logits(source.model, weights, [[5, 90, 17, 3, 44, 8, 61, 2]], "cpu")
     errors = np.linalg.norm(ours - theirs, axis=1) / np.linalg.norm(theirs, axis=1)
     assert errors.max() < 1e-4

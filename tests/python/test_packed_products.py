@@ -165,7 +165,9 @@ UNPACKINGS = {
     "unsigned": ("uint8", lambda f, b: f(stacked(b & 15, b >> 4)) - 8, "ui4"),
     "signed": ("int8", lambda f, b: stacked(b << 4 >> 4, b >> 4), "i4"),
     "masked first": ("uint8", lambda f, b: stacked(f(b & 15) - 8, f((b & 240) >> 4) - 8), "ui4"),
-    "widened": ("int8", lambda f, b: stacked(*(b.astype("int32") >> s & 3 for s in (0, 2, 4, 6))), "ui2"),
+    "widened": (
+        "int8", lambda f, b: stacked(*(b.astype("int32") >> s & 3 for s in (0, 2, 4, 6))), "ui2"
+    ),
     "words": ("int32", lambda f, b: b[..., None] >> np.arange(0, 32, 4, dtype="int32") & 15, "ui4"),
     "highest first": ("uint8", lambda f, b: stacked(b >> 4, b & 15), None),
     "signs differ": ("int8", lambda f, b: stacked(b & 15, b >> 4), None),
