@@ -294,6 +294,11 @@ def test_the_explanation_names_what_is_in_the_way(check):
         lambda f, x, w: f(x) @ abs(f(w)).T, normal(1, K), codes("int8", N, K), packed=False
     )
     assert "passes through abs" in text
+    text = check(
+        lambda f, x, w, s: f(x) @ by_rows(f, w >> 20, s).T,
+        normal(1, K), codes("int32", N, K), S, packed=False,
+    )  # fmt: skip
+    assert "passes through shift" in text
 
 
 @pytest.mark.parametrize("eight_bit", [False, True])

@@ -78,7 +78,7 @@ Field field_of(Value value, int steps_left) {
   return steps_left == 0 ? whole : field_after_step(*value.node, steps_left - 1).value_or(whole);
 }
 
-// Every field of some words in order, with `dims` and the type `type`.
+// Every field of some words in order, converted and reshaped to `shape`.
 std::optional<Value> all_fields(ir::Builder& builder, const Field& lowest, const Shape& shape) {
   const int word_bits = bit_width(lowest.words.type());
   const bool is_packed_type = lowest.width == 1 || lowest.width == 2 || lowest.width == 4;

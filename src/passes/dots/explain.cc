@@ -4,6 +4,8 @@
 #include <cstdio>
 #include <unordered_set>
 
+#include "ir/match.h"
+
 namespace nybble::passes::dots {
 namespace {
 
@@ -31,6 +33,21 @@ bool comes_from_low_bits(Value array) {
   return false;
 }
 
+// Behind conversions and scalings of computed weights lies the step that is really in the way.
+Value obstacle_in(Value array) {
+  for (Value next = array;;) {
+    next = ir::strip_reshapes(next);
+    const Op op = next.op();
+    const bool is_computed = next.node->kind() == ir::OpKind::Elementwise || op == Op::Gather;
+    if (!is_computed || is_low_bit(next.type())) return array;
+    if (op != Op::Convert) array = next;
+    const bool is_scaling = (op == Op::Multiply || op == Op::Subtract) &&
+                            ir::strip_reshapes(next.node->operands[1]).op() == Op::View;
+    if (op != Op::Convert && !is_scaling) return array;
+    next = next.node->operands[0];
+  }
+}
+
 std::string why_not_in_place(const ir::Node& node) {
   switch (node.op) {
     case Op::View:
@@ -55,7 +72,7 @@ std::string describe_operand(Value values, const library::Quantization& quantiza
   std::string text = to_string(values.type());
   if (is_computed && comes_from_low_bits(values)) {
     text = fmt::format("NOT PACKED, written out as {} because {}", values.shape(),
-                       why_not_in_place(*values.node));
+                       why_not_in_place(*obstacle_in(values).node));
   } else if (is_low_bit(values.type())) {
     text = "packed " + text;
   }
