@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from command import evaluate
 from jax import lax
 
 N, K, GROUP = 96, 256, 32
@@ -322,3 +323,34 @@ def test_a_nan_scale_spoils_only_its_own_output():
     s[5, 0] = np.nan
     result = jax.jit(lambda x, w, s: x @ by_rows(jnp.float32, w, s).T)(normal(K), W, s)
     np.testing.assert_array_equal(np.isnan(result), np.arange(N) == 5)
+
+
+def test_scaled_dot_as_zml_writes_it(tmp_path):
+    """Its weights are bytes, its unused scale is all ones, and its decomposition cannot run."""
+    x, w = normal(2, K), codes("float4_e2m1fn", N, K)
+    s = scales(N, K // 16, dtype="float8_e4m3fn")
+    data_type, scale_bytes = f"tensor<{N}x{K // 2}xui8>", f"tensor<{N}x{K // 16}xui8>"
+    pairs, out = f"tensor<{N}x{K // 2}x2xf4E2M1FN>", f"tensor<2x{N}xf32>"
+    types = [f"2x{K}xf32", f"{N}x{K}xf4E2M1FN", "1x1xbf16", f"{N}x{K // 16}xf8E4M3FN"]
+    a, b, one, scale = (f"tensor<{name}>" for name in types)
+    program = f"""
+      func.func @main(%x: {a}, %data: {data_type}, %bytes: {scale_bytes}) -> {out} {{
+        %pairs = stablehlo.bitcast_convert %data : ({data_type}) -> {pairs}
+        %w = stablehlo.reshape %pairs : ({pairs}) -> {b}
+        %s = stablehlo.bitcast_convert %bytes : ({scale_bytes}) -> {scale}
+        %one = stablehlo.constant dense<1.0> : {one}
+        %y = stablehlo.composite "xla.scaled_dot" %x, %w, %one, %s {{
+          composite_attributes = {{dimension_numbers = [[[1], [1]], [[], []]]}},
+          decomposition = @unmatched
+        }} : ({a}, {b}, {one}, {scale}) -> {out}
+        return %y : {out}
+      }}
+      func.func private @unmatched(%a: {a}, %b: {b}, %c: {one}, %d: {scale}) -> {out} {{
+        %y = stablehlo.custom_call @"zml$scaled_dot_unmatched"() : () -> {out}
+        return %y : {out}
+      }}"""
+    nibbles = w.view(np.uint8) & 0xF
+    inputs = x, nibbles[:, 0::2] | nibbles[:, 1::2] << 4, s.view(np.uint8)
+    (result,) = evaluate(tmp_path, program, inputs, [np.float32])
+    expected = x @ by_rows(np.float64, w, s).T
+    assert np.linalg.norm(result - expected) < 1e-5 * np.linalg.norm(expected)
