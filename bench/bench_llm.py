@@ -104,7 +104,8 @@ def llama_cpp_decoder(path: Path, words: int) -> Callable[[], Any]:
                 llama_cpp.llama_memory_clear(llama_cpp.llama_get_memory(context), False)
             if llama_cpp.llama_decode(context, llama_cpp.llama_batch_get_one(token, 1)) != 0:
                 sys.exit("llama.cpp failed to decode")
-            token[0] = np.ctypeslib.as_array(llama_cpp.llama_get_logits(context), [words]).argmax()
+            logits = np.ctypeslib.as_array(llama_cpp.llama_get_logits(context), [words])
+            token[0] = int(logits.argmax())
             yield token[0]
 
     return partial(next, tokens())
