@@ -115,6 +115,13 @@ def test_forms_of_dequantisation(check, form):
     check(lambda f, x, *a: decode(f, *a) @ f(x), normal(K), *arrays)
 
 
+@pytest.mark.parametrize(("dtype", "zero"), [("uint4", 7.5), ("uint8", 127.5)])
+def test_zero_points_cancel_over_long_positive_rows(check, dtype, zero):
+    x, w, s = abs(normal(1, 16384)) + 1, codes(dtype, 64, 16384), scales(64, 1)
+    check(lambda f, x, w, s: f(x) @ ((f(w) - zero) * f(s)).T, x, w, s)
+    check(lambda f, x, w, s: f(x) @ ((f(w) - zero) * f(s)), x, w.T, s.T)
+
+
 def test_sizes_that_are_no_multiple_of_the_group(check):
     def product(wide, x, w, s):
         return wide(x) @ (wide(w) * spread(wide(s))[:, :201]).T

@@ -37,12 +37,13 @@ struct PlaneStep {
 
   template <int>
   NYBBLE_INLINE Floats add_bias(const float* biases, Floats total) const {
-    total[0] += piece_sums[0] * biases[0] + piece_sums[1] * biases[second_group];
-    return total;
+    total = multiply_add(piece_sums[0], splat(biases[0]), total);
+    return multiply_add(piece_sums[1], splat(biases[second_group]), total);
   }
 
   Floats activations[Format::kPlanes];
-  float piece_sums[kPieces];
+  // Lane by lane, so that a zero point cancels in each lane before its total grows.
+  Floats piece_sums[kPieces];
   int32_t byte;
   int32_t first_group;
   int32_t second_group;
@@ -60,7 +61,7 @@ StepCounts arrange(const RowJob& job) {
       sums[p / kPiecePlanes] += plane;
       out->activations[p] = plane * factor_of<Format>(*job.codes);
     }
-    for (int piece = 0; piece < kPieces; ++piece) out->piece_sums[piece] = sum_lanes(sums[piece]);
+    for (int piece = 0; piece < kPieces; ++piece) out->piece_sums[piece] = sums[piece];
     out->byte = step.first * Format::kBits / 8;
     out->first_group = step.first_group;
     out->second_group = step.groups[1];
