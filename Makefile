@@ -60,6 +60,7 @@ lint: venv $(VENV)/extra-lint.stamp
 	$(BIN)/ruff format --check .
 	$(BIN)/ruff check .
 	$(BIN)/mypy
+	cmake --build $(BUILD) --parallel $(JOBS) # clang-tidy reads the precompiled headers.
 	$(BIN)/python tools/tidy.py --jobs $(JOBS) $(BUILD)
 
 demo: venv $(VENV)/extra-demo.stamp

@@ -5,9 +5,6 @@ set(NYBBLE_STANDARD_HEADERS <algorithm> <array> <atomic> <cmath> <functional> <m
 # The first target of a family compiles the headers, and the others, whose options must be the
 # same, use its copy. Further arguments are more headers.
 function(nybble_precompile target family)
-  if(NOT NYBBLE_SANITIZE)
-    return()
-  endif()
   get_property(owner GLOBAL PROPERTY nybble_precompiled_${family})
   if(owner)
     target_precompile_headers(${target} REUSE_FROM ${owner})

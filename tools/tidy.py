@@ -17,7 +17,9 @@ def main() -> int:
 
     # A file that is compiled once for each instruction set is checked once, for the last.
     commands = json.loads((arguments.build / "compile_commands.json").read_text())
-    by_file = {command["file"]: command for command in commands}
+    by_file = {
+        command["file"]: command for command in commands if "cmake_pch" not in command["file"]
+    }
 
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "compile_commands.json").write_text(json.dumps(list(by_file.values())))
