@@ -92,12 +92,13 @@ tsan:
 	$(call sanitized,thread,base_test threads_test)
 	ctest --test-dir $(BUILD)/thread --output-on-failure --tests-regex '^(base|threads)$$'
 
+# Leaks are looked for at the end. A search after each input would take most of the time.
 fuzz: venv $(VENV)/extra-tests.stamp
 	$(call sanitized,fuzzer,fuzzers)
 	$(BIN)/python tests/fuzz/seeds.py $(BUILD)/fuzzer/inputs
 	cd $(BUILD)/fuzzer && mkdir -p findings && for name in $(FUZZERS); do \
 	  fuzzers/$${name}_fuzzer -max_total_time=$(FUZZ_SECONDS) -max_len=6000 -timeout=60 \
-	    -artifact_prefix=findings/$$name- inputs/$$name || exit 1; done
+	    -detect_leaks=0 -artifact_prefix=findings/$$name- inputs/$$name || exit 1; done
 
 clean:
 	rm -rf $(BUILD) $(VENV)
