@@ -7,7 +7,7 @@ endif()
 # PJRT's tables hold functions of many types as one, and hosts pass enumerators that we lack.
 set(address_flags -fsanitize=address,undefined -fno-sanitize=function,vptr,enum)
 set(fuzzer_flags ${address_flags} -fsanitize=fuzzer-no-link)
-set(thread_flags -fsanitize=thread)
+set(thread_flags -fsanitize=thread -O0) # Its tests take far less time than optimising would.
 if(NOT DEFINED ${NYBBLE_SANITIZE}_flags)
   message(FATAL_ERROR "NYBBLE_SANITIZE is address, fuzzer or thread, not ${NYBBLE_SANITIZE}.")
 endif()
