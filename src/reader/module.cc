@@ -34,7 +34,9 @@ const Attribute* Module::add(Attribute attribute) {
 
 const Attribute* Module::number(uint64_t bits, const Type* type) {
   if (type->kind != Type::Kind::Scalar || is_complex(type->element)) {
-    return unreadable(fmt::format("numbers of type {} are not supported", *type));
+    return unreadable(type->size.nodes > 1
+                          ? "a number cannot have a type with parts"
+                          : fmt::format("numbers of type {} are not supported", *type));
   }
   const ElementType element = type->element;
   bits &= low_mask(element == ElementType::Bool ? 1 : bit_width(element));

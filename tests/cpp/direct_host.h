@@ -121,7 +121,7 @@ struct Promised {
 
 class Client {
  public:
-  explicit Client(std::string_view tier = "auto", int devices = 1) {
+  explicit Client(const std::string& tier = "auto", int devices = 1) {
     const PJRT_NamedValue options[] = {abi::named_integer("threads", 3),
                                        abi::named_integer("devices", devices),
                                        abi::sized(PJRT_NamedValue{.name = "tier",

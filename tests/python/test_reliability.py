@@ -153,8 +153,8 @@ def splat(dims):
     )
 
 
-def doubling_tuples(depth):
-    aliases = [f"!t{i + 1} = tuple<!t{i}, !t{i}>\n" for i in range(depth)]
+def doubling_types(depth, form):
+    aliases = [f"!t{i + 1} = {form.format(f'tuple<!t{i}, !t{i}>')}\n" for i in range(depth)]
     return "!t0 = tensor<i32>\n" + "".join(aliases) + function("", arguments=f"%x: !t{depth}")
 
 
@@ -169,7 +169,9 @@ PAST_A_LIMIT = {
         ONE.replace("%one", "%r"),
         arguments=", ".join(f"%x{i}: tensor<{2**52}xcomplex<f64>>" for i in range(200)),
     ),
-    "has more than 4194304 parts": doubling_tuples(60),
+    "has more than 4194304 parts": doubling_types(60, "{}"),
+    "the type complex<": doubling_types(60, "complex<{}>"),
+    "the type tensor<2x": doubling_types(15, "tensor<2x{}>").replace("i32", "f80" * 9999, 1),
 }
 
 
