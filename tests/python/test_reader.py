@@ -153,7 +153,8 @@ def test_errors_in_bytecode_name_the_source_line():
         "stablehlo.custom_call @absent() : () -> tensor<2xf32> "
         'loc("jit(f)/g"(callsite("m.py":7:4 to :9 at "n.py":1:1)))',
     )
-    assert '"absent" at m.py:7:4 (jit(f)/g)' in run(plain_bytecode(text)).stderr
+    message = run(plain_bytecode(text)).stderr
+    assert "custom call absent" in message and "at m.py:7:4 (jit(f)/g)" in message
 
 
 def test_damaged_files_are_refused_or_read():

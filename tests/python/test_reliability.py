@@ -1,6 +1,5 @@
 """What could take the host down: wild indices, huge programs, short memory, a sudden exit."""
 
-import resource
 import signal
 import subprocess
 
@@ -68,13 +67,8 @@ def test_indices_out_of_range_stay_within_the_array(index_type, dtype, tmp_path,
 
 
 def run_within(program, limit, most, *words):
-    return subprocess.run(
-        [command_path(), *words, "-"],
-        input=program,
-        text=True,
-        capture_output=True,
-        preexec_fn=lambda: resource.setrlimit(limit, (most, most)),
-    )
+    line = ["prlimit", f"--{limit}={most}", command_path(), *words, "-"]
+    return subprocess.run(line, input=program, text=True, capture_output=True)
 
 
 def function(body, name="main", arguments="", result="tensor<i32>"):
@@ -143,7 +137,7 @@ def nested_calls(depth, times=1):
     ids=["many ops", "deep regions", "deep calls"],
 )
 def test_programs_near_the_limits_run_on_a_small_stack(program, expected):
-    result = run_within(program, resource.RLIMIT_STACK, 320 << 10, "run")
+    result = run_within(program, "stack", 320 << 10, "run")
     assert (result.stderr, result.stdout) == ("", f"i32[] {expected}\n")
 
 
@@ -177,14 +171,12 @@ PAST_A_LIMIT = {
 
 @pytest.mark.parametrize("message", PAST_A_LIMIT)
 def test_refusal_takes_little_memory(message):
-    result = run_within(
-        PAST_A_LIMIT[message], resource.RLIMIT_DATA, 32 << 20, "dump", "--optimized"
-    )
+    result = run_within(PAST_A_LIMIT[message], "data", 32 << 20, "dump", "--optimized")
     assert result.returncode == 1 and message in result.stderr
 
 
 def test_an_array_that_memory_cannot_hold():
-    result = run_within(splat("1000000000000x"), resource.RLIMIT_DATA, 32 << 20, "run")
+    result = run_within(splat("1000000000000x"), "data", 32 << 20, "run")
     assert result.returncode == 1 and "cannot allocate 4000000000000 bytes" in result.stderr
 
 

@@ -166,6 +166,7 @@ class Problem {
   }
 
   double dot(int64_t b, int64_t i, const std::vector<double>& weights) const {
+    if (case_.depth == 0) return 0;
     const double* row = lhs_.values.data() + lhs_.index(b, i, 0);
     const double* column = weights.data();
     double sum = 0;
