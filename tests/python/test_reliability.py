@@ -149,7 +149,11 @@ def splat(dims):
 
 def doubling_types(depth, form):
     aliases = [f"!t{i + 1} = {form.format(f'tuple<!t{i}, !t{i}>')}\n" for i in range(depth)]
-    return "!t0 = tensor<i32>\n" + "".join(aliases) + function("", arguments=f"%x: !t{depth}")
+    return (
+        "!t0 = tensor<i32>\n"
+        + "".join(aliases)
+        + function(ONE.replace("%one", "%r"), arguments=f"%x: !t{depth}")
+    )
 
 
 PAST_A_LIMIT = {
