@@ -63,7 +63,8 @@ void initialize_llvm() {
 // Setting up a target and its passes costs as much as compiling a small kernel, so they are kept.
 class Compiler {
  public:
-  Compiler() {
+  // Not a constructor, which after a failure would destroy what LLVM left half done.
+  void set_up() {
     std::string error;
     const llvm::Target* target = llvm::TargetRegistry::lookupTarget(triple_, error);
     if (target == nullptr) internal_error("LLVM has no target for this machine: {}", error);
@@ -116,7 +117,9 @@ class IdleCompilers {
       const std::scoped_lock lock(mutex_);
       if (!idle_.empty()) return idle_.pop_back_val();
     }
-    return new Compiler;
+    auto* compiler = new Compiler;
+    compiler->set_up();
+    return compiler;
   }
 
   void give_back(Compiler* compiler) {

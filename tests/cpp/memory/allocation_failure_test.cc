@@ -1,7 +1,6 @@
 // Each allocation of each step of a typical run fails in turn.
 #include <gtest/gtest.h>
 
-#include <cstdlib>
 #include <numeric>
 
 #include "base/function_ref.h"
@@ -47,10 +46,10 @@ Floats counting_from(float first, int64_t count) {
 class AllocationFailure : public testing::TestWithParam<Shortage> {
  protected:
   // The step checks its own results. It must succeed or report the shortage, and free its arrays.
-  static void at_each_allocation(FunctionRef<void()> step, int64_t stride = 1) {
+  static void at_each_allocation(FunctionRef<void()> step) {
     const int64_t bytes_before = memory_usage().bytes_in_use;
     int64_t refusals = 0;
-    for (int64_t successes = 0; !HasFailure(); successes += stride) {
+    for (int64_t successes = 0; !HasFailure(); ++successes) {
       SCOPED_TRACE(successes);
       fail_allocation_after(successes, GetParam());
       try {
@@ -152,19 +151,6 @@ TEST_P(AllocationFailure, StoringAndLoading) {
     EXPECT_EQ(values(run(loaded, {client_.put(Floats{2}).get(), client_.put(Floats{1}).get()})),
               Floats{11});
   });
-}
-
-TEST_P(AllocationFailure, GeneratingMachineCode) {
-  const Client client("native");
-  const auto check = [&] {
-    const Program program = client.compile(scale_and_add(1, 7));
-    EXPECT_EQ(values(run(program, {client.put(Floats{2}).get(), client.put(Floats{1}).get()})),
-              Floats{15});
-  };
-  check();
-  // Each failure inside LLVM costs the memory of one compiler, so the default is a sample.
-  const char* stride = std::getenv("NYBBLE_TEST_STRIDE");
-  at_each_allocation(check, stride != nullptr ? std::stoi(stride) : 97);
 }
 
 INSTANTIATE_TEST_SUITE_P(Shortages, AllocationFailure,

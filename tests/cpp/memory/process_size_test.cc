@@ -1,6 +1,7 @@
-// A sanitizer's allocator keeps what is freed, so these run only without one.
+// The process's own size. A sanitizer's allocator hides that, so these run only without one.
 #include <gtest/gtest.h>
 #include <malloc.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <fstream>
@@ -53,6 +54,33 @@ TEST(LevelMemory, OverManyProgramsWithMachineCode) {
     ASSERT_EQ(values(run(program, {client.put(one).get(), client.put(one).get()})),
               Floats{factor + 1.0F});
   });
+}
+
+// LLVM cannot be unwound from every allocation, so it must not start with little to spare.
+TEST(ShortMemory, MachineCodeIsMadeOrRefused) {
+  const Client client("native");
+  const Floats one = {1};
+  rlimit usual{};
+  getrlimit(RLIMIT_AS, &usual);
+  int refusals = 0;
+  int successes = 0;
+  for (int megabytes = 1; megabytes <= 32; ++megabytes) {
+    const Program program = client.compile(scale_and_add(1, megabytes));
+    const Buffer x = client.put(one);
+    const Buffer y = client.put(one);
+    const rlimit tight{static_cast<rlim_t>(Usage().mapped + (megabytes << 20)), usual.rlim_max};
+    setrlimit(RLIMIT_AS, &tight);
+    try {
+      EXPECT_EQ(values(run(program, {x.get(), y.get()})), Floats{megabytes + 1.0F});
+      ++successes;
+    } catch (const Error& error) {
+      EXPECT_EQ(error.code(), ErrorCode::ResourceExhausted) << error.what();
+      ++refusals;
+    }
+    setrlimit(RLIMIT_AS, &usual);
+  }
+  EXPECT_GT(refusals, 0);
+  EXPECT_GT(successes, 0);
 }
 
 }  // namespace
