@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/walk.h"
 #include "ir/match.h"
 
 namespace nybble::ir {
@@ -44,20 +45,7 @@ std::optional<Values> without_empty_operands(Builder& builder, Node& draft) {
 // axis walks along a single inner axis without leaving it.
 std::optional<ViewAttrs> compose(const ViewAttrs& outer, const Dims& dims, const Node& inner) {
   const auto& view = inner.attrs<ViewAttrs>();
-  Dims sizes;
-  Dims strides;
-  for (int axis = 0; axis < inner.shape().rank(); ++axis) {
-    const int64_t size = inner.shape().dims[axis];
-    if (size == 1) continue;
-    if (!sizes.empty() && strides.back() == view.strides[axis] * size) {
-      sizes.back() *= size;
-      strides.back() = view.strides[axis];
-    } else {
-      sizes.push_back(size);
-      strides.push_back(view.strides[axis]);
-    }
-  }
-
+  const auto [sizes, strides] = merge_axes(inner.shape().dims, view.strides);
   const Dims units = row_major_strides(sizes);
   ViewAttrs composed{view.offset, Dims(dims.size())};
   Dims least(sizes.size());

@@ -5,10 +5,6 @@
 namespace nybble::ir {
 namespace {
 
-int64_t dilated(int64_t size, int64_t dilation) {
-  return size == 0 ? 0 : checked_add(checked_mul(size - 1, dilation), 1);
-}
-
 void validate_order(const Dims& axes, int rank, std::string_view what) {
   require(std::ssize(axes) == rank, "the {} {} do not name {} dimensions", what, axes, rank);
   validate_axes(axes, rank, what);
@@ -51,21 +47,12 @@ Dims result_dims(const Shape& lhs, const Shape& rhs, const ConvolutionAttrs& att
 
 }  // namespace
 
-int64_t ConvolutionWindow::positions(int64_t input_size, int64_t kernel_size) const {
-  require(stride > 0 && lhs_dilation > 0 && rhs_dilation > 0,
-          "window strides and dilations must be positive");
-  const int64_t padded =
-      checked_add(checked_add(dilated(input_size, lhs_dilation), pad_low), pad_high);
-  const int64_t span = dilated(kernel_size, rhs_dilation);
-  return padded <= 0 || span > padded ? 0 : checked_add((padded - span) / stride, 1);
-}
-
 std::string ConvolutionAttrs::describe() const {
   std::string text = fmt::format("axes={}x{}->{} groups={},{}", lhs_axes, rhs_axes, result_axes,
                                  feature_groups, batch_groups);
   for (const ConvolutionWindow& window : windows) {
     text += fmt::format(" (stride={} pad={},{} dilation={},{}{})", window.stride, window.pad_low,
-                        window.pad_high, window.lhs_dilation, window.rhs_dilation,
+                        window.pad_high, window.input_dilation, window.tap_dilation,
                         window.reversed ? " reversed" : "");
   }
   return text;

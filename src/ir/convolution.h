@@ -1,20 +1,11 @@
 #pragma once
 
-#include "ir/builder.h"
+#include "ir/window.h"
 
 namespace nybble::ir {
 
-// How the window moves along one spatial dimension. Negative padding cuts.
-struct ConvolutionWindow {
-  int64_t stride = 1;
-  int64_t pad_low = 0;
-  int64_t pad_high = 0;
-  int64_t lhs_dilation = 1;
-  int64_t rhs_dilation = 1;
+struct ConvolutionWindow : Window {
   bool reversed = false;
-
-  // How many places a kernel of this size takes on an input of this size.
-  int64_t positions(int64_t input_size, int64_t kernel_size) const;
 };
 
 // StableHLO's convolution. The two operands and the result may all have different types.

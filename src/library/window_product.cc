@@ -9,20 +9,10 @@
 namespace nybble::library {
 namespace {
 
-// Drops axes of one element, and joins those that continue each other.
+// With at least one axis.
 Walk simplified(const Walk& walk) {
-  Walk result{{1}, {0}};
-  for (size_t i = 0; i < walk.sizes.size(); ++i) {
-    if (walk.sizes[i] == 1) continue;
-    if (result.sizes.back() == 1 || result.strides.back() == walk.sizes[i] * walk.strides[i]) {
-      result.sizes.back() *= walk.sizes[i];
-      result.strides.back() = walk.strides[i];
-    } else {
-      result.sizes.push_back(walk.sizes[i]);
-      result.strides.push_back(walk.strides[i]);
-    }
-  }
-  return result;
+  const Walk merged = merge_axes(walk.sizes, walk.strides);
+  return merged.sizes.empty() ? Walk{{1}, {0}} : merged;
 }
 
 // Follows a walk without dividing at each step.

@@ -5,15 +5,10 @@
 #include <cstddef>
 #include <string>
 
+#include "base/walk.h"
 #include "library/matmul.h"
 
 namespace nybble::library {
-
-// Several axes of an array that together act as one, in row-major order.
-struct Walk {
-  Dims sizes;
-  Dims strides;
-};
 
 // out[i, g, j] = the sum over k of input[offset + g * group_stride + rows(i) + depth(k)] *
 // weights[g, k, j], all of one type.

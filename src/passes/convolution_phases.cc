@@ -25,13 +25,13 @@ bool extend(PhaseGroup& group, const PhaseGroup& next) {
 
 }  // namespace
 
-std::optional<Phases> split_into_phases(const ir::ConvolutionWindow& window, int64_t kernel_size,
+std::optional<Phases> split_into_phases(const ir::Window& window, int64_t kernel_size,
                                         int64_t output_size) {
-  const int64_t dilation = window.lhs_dilation;
+  const int64_t dilation = window.input_dilation;
   if (dilation > kMaxDilation) return std::nullopt;
   // A step that is never taken may be too large to compute with.
   const int64_t stride = output_size > 1 ? window.stride : 1;
-  const int64_t spacing = kernel_size > 1 ? window.rhs_dilation : 1;
+  const int64_t spacing = kernel_size > 1 ? window.tap_dilation : 1;
   const int64_t stride_factor = std::gcd(stride, dilation);
   const int64_t spacing_factor = std::gcd(spacing, dilation);
   Phases result{std::min(dilation / stride_factor, output_size), stride / stride_factor,

@@ -57,7 +57,7 @@ struct Contraction {
     return values;
   }
   Dims sizes(const Dims& indices) const { return list(indices, &Loop::size); }
-  library::Walk input_walk(const Dims& indices) const {
+  Walk input_walk(const Dims& indices) const {
     return {sizes(indices), list(indices, &Loop::input_stride)};
   }
   Value input_view(Builder& builder, Value input, const Dims& indices) const {
@@ -181,12 +181,14 @@ class Lowering {
     for (size_t dim = 0; dim < attrs_.windows.size(); ++dim) {
       ir::ConvolutionWindow window = attrs_.windows[dim];
       if (window.reversed) kernel_ = builder_.reverse(kernel_, {attrs_.rhs_axes[dim + 2]});
+      input_ = ir::gather_sparse_windows(builder_, input_, zero(), attrs_.lhs_axes[dim + 2],
+                                         kernel_size(dim + 2), window);
       const int64_t outputs = result_.dims[attrs_.result_axes[dim + 2]];
       std::optional<Phases> phases = split_into_phases(window, kernel_size(dim + 2), outputs);
       if (!phases || pieces * phases->groups.size() > kMaxPieces) {
         const Dims none(input_.rank());
         Dims interior = none;
-        interior[attrs_.lhs_axes[dim + 2]] = std::exchange(window.lhs_dilation, 1) - 1;
+        interior[attrs_.lhs_axes[dim + 2]] = std::exchange(window.input_dilation, 1) - 1;
         input_ = builder_.pad(input_, zero(), none, none, interior);
         phases = split_into_phases(window, kernel_size(dim + 2), outputs);
       }

@@ -59,6 +59,19 @@ def test_random_convolution(seed):
     np.testing.assert_array_equal(np.transpose(actual, axes[2]), expected)
 
 
+@pytest.mark.parametrize("outputs", [2, 8])
+@pytest.mark.parametrize("seed", range(6))
+def test_windows_far_apart_take_little_memory(seed, outputs):
+    """Stretching every distance alike changes nothing."""
+    rng = np.random.default_rng(seed)
+    x, w = small_integers(rng, (2, 4, 7, 9)), small_integers(rng, (2 * outputs, 2, 3, 3))
+    strides, lhs_dilation, rhs_dilation = rng.integers(1, 4, (3, 2))
+    window = (strides, rng.integers(-1, 4, (2, 2)), lhs_dilation, rhs_dilation)
+    stretched = [(part * 10**9).tolist() for part in window]
+    actual = lax.conv_general_dilated(x, w, *stretched, feature_group_count=2)
+    np.testing.assert_array_equal(actual, reference(x, w, *window, 2, 1))
+
+
 @pytest.mark.parametrize(
     ("stride", "dilation", "taps"), [(1, 8, 16), (1, 5, 2), (1, 4, 7), (3, 7, 9), (4, 6, 5)]
 )

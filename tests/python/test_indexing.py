@@ -117,7 +117,7 @@ def test_scatter_drops_windows_that_do_not_fit(seed, tmp_path):
     )
 
 
-def random_windows(rng, shape, dilated):
+def random_windows(rng, shape, dilated, apart=1):
     """Attributes, the shape of the result, and for each of its elements the places that it sees."""
     names = ["window_dimensions", "window_strides"] + [
         "base_dilations",
@@ -125,6 +125,9 @@ def random_windows(rng, shape, dilated):
     ] * dilated
     lists = {name: [rng.randint(1, 3) for _ in shape] for name in names}
     padding = [[rng.randint(-(n // 2), 2) for _ in range(2)] for n in shape]
+    for name in names[1:]:
+        lists[name] = [step * apart for step in lists[name]]
+    padding = [[low * apart, high * apart] for low, high in padding]
     windows = []
     for axis, n in enumerate(shape):
         size, stride, base, step = [values[axis] for values in lists.values()] + [1, 1] * (
@@ -141,11 +144,12 @@ def random_windows(rng, shape, dilated):
     return attributes, [len(along) for along in windows], places
 
 
+@pytest.mark.parametrize("apart", [1, 10**9])
 @pytest.mark.parametrize("seed", SEEDS)
-def test_reduce_window(seed, tmp_path):
+def test_reduce_window(seed, apart, tmp_path):
     rng = random.Random(seed)
     x = numbers(rng, [rng.randint(1, 9) for _ in range(rng.randint(1, 3))])
-    attributes, shape, places = random_windows(rng, x.shape, dilated=True)
+    attributes, shape, places = random_windows(rng, x.shape, dilated=True, apart=apart)
     expected = np.float32([sum(x[place] for place in window) for window in places]).reshape(shape)
     check(
         tmp_path,

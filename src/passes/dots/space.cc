@@ -4,32 +4,12 @@
 #include <cstdlib>
 
 #include "base/arithmetic.h"
+#include "base/walk.h"
 
 namespace nybble::passes::dots {
 namespace {
 
 using ir::Op;
-
-// The dimensions of a view, with neighbours that continue each other as one.
-struct Runs {
-  Dims sizes;
-  Dims strides;
-};
-
-Runs runs_of(const Dims& dims, const Dims& strides) {
-  Runs runs;
-  for (size_t i = 0; i < dims.size(); ++i) {
-    if (dims[i] == 1) continue;
-    if (!runs.sizes.empty() && runs.strides.back() == strides[i] * dims[i]) {
-      runs.sizes.back() *= dims[i];
-      runs.strides.back() = strides[i];
-    } else {
-      runs.sizes.push_back(dims[i]);
-      runs.strides.push_back(strides[i]);
-    }
-  }
-  return runs;
-}
 
 bool has_negative(const Dims& strides) {
   return std::ranges::any_of(strides, [](int64_t stride) { return stride < 0; });
@@ -37,16 +17,6 @@ bool has_negative(const Dims& strides) {
 
 double largest_finite(const FloatFormat& format) {
   return decode_float(largest_finite_bits(format), format);
-}
-
-// A type that holds every value of an array. An int4 stays one after its conversion to int32.
-ElementType narrowest_type(ir::Value value) {
-  while (value.op() == Op::Reshape || value.op() == Op::View ||
-         (value.op() == Op::Convert &&
-          converts_exactly(value.node->operands[0].type(), value.type()))) {
-    value = value.node->operands[0];
-  }
-  return value.type();
 }
 
 bool changes_no_value(const ir::Node& convert) {
@@ -74,6 +44,15 @@ bool converts_exactly(ElementType from, ElementType to) {
   return narrow.mantissa_bits <= wide.mantissa_bits &&
          largest_finite(narrow) <= largest_finite(wide) &&
          narrow.bias + narrow.mantissa_bits < wide.bias + wide.mantissa_bits;
+}
+
+ElementType narrowest_type(ir::Value value) {
+  while (value.op() == Op::Reshape || value.op() == Op::View ||
+         (value.op() == Op::Convert &&
+          converts_exactly(value.node->operands[0].type(), value.type()))) {
+    value = value.node->operands[0];
+  }
+  return value.type();
 }
 
 Space::Space(const ir::Node& dot, ir::Value lhs, ir::Value rhs) : lhs_{lhs}, rhs_{rhs} {
@@ -179,7 +158,7 @@ Access Space::trace(Access access) {
 // Possible when each axis walks along one run of the view and never carries into the next.
 std::optional<Access> Space::through_strides(const Access& access, const Dims& view_strides,
                                              int64_t view_offset) {
-  const Runs runs = runs_of(access.array.dims(), view_strides);
+  const Walk runs = merge_axes(access.array.dims(), view_strides);
   const Dims units = row_major_strides(runs.sizes);
   Access source{access.array.node->operands[0], view_offset};
   Dims least(units.size());
@@ -263,7 +242,7 @@ std::optional<std::pair<Access, int64_t>> Space::uneven_groups(const Access& acc
                                                                int64_t axis) const {
   if (access.array.op() != Op::View) return std::nullopt;
   const auto& view = access.array.node->attrs<ir::ViewAttrs>();
-  const Runs runs = runs_of(access.array.dims(), view.strides);
+  const Walk runs = merge_axes(access.array.dims(), view.strides);
   const Dims units = row_major_strides(runs.sizes);
   const size_t run = std::ranges::find(units, strides(access)[axis]) - units.begin();
   if (run == units.size() || runs.strides[run] != 0) return std::nullopt;

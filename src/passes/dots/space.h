@@ -89,5 +89,7 @@ inline bool is_low_bit(ElementType type) {
 
 // Whether every value of one type is also a value of the other.
 bool converts_exactly(ElementType from, ElementType to);
+// A type that holds every value of an array. An int4 stays one after its conversion to int32.
+ElementType narrowest_type(ir::Value value);
 
 }  // namespace nybble::passes::dots

@@ -3,6 +3,7 @@
 
 #include "base/arithmetic.h"
 #include "ir/match.h"
+#include "ir/window.h"
 #include "reader/import/scalar_regions.h"
 
 namespace nybble::reader {
@@ -13,14 +14,10 @@ using ir::Op;
 using ir::Value;
 using ir::Values;
 
-struct Window {
-  Dims sizes;
-  Dims strides;
-  Dims base_dilations;
-  Dims dilations;
-  Dims low;
-  Dims high;
+struct WindowAxis : ir::Window {
+  int64_t taps;
 };
+using Window = std::vector<WindowAxis>;
 
 constexpr std::string_view kWindowLists[] = {"window_dimensions", "window_strides",
                                              "base_dilations", "window_dilations", "padding"};
@@ -44,34 +41,47 @@ Window read_window(const Site& site, int rank) {
             "{} should be {} positive numbers, not {}", kWindowLists[index], rank, values);
     return values;
   };
-  Window window{per_axis(0), per_axis(1), per_axis(2), per_axis(3)};
+  const Dims sizes = per_axis(0);
+  const Dims strides = per_axis(1);
+  const Dims base_dilations = per_axis(2);
+  const Dims dilations = per_axis(3);
   const Dims padding = list(4, Dims(2 * rank));
   require(padding.size() == 2 * rank, "padding should be {} pairs, not {}", rank, padding);
-  for (int axis = 0; axis < rank; ++axis) {
-    window.low.push_back(padding[2 * axis]);
-    window.high.push_back(padding[2 * axis + 1]);
+  Window window;
+  for (int i = 0; i < rank; ++i) {
+    window.push_back(
+        {{strides[i], padding[2 * i], padding[2 * i + 1], base_dilations[i], dilations[i]},
+         sizes[i]});
   }
   return window;
 }
 
 // A view with an axis for each of x, which places the window, and then the window's own axes.
-Value slide(Builder& builder, Value x, Value fill, const Window& window) {
-  Dims interior = window.base_dilations;
-  for (int64_t& amount : interior) --amount;
-  const Value padded = builder.pad(x, fill, window.low, window.high, interior);
-  const Dims dense = row_major_strides(padded.dims());
+Value slide(Builder& builder, Value x, Value fill, Window window) {
   Dims dims;
+  ir::PadAttrs pad;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    WindowAxis& along = window[axis];
+    x = ir::gather_sparse_windows(builder, x, fill, axis, along.taps, along);
+    dims.push_back(along.positions(x.dims()[axis], along.taps));
+    pad.low.push_back(along.pad_low);
+    pad.high.push_back(along.pad_high);
+    pad.interior.push_back(along.input_dilation - 1);
+  }
+  for (const WindowAxis& along : window) {
+    if (along.taps > 1) dims.push_back(along.taps);
+  }
+  // Negative padding may cut more than there is.
+  if (std::ranges::count(dims, 0) > 0) return builder.broadcast(fill, dims);
+
+  const Value padded = builder.pad(x, fill, pad.low, pad.high, pad.interior);
+  const Dims dense = row_major_strides(padded.dims());
   Dims strides;
   for (int axis = 0; axis < x.rank(); ++axis) {
-    const int64_t reach = checked_mul(window.sizes[axis] - 1, window.dilations[axis]);
-    const int64_t room = padded.dims()[axis] - reach;
-    dims.push_back(room > 0 ? ceil_div(room, window.strides[axis]) : 0);
-    strides.push_back(dims.back() > 1 ? window.strides[axis] * dense[axis] : 0);
+    strides.push_back(dims[axis] > 1 ? window[axis].stride * dense[axis] : 0);
   }
   for (int axis = 0; axis < x.rank(); ++axis) {
-    if (window.sizes[axis] == 1) continue;
-    dims.push_back(window.sizes[axis]);
-    strides.push_back(checked_mul(window.dilations[axis], dense[axis]));
+    if (window[axis].taps > 1) strides.push_back(window[axis].tap_dilation * dense[axis]);
   }
   return builder.view(padded, dims, strides);
 }
@@ -82,14 +92,15 @@ Dims window_axes(Value windows, int rank) { return other_axes(windows.rank(), se
 std::optional<ir::CumulateAttrs> as_cumulative(const Window& window, const Dims& dims) {
   std::optional<ir::CumulateAttrs> found;
   for (size_t axis = 0; axis < dims.size(); ++axis) {
-    const auto [least, most] = std::minmax(window.low[axis], window.high[axis]);
-    if (window.strides[axis] != 1 || window.base_dilations[axis] != 1 ||
-        window.dilations[axis] != 1 || least != 0 || most != window.sizes[axis] - 1) {
+    const WindowAxis& along = window[axis];
+    const auto [least, most] = std::minmax(along.pad_low, along.pad_high);
+    if (along.stride != 1 || along.input_dilation != 1 || along.tap_dilation != 1 || least != 0 ||
+        most != along.taps - 1) {
       return std::nullopt;
     }
-    if (window.sizes[axis] == 1) continue;
-    if (found || window.sizes[axis] != dims[axis]) return std::nullopt;
-    found = {static_cast<int64_t>(axis), window.low[axis] == 0};
+    if (along.taps == 1) continue;
+    if (found || along.taps != dims[axis]) return std::nullopt;
+    found = {static_cast<int64_t>(axis), along.pad_low == 0};
   }
   return found;
 }

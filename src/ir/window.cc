@@ -1,0 +1,68 @@
+#include "ir/window.h"
+
+#include <utility>
+
+#include "base/arithmetic.h"
+
+namespace nybble::ir {
+namespace {
+
+int64_t dilated(int64_t size, int64_t dilation) {
+  return size == 0 ? 0 : checked_add(checked_mul(size - 1, dilation), 1);
+}
+
+int64_t padded_size(const Window& window, int64_t input_size) {
+  return checked_add(checked_add(dilated(input_size, window.input_dilation), window.pad_low),
+                     window.pad_high);
+}
+
+// For each tap of each window, its element of the input, or a negative number for padding.
+Value tapped_elements(Builder& builder, const Window& window, int64_t input_size, int64_t taps) {
+  const Shape shape{ElementType::I64, {window.positions(input_size, taps), taps}};
+  const auto with = [&](Op op, Value x, int64_t number) {
+    return builder.binary(op, x, builder.splat_bits(shape, number));
+  };
+  const Value padded_place =
+      builder.binary(Op::Add, with(Op::Multiply, builder.iota(shape, 0), window.stride),
+                     with(Op::Multiply, builder.iota(shape, 1), window.tap_dilation));
+  const Value place = with(Op::Subtract, padded_place, window.pad_low);
+  const Value element = with(Op::Divide, place, window.input_dilation);
+  const Value is_element = builder.binary(
+      Op::And, builder.binary(Op::Equal, with(Op::Multiply, element, window.input_dilation), place),
+      with(Op::Less, element, input_size));
+  return builder.reshape(builder.select(is_element, element, builder.splat(shape, -1)),
+                         {shape.count()});
+}
+
+}  // namespace
+
+int64_t Window::positions(int64_t input_size, int64_t taps) const {
+  require(stride > 0 && input_dilation > 0 && tap_dilation > 0,
+          "window strides and dilations must be positive");
+  const int64_t padded = padded_size(*this, input_size);
+  const int64_t span = dilated(taps, tap_dilation);
+  return padded <= 0 || span > padded ? 0 : checked_add((padded - span) / stride, 1);
+}
+
+Value gather_sparse_windows(Builder& builder, Value x, Value fill, int64_t axis, int64_t taps,
+                            Window& window) {
+  const int64_t size = x.dims()[axis];
+  const double touched = static_cast<double>(window.positions(size, taps)) * taps;
+  if (padded_size(window, size) <= 2 * (size + touched)) return x;
+
+  const Value elements = tapped_elements(builder, window, size, taps);
+  window = {.stride = taps};
+  Shape shape = x.shape();
+  shape.dims[axis] = elements.count();
+  const Value padding = builder.broadcast(fill, shape.dims);
+  if (x.count() == 0) return padding;
+
+  const Value indices = builder.broadcast(elements, shape.dims, {axis});
+  GatherAttrs gather{row_major_strides(x.dims())};
+  gather.ranges = {{size - 1, std::exchange(gather.strides[axis], 0)}};
+  const Value gathered = builder.add({Op::Gather, {x, indices}, {shape}, gather})[0];
+  return builder.select(builder.binary(Op::Less, indices, builder.splat(indices.shape(), 0)),
+                        padding, gathered);
+}
+
+}  // namespace nybble::ir
