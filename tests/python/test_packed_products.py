@@ -1,5 +1,6 @@
 """Quantised weights, written in the ways that frameworks write them, stay packed and accurate."""
 
+import operator
 import re
 from functools import partial
 
@@ -153,6 +154,27 @@ def test_weights_decoded_to_bf16_skip_that_rounding(check):
 def test_an_integer_zero_point_that_wraps_is_computed_as_written(check):
     w, z = codes("int8", N, K), codes("int8", N, 1)
     check(lambda wide, x, w, z: wide(x) @ wide(w - z).T, normal(1, K), w, z, packed=False)
+
+
+@pytest.mark.parametrize("offset", [operator.add, operator.sub])
+def test_an_unsigned_offset_of_32_bits_wraps(check, offset):
+    def product(wide, x, w, z):
+        return wide(x) @ wide(offset(w.astype("uint32"), z)).T
+
+    check(
+        product, normal(1, K), U, codes("int4", N, 1).astype("int32").view("uint32"), packed=False
+    )
+
+
+def test_sums_of_groups_that_are_truncated_stay_so(check):
+    def product(wide, x, w, s):
+        xp = jnp if isinstance(x, jax.Array) else np
+        sums = xp.einsum(
+            "mgk,ngk->mng", wide(x).reshape(2, -1, GROUP), wide(w).reshape(N, -1, GROUP)
+        )
+        return (wide(sums.astype("int32")) * wide(s)).sum(-1)
+
+    check(product, np.round(4 * normal(2, K)) / 16, W, S)
 
 
 def test_weights_stored_as_bytes(check):

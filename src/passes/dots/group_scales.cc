@@ -5,6 +5,7 @@
 
 #include "ir/dot.h"
 #include "ir/match.h"
+#include "passes/dots/space.h"
 
 namespace nybble::passes::dots {
 namespace {
@@ -25,19 +26,18 @@ Strided strided(Value value) {
   return {value.node->operands[0], view.strides, view.offset};
 }
 
+// Those that keep a value to within the rounding of f32.
 Value strip_converts(Value value) {
-  while (value.op() == Op::Convert && bit_width(value.type()) >= 32) {
+  while (value.op() == Op::Convert && is_float(value.type()) && bit_width(value.type()) >= 32) {
     value = value.node->operands[0];
   }
   return value;
 }
 
-bool is_low_bit(Value value) {
-  while (value.op() == Op::Convert || value.op() == Op::View || value.op() == Op::Reshape) {
-    if (bit_width(value.type()) <= 8) return true;
-    value = value.node->operands[0];
-  }
-  return bit_width(value.type()) <= 8;
+bool has_low_bits(Value value) { return bit_width(narrowest_type(value)) <= 8; }
+
+bool has_small_integers(Value value) {
+  return has_low_bits(value) && !is_float(narrowest_type(value));
 }
 
 void collect_factors(Value value, int depth, ir::Values& factors) {
@@ -139,10 +139,10 @@ bool is_plain_sum(const ir::Node& node) {
 
 // Whether the dot's results are the true sums, rounded no more than f32 would.
 bool is_low_bit_dot(Value value) {
-  if (value.op() != Op::Dot || !std::ranges::any_of(value.node->operands, is_low_bit)) return false;
-  return value.type() == ElementType::F32 ||
-         (value.type() == ElementType::I32 &&
-          std::ranges::all_of(value.node->operands, is_low_bit));
+  if (value.op() != Op::Dot) return false;
+  const ir::Values& operands = value.node->operands;
+  if (value.type() == ElementType::F32) return std::ranges::any_of(operands, has_low_bits);
+  return value.type() == ElementType::I32 && std::ranges::all_of(operands, has_small_integers);
 }
 
 }  // namespace

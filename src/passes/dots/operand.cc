@@ -38,9 +38,10 @@ bool cannot_wrap(const ir::Node& node, Value values, Value offset) {
   Interval b = interval_of(offset);
   if (node.op == Op::Subtract) b = {-b.most, -b.least};
   const Interval room = interval_of(node.shape().type);
-  // A zero point of 32 bits is taken to be of the order of the weights.
-  return bit_width(node.shape().type) >= 32 ||
-         (a.least + b.least >= room.least && a.most + b.most <= room.most);
+  if (a.least + b.least >= room.least && a.most + b.most <= room.most) return true;
+  // An array of int32 zero points is taken to be of the order of the weights.
+  const ElementType type = node.shape().type;
+  return is_signed(type) && bit_width(type) >= 32 && !ir::splat_bits(offset);
 }
 
 class Recogniser {
