@@ -15,7 +15,7 @@ constexpr int64_t kMaxListLength = 1 << 20;
 
 void expect(const Attribute& attribute, bool matches, std::string_view what) {
   if (attribute.kind == Kind::Unreadable) unimplemented("{}", attribute.text);
-  if (!matches) invalid("expected {}, but found {}", what, to_string(attribute));
+  if (!matches) invalid("expected {}, but found {}", what, attribute);
 }
 
 template <class Read>

@@ -87,3 +87,7 @@ std::string quoted(std::string_view text);
 std::string element_literal(const Tensor& tensor, int64_t index);
 
 }  // namespace nybble::reader
+
+template <>
+struct fmt::formatter<nybble::reader::Attribute>
+    : nybble::reader::FormatAbridged<nybble::reader::Attribute> {};

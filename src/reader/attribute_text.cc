@@ -45,13 +45,13 @@ std::string elements_text(const Attribute& attribute, int64_t limit) {
     const Tensor tensor = attribute.stored_elements();
     int64_t next = 0;
     if (tensor.shape.count() > limit) {
-      return fmt::format("dense_resource<__elided__> : {}", *attribute.type);
+      return "dense_resource<__elided__> : " + to_string(*attribute.type);
     }
     if (tensor.shape.count() > 0) append_nested(tensor, 0, next, text);
   } catch (const Error& error) {
     return fmt::format("#unreadable<{}>", quoted(error.what()));
   }
-  return fmt::format("dense<{}> : {}", text, *attribute.type);
+  return fmt::format("dense<{}> : {}", text, to_string(*attribute.type));
 }
 
 std::string name_text(std::string_view name) {
@@ -75,7 +75,7 @@ std::string scalar_text(const Attribute& attribute) {
   const bool implied =
       !type.is_index && (type.element == ElementType::Bool || type.element == ElementType::I64 ||
                          (type.element == ElementType::F64 && std::isfinite(attribute.real)));
-  return implied ? literal : fmt::format("{} : {}", literal, type);
+  return implied ? literal : fmt::format("{} : {}", literal, to_string(type));
 }
 
 }  // namespace

@@ -34,9 +34,7 @@ const Attribute* Module::add(Attribute attribute) {
 
 const Attribute* Module::number(uint64_t bits, const Type* type) {
   if (type->kind != Type::Kind::Scalar || is_complex(type->element)) {
-    return unreadable(type->size.nodes > 1
-                          ? "a number cannot have a type with parts"
-                          : fmt::format("numbers of type {} are not supported", *type));
+    return unreadable(fmt::format("numbers of type {} are not supported", *type));
   }
   const ElementType element = type->element;
   bits &= low_mask(element == ElementType::Bool ? 1 : bit_width(element));
@@ -77,7 +75,7 @@ const Attribute* Module::structure(std::string_view name, Dictionary fields) {
 }
 
 const Attribute* Module::type_attribute(const Type* type) {
-  return add({.kind = Kind::Type, .type = type});
+  return add({.kind = Kind::Type, .type = type, .size = {.nodes = type->size.nodes}});
 }
 
 const Attribute* Module::elements(const Type* type, std::string_view data) {

@@ -45,15 +45,6 @@ std::string tensor_text(const Type& type, const std::string& element) {
   return text + (type.bounds.empty() ? ">" : ">>");
 }
 
-// For the spelling of another type. Whole parts would double its length at each level of nesting.
-std::string abridged(const Type& part) {
-  constexpr int64_t kMostNodes = 16;
-  constexpr size_t kMostCharacters = 200;
-  if (part.size.nodes > kMostNodes) return "...";
-  const std::string text = to_string(part);
-  return text.size() > kMostCharacters ? "..." : text;
-}
-
 }  // namespace
 
 void TreeSize::add_child(const TreeSize& child) {
@@ -81,14 +72,13 @@ Type Type::opaque(std::string spelling) { return {.spelling = std::move(spelling
 Type Type::complex(const Type& part) {
   const bool known = part.kind == Kind::Scalar &&
                      (part.element == ElementType::F32 || part.element == ElementType::F64);
-  return known ? scalar(complex_type(part.element)) : opaque("complex<" + abridged(part) + ">");
+  return known ? scalar(complex_type(part.element)) : opaque(fmt::format("complex<{}>", part));
 }
 
 Type Type::quantized(const Type& storage, const Type& expressed, Quantization quantization) {
   require(storage.kind == Kind::Scalar && is_integer(storage.element) &&
               expressed.kind == Kind::Scalar && is_float(expressed.element),
-          "a quantized type stores floats as integers, not {} as {}", abridged(expressed),
-          abridged(storage));
+          "a quantized type stores floats as integers, not {} as {}", expressed, storage);
   require(quantization.scales.size() == quantization.zero_points.size(),
           "a quantized type has {} scales but {} zero points", quantization.scales.size(),
           quantization.zero_points.size());
@@ -103,10 +93,8 @@ Type Type::tensor(const Type& element, std::optional<Dims> dims) {
   type.kind = Kind::Tensor;
   type.ranked = dims.has_value();
   type.dims = std::move(dims).value_or(Dims{});
-  if (element.kind == Kind::Scalar) return type;
-  Type unknown = opaque(tensor_text(type, abridged(element)));
-  unknown.size.add_child(element.size);
-  return unknown;
+  return element.kind == Kind::Scalar ? type
+                                      : opaque(tensor_text(type, fmt::format("{}", element)));
 }
 
 Type Type::group(Kind kind, std::vector<const Type*> members, std::vector<const Type*> results) {

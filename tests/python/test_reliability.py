@@ -156,6 +156,23 @@ def doubling_types(depth, form):
     )
 
 
+def doubling_attributes(depth):
+    aliases = [f"#a{i + 1} = [#a{i}, #a{i}]\n" for i in range(depth)]
+    iota = f'%r = "stablehlo.iota"() {{iota_dimension = #a{depth}}} : () -> tensor<1xi32>'
+    return f'#a0 = "{"x" * 9999}"\n' + "".join(aliases) + function(iota, result="tensor<1xi32>")
+
+
+def copies_of_a_large_tuple(depth, copies):
+    lines = ["!t0 = tensor<i32>"] + [f"!t{i + 1} = tuple<!t{i}, !t{i}>" for i in range(depth)]
+    body = [ONE.replace("%one", "%t0"), ONE.replace("%one", "%r")]
+    for level, copy in [(i, "") for i in range(depth)] + [
+        (depth - 1, f"_{i}") for i in range(copies)
+    ]:
+        types = f"(!t{level}, !t{level}) -> !t{level + 1}"
+        body.append(f'%t{level + 1}{copy} = "stablehlo.tuple"(%t{level}, %t{level}) : {types}')
+    return "\n".join([*lines, function("\n".join(body))])
+
+
 PAST_A_LIMIT = {
     "rank 65 is past the limit of 64": splat("1x" * 65),
     "past the limit of 2^52 elements": splat("4294967296x" * 2),
@@ -168,6 +185,8 @@ PAST_A_LIMIT = {
         arguments=", ".join(f"%x{i}: tensor<{2**52}xcomplex<f64>>" for i in range(200)),
     ),
     "has more than 4194304 parts": doubling_types(60, "{}"),
+    "expected an integer, but found <2097151 parts>": doubling_attributes(20),
+    "has more than 10000000 ops": copies_of_a_large_tuple(20, 1000),
     "the type complex<": doubling_types(60, "complex<{}>"),
     "the type tensor<2x": doubling_types(15, "tensor<2x{}>").replace("i32", "f80" * 9999, 1),
 }

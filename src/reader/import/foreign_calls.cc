@@ -33,7 +33,7 @@ CallAttribute call_attribute(std::string name, const Attribute* value) {
   }
   if (value->kind == String) return {std::move(name), Kind::String, {}, std::string(value->text)};
   require(value->kind == Dictionary, "the attribute {} is of a kind that the FFI cannot pass: {}",
-          quoted(name), to_string(*value));
+          quoted(name), *value);
   return {std::move(name), Kind::Dictionary, {}, {}, call_attributes(value->fields)};
 }
 

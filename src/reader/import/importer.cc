@@ -129,6 +129,8 @@ const Operation& Importer::symbol(std::string_view name) const {
 int64_t Importer::inlined_size(const Operation& op, int depth) {
   require(depth <= kMaxNesting, "calls and regions nest more than {} deep", kMaxNesting);
   int64_t size = 1;
+  // Each array of a tuple takes as much room as the result of an op.
+  for (const ValueId result : op.results) size += module_.value_types[result]->size.nodes - 1;
   for (const Block& block : op.regions) {
     // A loop's condition is compiled twice: before the loop, and at the end of its body.
     const int copies = op.name == "stablehlo.while" && &block == op.regions.data() ? 2 : 1;
