@@ -1,7 +1,9 @@
 // A forked child has one thread, and whatever the others were doing stays half done in it.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
+#include <memory>
 #include <mutex>
 
 namespace nybble {
@@ -19,6 +21,35 @@ class ForkSafeMutex {
 
  private:
   std::mutex mutex_;
+};
+
+// Holds something that has threads. A forked child makes its own, and never touches its parent's,
+// whose locks may be held and whose threads could not be joined.
+template <class T>
+class PerProcess {
+ public:
+  ~PerProcess() {
+    if (const Made* made = made_; is_ours(made)) delete made;
+  }
+
+  // The arguments are for the constructor, if this is the first call in this process.
+  template <class... Args>
+  T& get(const Args&... args) {
+    Made* present = made_.load(std::memory_order_acquire);
+    if (is_ours(present)) return present->value;
+    std::unique_ptr<Made> fresh(new Made{T(args...)});
+    return (made_.compare_exchange_strong(present, fresh.get()) ? fresh.release() : present)->value;
+  }
+
+ private:
+  struct Made {
+    T value;
+    uint32_t depth = fork_depth();
+  };
+
+  static bool is_ours(const Made* made) { return made != nullptr && made->depth == fork_depth(); }
+
+  std::atomic<Made*> made_ = nullptr;
 };
 
 }  // namespace nybble

@@ -6,14 +6,12 @@
 #include <atomic>
 #include <chrono>
 #include <exception>
-#include <memory>
 #include <thread>
 #include <utility>
 #include <vector>
 
 #include "base/arithmetic.h"
 #include "base/float_mode.h"
-#include "base/fork.h"
 
 namespace nybble {
 namespace {
@@ -21,6 +19,8 @@ namespace {
 // Waking a sleeper takes tens of microseconds, more than many loops last. A worker therefore
 // watches for the next loop this long before it sleeps.
 constexpr auto kWatchTime = std::chrono::microseconds(200);
+// Between attempts to start a thread that the system has refused.
+constexpr auto kRetryTime = std::chrono::seconds(1);
 // More ranges than threads let a thread that started late hand over some of its share.
 constexpr int64_t kRangesPerThread = 8;
 
@@ -68,8 +68,6 @@ class ThreadPool::Workers {
     for (std::thread& thread : threads_) thread.join();
   }
 
-  bool were_forked_away() const { return fork_depth_ != fork_depth(); }
-
   // False when another loop has the workers.
   bool try_run(int64_t count, FunctionRef<void(int64_t)> task) {
     if (busy_.exchange(true, std::memory_order_acquire)) return false;
@@ -101,13 +99,15 @@ class ThreadPool::Workers {
   };
 
   void start_threads() noexcept {
+    const auto now = std::chrono::steady_clock::now();
+    if (now < next_start_) return;
     try {
       for (size_t i = threads_.size() + 1; i < shares_.size(); ++i) {
         threads_.emplace_back([this, i] { work(i); });
       }
     } catch (const std::exception&) {
       // The shares of threads that could not start are stolen by the others.
-      return;
+      next_start_ = now + kRetryTime;
     }
   }
 
@@ -145,7 +145,7 @@ class ThreadPool::Workers {
 
   std::vector<Share> shares_;
   std::vector<std::thread> threads_;
-  const uint32_t fork_depth_ = fork_depth();
+  std::chrono::steady_clock::time_point next_start_;
   std::atomic<bool> busy_;
   std::atomic<bool> failed_;
   std::exception_ptr error_;
@@ -158,24 +158,12 @@ class ThreadPool::Workers {
   alignas(64) std::atomic<int> inside_;
 };
 
-ThreadPool::ThreadPool(int threads)
-    : threads_(threads), workers_(threads > 1 ? new Workers(threads) : nullptr) {}
+ThreadPool::ThreadPool(int threads) : threads_(threads) {}
 
-// Workers that a fork left behind are never destroyed: joining them would wait for ever.
-ThreadPool::~ThreadPool() {
-  const Workers* workers = workers_;
-  if (workers != nullptr && !workers->were_forked_away()) delete workers;
-}
-
-ThreadPool::Workers& ThreadPool::workers() {
-  Workers* present = workers_.load(std::memory_order_acquire);
-  if (!present->were_forked_away()) return *present;
-  auto fresh = std::make_unique<Workers>(threads_);
-  return workers_.compare_exchange_strong(present, fresh.get()) ? *fresh.release() : *present;
-}
+ThreadPool::~ThreadPool() = default;
 
 void ThreadPool::parallel_for(int64_t count, FunctionRef<void(int64_t)> task) {
-  if (count > 1 && threads_ > 1 && workers().try_run(count, task)) return;
+  if (count > 1 && threads_ > 1 && workers_.get(threads_).try_run(count, task)) return;
   for (int64_t index = 0; index < count; ++index) task(index);
 }
 

@@ -1,8 +1,8 @@
 #pragma once
 
-#include <atomic>
 #include <cstdint>
 
+#include "base/fork.h"
 #include "base/function_ref.h"
 
 namespace nybble {
@@ -27,10 +27,9 @@ class ThreadPool {
 
  private:
   class Workers;
-  Workers& workers();
 
   int threads_;
-  std::atomic<Workers*> workers_;
+  PerProcess<Workers> workers_;
 };
 
 }  // namespace nybble

@@ -1,7 +1,5 @@
 #include "runtime/dispatch_queue.h"
 
-#include <pthread.h>
-
 #include <condition_variable>
 #include <cstdlib>
 #include <list>
@@ -9,12 +7,13 @@
 #include <mutex>
 #include <utility>
 
+#include "base/fork.h"
 #include "runtime/spare_threads.h"
 
 namespace nybble::runtime {
 namespace {
 
-constexpr int kMaxWaiting = 32;
+constexpr int kMaxUnfinished = 32;
 
 // A task must not wait for the queue, which would be to wait for itself.
 thread_local bool is_draining = false;
@@ -24,19 +23,20 @@ using Tasks = std::list<std::function<void()>>;
 
 class DispatchQueue {
  public:
-  void wait_for_room() {
+  // Waits for room. Each task that is admitted is later pushed or withdrawn.
+  void admit() {
     std::unique_lock lock(mutex_);
-    progress_.wait(lock, [&] { return std::ssize(ready_) + blocked_ < kMaxWaiting || is_idle(); });
+    progress_.wait(lock, [&] { return unfinished_ < kMaxUnfinished || is_idle(); });
+    ++unfinished_;
   }
 
-  void count_blocked() {
+  void withdraw() {
     const std::lock_guard lock(mutex_);
-    ++blocked_;
+    count_finished();
   }
 
   void push(Tasks& task) {
     std::unique_lock lock(mutex_);
-    --blocked_;
     ready_.splice(ready_.end(), task);
     if (std::exchange(busy_, true)) return;
     lock.unlock();
@@ -55,6 +55,10 @@ class DispatchQueue {
  private:
   bool is_idle() const { return !busy_ || is_draining; }
 
+  void count_finished() {
+    if (unfinished_-- == kMaxUnfinished) progress_.notify_all();
+  }
+
   void drain() {
     is_draining = true;
     std::unique_lock lock(mutex_);
@@ -64,7 +68,7 @@ class DispatchQueue {
       lock.unlock();
       std::exchange(task, nullptr)();
       lock.lock();
-      progress_.notify_all();
+      count_finished();
     }
     is_draining = busy_ = false;
     progress_.notify_all();
@@ -73,30 +77,32 @@ class DispatchQueue {
   std::mutex mutex_;
   std::condition_variable progress_;
   Tasks ready_;
-  int blocked_ = 0;  // Tasks whose start has not happened.
+  int unfinished_ = 0;
   bool busy_ = false;
 };
 
-// A program that is still running must not see the process torn down around it. A forked child
-// has no thread to wait for, and starts anew.
+// A program that is still running must not see the process torn down around it.
 DispatchQueue& queue() {
-  alignas(DispatchQueue) static std::byte place[sizeof(DispatchQueue)];
-  static DispatchQueue* const instance = [] {
+  static auto* const instance = [] {
+    auto* made = new PerProcess<DispatchQueue>;
     std::atexit(wait_for_dispatched);
-    pthread_atfork(nullptr, nullptr, [] { new (place) DispatchQueue; });
-    return new (place) DispatchQueue;
+    return made;
   }();
-  return *instance;
+  return instance->get();
 }
 
 }  // namespace
 
 void dispatch_after(const Event& start, std::function<void()> task) {
-  queue().wait_for_room();
   const auto tasks = std::make_shared<Tasks>();
   tasks->push_back(std::move(task));
-  start.on_ready([tasks](const std::exception_ptr& /*error*/) { queue().push(*tasks); });
-  queue().count_blocked();  // Only now, since on_ready() may fail.
+  queue().admit();
+  try {
+    start.on_ready([tasks](const std::exception_ptr& /*error*/) { queue().push(*tasks); });
+  } catch (...) {
+    queue().withdraw();
+    throw;
+  }
 }
 
 void wait_for_dispatched() { queue().wait(); }

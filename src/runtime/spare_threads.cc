@@ -1,7 +1,5 @@
 #include "runtime/spare_threads.h"
 
-#include <pthread.h>
-
 #include <chrono>
 #include <condition_variable>
 #include <deque>
@@ -12,6 +10,7 @@
 
 #include "base/error.h"
 #include "base/float_mode.h"
+#include "base/fork.h"
 
 namespace nybble::runtime {
 namespace {
@@ -59,12 +58,9 @@ class SpareThreads {
 }  // namespace
 
 void run_on_spare_thread(std::function<void()> task) {
-  // Never destroyed, because its threads outlive main(). A forked child has none, and starts anew.
-  static SpareThreads* threads = [] {
-    pthread_atfork(nullptr, nullptr, [] { threads = new SpareThreads; });
-    return new SpareThreads;
-  }();
-  threads->run(std::move(task));
+  // Never destroyed, because its threads outlive main().
+  static auto* const threads = new PerProcess<SpareThreads>;
+  threads->get().run(std::move(task));
 }
 
 }  // namespace nybble::runtime
