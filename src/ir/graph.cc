@@ -30,4 +30,10 @@ bool contains(const Graph& graph, Op op) {
   return contains(graph, [op](const Node& node) { return node.op == op; });
 }
 
+int64_t total_bytes(const Values& values) {
+  int64_t bytes = 0;
+  for (const Value value : values) bytes += value.shape().bytes();
+  return bytes;
+}
+
 }  // namespace nybble::ir

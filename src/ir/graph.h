@@ -72,6 +72,7 @@ struct Graph {
 };
 
 std::vector<Shape> shapes_of(const Values& values);
+int64_t total_bytes(const Values& values);
 // Looks into regions too.
 bool contains(const Graph& graph, FunctionRef<bool(const Node&)> matches);
 bool contains(const Graph& graph, Op op);

@@ -30,13 +30,8 @@ Call::Call(std::shared_ptr<const Compiled> compiled, std::shared_ptr<ThreadPool>
 // Arrays are allocated one by one. The system would grant each of many that do not fit together,
 // and then kill the process; and a failure midway would have consumed the donated arguments.
 void Call::require_memory() const {
-  int64_t bytes = compiled_->executable.footprint().needed_bytes;
-  if (bytes < kLargeProgramBytes) return;
-  const Ports& parameters = compiled_->parameters;
-  for (const int64_t position : parameters.donated) {
-    bytes -= parameters.shapes[position].bytes() * compiled_->devices_per_run;
-  }
-  if (heap_could_supply(bytes)) return;
+  const int64_t bytes = compiled_->new_bytes;
+  if (bytes < kLargeProgramBytes || heap_could_supply(bytes)) return;
   fail(ErrorCode::ResourceExhausted, "cannot allocate the {} bytes that {} needs", bytes,
        compiled_->name);
 }

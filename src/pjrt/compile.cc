@@ -26,21 +26,22 @@ std::string fingerprint_of(std::string_view source, std::string_view options) {
 
 // Hosts ask about one device, and a partitioned program does the work of several.
 runtime::Footprint share_of(const runtime::Footprint& whole, int64_t devices) {
-  const auto count = static_cast<double>(devices);
-  return {whole.argument_bytes / devices,
-          whole.result_bytes / devices,
-          ceil_div(whole.temporary_bytes, devices),
-          ceil_div(whole.needed_bytes, devices),
-          whole.flops / count,
-          whole.transcendentals / count,
-          whole.bytes_accessed / count};
+  return {whole.argument_bytes / devices, whole.result_bytes / devices,
+          ceil_div(whole.temporary_bytes, devices), ceil_div(whole.needed_bytes, devices)};
 }
 
-// Under the names that XLA gives them.
-std::vector<PJRT_NamedValue> costs_of(const runtime::Footprint& footprint) {
-  return {abi::named_float("flops", static_cast<float>(footprint.flops)),
-          abi::named_float("transcendentals", static_cast<float>(footprint.transcendentals)),
-          abi::named_float("bytes accessed", static_cast<float>(footprint.bytes_accessed))};
+// Of one device, under the names that XLA gives them.
+std::vector<PJRT_NamedValue> costs_of(const runtime::Cost& whole, int64_t devices) {
+  const auto share = [&](double amount) { return static_cast<float>(amount / devices); };
+  return {abi::named_float("flops", share(whole.flops)),
+          abi::named_float("transcendentals", share(whole.transcendentals)),
+          abi::named_float("bytes accessed", share(whole.bytes_accessed))};
+}
+
+int64_t donated_bytes(const Ports& parameters) {
+  int64_t bytes = 0;
+  for (const int64_t position : parameters.donated) bytes += parameters.shapes[position].bytes();
+  return bytes;
 }
 
 bool reaches_outside(const ir::Node& node) {
@@ -138,11 +139,12 @@ Compiled::Compiled(const ir::Program& program, std::string_view program_source,
       results(executable.result_shapes(), program.results),
       fingerprint(fingerprint_of(source, options.bytes)),
       footprint(share_of(executable.footprint(), program.devices_per_run)),
-      costs(costs_of(footprint)),
+      costs(costs_of(executable.cost(), program.devices_per_run)),
       signature(options.device_count() > 1 ? sharded_signature(program, executable.to_text()) : ""),
       devices_per_run(program.devices_per_run),
+      new_bytes(executable.footprint().needed_bytes - donated_bytes(parameters) * devices_per_run),
       has_effects(program.main->has_effects && contains(*program.main, reaches_outside)),
-      seconds(executable.footprint().seconds) {}
+      seconds(executable.cost().seconds) {}
 
 std::string Compiled::optimized_program() const {
   if (!signature.empty()) return signature;

@@ -58,7 +58,8 @@ struct Compiled {
   const std::vector<PJRT_NamedValue> costs;
   const std::string signature;  // Only for several devices.
   const int64_t devices_per_run;
-  const bool has_effects;  // On the world outside the program's own devices.
+  const int64_t new_bytes;  // The least that a run needs beyond what is donated to it.
+  const bool has_effects;   // On the world outside the program's own devices.
   // How long the last call took, or a guess at the first.
   mutable std::atomic<double> seconds;
 };

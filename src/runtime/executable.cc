@@ -6,6 +6,7 @@
 #include "base/float_mode.h"
 #include "ir/printer.h"
 #include "passes/pipeline.h"
+#include "runtime/plan/cost.h"
 #include "runtime/plan/dump.h"
 #include "runtime/plan/footprint.h"
 #include "runtime/plan/plan.h"
@@ -54,6 +55,7 @@ struct Executable::Compiled {
         result_shapes(ir::shapes_of(graph->results)),
         schedule(compile(graph, settings, name)),
         footprint(measure_footprint(schedule)),
+        cost(estimate_cost(schedule)),
         plan(schedule, settings),
         is_profiled(!settings.profile.empty()) {}
 
@@ -61,6 +63,7 @@ struct Executable::Compiled {
   std::vector<Shape> result_shapes;
   passes::Schedule schedule;
   Footprint footprint;
+  Cost cost;
   Plan plan;
   bool is_profiled;
   std::atomic<uint64_t> runs = 0;
@@ -81,6 +84,8 @@ const std::vector<Shape>& Executable::parameter_shapes() const {
 const std::vector<Shape>& Executable::result_shapes() const { return compiled_->result_shapes; }
 
 const Footprint& Executable::footprint() const { return compiled_->footprint; }
+
+const Cost& Executable::cost() const { return compiled_->cost; }
 
 std::string Executable::to_text() const {
   return ir::to_string(*compiled_->schedule.graph) + "\nschedule " +

@@ -19,7 +19,10 @@ struct Footprint {
   int64_t result_bytes = 0;
   int64_t temporary_bytes = 0;  // The peak, beyond arguments and results.
   int64_t needed_bytes = 0;     // The least that any run holds at once, beyond its arguments.
-  double flops = 0;             // A loop's body counts once, here and below.
+};
+
+struct Cost {
+  double flops = 0;  // A loop's body counts once, here and below.
   double transcendentals = 0;
   double bytes_accessed = 0;
   double seconds = 0;  // A guess at one run, with every iteration that is known beforehand.
@@ -35,6 +38,7 @@ class Executable {
   const std::vector<Shape>& parameter_shapes() const;
   const std::vector<Shape>& result_shapes() const;
   const Footprint& footprint() const;
+  const Cost& cost() const;
   // The optimised program, as scheduled.
   std::string to_text() const;
 

@@ -22,6 +22,7 @@ constexpr int64_t kMostTrips = 8;
 constexpr int64_t kMostDevices = 8;
 constexpr double kMostElements = 1 << 17;
 constexpr double kMostFlops = 1 << 22;
+constexpr int64_t kMostBytes = 64 << 20;
 constexpr std::string_view kOpsThatNeedTheirShape[] = {
     "iota", "reshape", "broadcast_in_dim", "custom_call", "rng", "recv", "infeed", "manual"};
 
@@ -152,7 +153,10 @@ void exercise(std::string_view source, std::string_view compile_options) {
   const pjrt::Compiled compiled(passes::place(std::move(program), grid), source, std::move(options),
                                 random_settings(random));
   compiled.executable.to_text();
-  if (is_small && compiled.executable.footprint().flops <= kMostFlops) run(compiled, random);
+  if (is_small && compiled.executable.cost().flops <= kMostFlops &&
+      compiled.executable.footprint().temporary_bytes <= kMostBytes) {
+    run(compiled, random);
+  }
 }
 
 }  // namespace nybble::fuzz

@@ -1,5 +1,7 @@
 #include "passes/schedule/task.h"
 
+#include "ir/devices.h"
+
 namespace nybble::passes {
 
 ir::Values Task::updated() const {
@@ -7,6 +9,11 @@ ir::Values Task::updated() const {
   if (node->op == ir::Op::Scatter) return {inputs.end() - count, inputs.end()};
   if (node->op == ir::Op::While) return {inputs.begin(), inputs.begin() + count};
   return {};
+}
+
+int64_t Task::copies() const {
+  const auto* call = node->attributes.find<ir::PerDeviceAttrs>();
+  return call != nullptr ? call->partitions : 1;
 }
 
 }  // namespace nybble::passes

@@ -23,6 +23,12 @@ struct Task {
 
   // Whether each output is the memory of the input in its position.
   bool is_alias() const { return node->op == ir::Op::Reinterpret || node->op == ir::Op::Barrier; }
+  // Whether its outputs take no new memory.
+  bool shares_memory() const {
+    return kind == Window || is_alias() || node->op == ir::Op::Collective;
+  }
+  // How many times over its regions run at once.
+  int64_t copies() const;
   // The inputs that it updates in place if nothing reads them later.
   ir::Values updated() const;
 };

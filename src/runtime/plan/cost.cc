@@ -1,0 +1,93 @@
+#include "runtime/plan/cost.h"
+
+#include <algorithm>
+
+#include "ir/devices.h"
+#include "ir/routine.h"
+#include "passes/trip_count.h"
+
+namespace nybble::runtime {
+namespace {
+
+using ir::Op;
+
+constexpr int kLeastTranscendentalCost = 14;
+
+void count_arithmetic(const ir::Graph& graph, double times, Cost& cost) {
+  for (const auto& node : graph.nodes) {
+    double region_times = times;
+    if (node->kind() == ir::OpKind::Elementwise) {
+      const int each = info(node->op).cost;
+      (each >= kLeastTranscendentalCost ? cost.transcendentals : cost.flops) +=
+          each == 0 ? 0 : times * static_cast<double>(node->shape().count());
+    } else if (node->kind() == ir::OpKind::Nest) {
+      region_times *= static_cast<double>(
+          node->operands[node->op == Op::Scatter ? node->shapes.size() : 0].count());
+      if (node->op == Op::SumProducts) cost.flops += 2 * region_times;
+    } else if (node->op == Op::Routine) {
+      cost.flops += times * node->attrs<ir::RoutineAttrs>().routine->flops();
+    } else if (const auto* call = node->attributes.find<ir::PerDeviceAttrs>()) {
+      count_arithmetic(*call->body, times * static_cast<double>(call->partitions), cost);
+    }
+    for (const ir::Region& region : node->regions) count_arithmetic(*region, region_times, cost);
+  }
+}
+
+// For each value, the bytes that a kernel reads of it: fewer than all if it is only sliced.
+std::vector<int64_t> bytes_read(const ir::Graph& graph) {
+  std::vector<int64_t> read(graph.value_count);
+  for (const auto& node : graph.nodes) {
+    const bool selects = node->op == Op::View || node->op == Op::Gather;
+    for (size_t i = 0; i < node->operands.size(); ++i) {
+      const ir::Value x = node->operands[i];
+      const int64_t whole = x.shape().bytes();
+      const int64_t wanted = selects && i == 0 ? std::min(node->shape().bytes(), whole) : whole;
+      read[x.id()] += std::min(wanted, whole - read[x.id()]);
+    }
+  }
+  return read;
+}
+
+// Loops of unknown length count once.
+double guess_seconds(const passes::ScheduledTask& task) {
+  constexpr double kFlopsPerSecond = 2e11;
+  constexpr double kBytesPerSecond = 4e10;
+  const ir::Node& node = *task.node;
+  if (task.fusion) return task.fusion->native_ns() * 1e-9;
+  double seconds = 0;
+  for (const passes::ScheduledTask& stage : task.stages) seconds += guess_seconds(stage);
+  for (const passes::Schedule& region : task.regions) {
+    for (const passes::ScheduledTask& inner : region.tasks) seconds += guess_seconds(inner);
+  }
+  if (task.stages.empty() && node.op == Op::Routine) {
+    seconds = node.attrs<ir::RoutineAttrs>().routine->flops() / kFlopsPerSecond +
+              static_cast<double>(total_bytes(task.inputs)) / kBytesPerSecond;
+  }
+  const int64_t times = node.op == Op::While ? passes::trip_count(node).value_or(1) : task.copies();
+  return seconds * static_cast<double>(times);
+}
+
+double bytes_accessed(const passes::Schedule& schedule) {
+  const std::vector<int64_t> read = bytes_read(*schedule.graph);
+  double bytes = 0;
+  for (const passes::ScheduledTask& task : schedule.tasks) {
+    for (const passes::Schedule& region : task.regions) {
+      bytes += static_cast<double>(task.copies()) * bytes_accessed(region);
+    }
+    if (task.shares_memory() || !task.regions.empty()) continue;
+    for (const ir::Value x : task.inputs) bytes += static_cast<double>(read[x.id()]);
+    bytes += static_cast<double>(total_bytes(task.outputs));
+  }
+  return bytes;
+}
+
+}  // namespace
+
+Cost estimate_cost(const passes::Schedule& schedule) {
+  Cost cost{.bytes_accessed = bytes_accessed(schedule)};
+  for (const passes::ScheduledTask& task : schedule.tasks) cost.seconds += guess_seconds(task);
+  count_arithmetic(*schedule.graph, 1, cost);
+  return cost;
+}
+
+}  // namespace nybble::runtime
