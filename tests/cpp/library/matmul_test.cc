@@ -8,6 +8,7 @@
 #include <random>
 
 #include "base/arithmetic.h"
+#include "base/guard_pages.h"
 #include "base/tensor.h"
 #include "library/simd/isa.h"
 
@@ -329,6 +330,39 @@ TEST(Matmul, WordsTransposedIntoPanels) {
     c.arithmetic = Arithmetic::Plain;
     Problem(c, 0).check();
   }
+}
+
+// Sizes that favour each method in turn, and meet the edges of their blocks in many ways.
+Case random_case(std::mt19937_64& random) {
+  const auto one_of = [&]<class T>(std::initializer_list<T> choices) {
+    return std::data(choices)[random() % choices.size()];
+  };
+  const auto size = [&](int64_t most) {
+    const int64_t multiple = one_of({1, 2, 8, 16, 32});
+    return round_up(1 + static_cast<int64_t>(random() % most), multiple);
+  };
+  return {.rows = one_of({1, 1, 1, 2, 5, 19}),
+          .columns = size(one_of({20, 300})),
+          .depth = size(one_of({70, 600})),
+          .lhs = one_of({F32, F32, BF16}),
+          .rhs = one_of({I1, U2, I4, U4, F4E2M1FN, F6E2M3FN, I8, F8E4M3FN, BF16, F32}),
+          .batch = one_of({1, 1, 2}),
+          .depth_group = one_of({0, 1, 8, 16, 32, 32, 48, 128}),
+          .group = one_of({1, 1, 1, 16, 32}),
+          .scale = one_of({F32, F16, F8E8M0FNU}),
+          .has_zero = random() % 4 == 0,
+          .offset = one_of({0, 0, 3, 8}),
+          .arithmetic = one_of(
+              {Arithmetic::Plain, Arithmetic::Grouped, Arithmetic::Grouped, Arithmetic::EightBit})};
+}
+
+TEST(Matmul, RandomCasesStayWithinTheirArrays) {
+  for (int seed = 0; seed < 100; ++seed) {
+    std::mt19937_64 random(seed);
+    guard_arrays(seed % 4 == 0 ? GuardSide::Before : GuardSide::After);
+    Problem(random_case(random), static_cast<int>(random() % 4)).check();
+  }
+  guard_arrays(GuardSide::None);
 }
 
 // One row against weights that are the same in every column, along either axis.
