@@ -3,8 +3,10 @@
 #include <fmt/core.h>
 
 #include <CLI/CLI.hpp>
+#include <cstring>
 #include <memory>
 
+#include "base/error.h"
 #include "cli/dump.h"
 #include "cli/path.h"
 #include "cli/run.h"
@@ -80,6 +82,7 @@ int run_command_line(int argc, char** argv) {
   add_path(app);
   try {
     app.parse(argc, argv);
+    if (std::fflush(stdout) != 0) invalid("cannot write the output: {}", std::strerror(errno));
     return 0;
   } catch (const CLI::RuntimeError& status) {
     return status.get_exit_code();

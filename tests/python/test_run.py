@@ -1,8 +1,12 @@
 """The run and dump commands."""
 
+import subprocess
+
 import numpy as np
 import pytest
 from command import command, evaluate
+
+from nybble.paths import command_path
 
 NEGATE = """func.func @main(%x: tensor<?x3xf32>) -> tensor<?x3xf32> {
   %0 = stablehlo.negate %x : tensor<?x3xf32>
@@ -137,3 +141,15 @@ def test_run_parallel_runs_a_function_on_each_device():
       return %0#0, %0#1 : tensor<ui32>, tensor<ui32>
     }"""
     assert command("run", "-", stdin=text).stdout == "ui32[] 0\nui32[] 1\n"
+
+
+def test_output_that_cannot_be_written_is_an_error():
+    with open("/dev/full", "w") as full:
+        result = subprocess.run(
+            [command_path(), "dump", "-"],
+            input=NEGATE,
+            stdout=full,
+            stderr=subprocess.PIPE,
+            text=True,
+        )
+    assert result.returncode == 1 and "No space left on device" in result.stderr
