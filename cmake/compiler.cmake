@@ -26,9 +26,13 @@ if(NOT CMAKE_CXX_COMPILER)
 endif()
 enable_language(C CXX)
 
-# Clang 19 warns of the calling convention of vector functions that are always inlined.
-if(CMAKE_CXX_COMPILER_ID STREQUAL Clang AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 22)
+# All but Clang 22 warn of the calling convention of vector functions that are always inlined.
+if(NOT CMAKE_CXX_COMPILER_ID STREQUAL Clang OR CMAKE_CXX_COMPILER_VERSION VERSION_LESS 22)
   add_compile_options(-Wno-psabi)
+endif()
+# GCC 12 finds these in its own intrinsics and std::string.
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  add_compile_options(-Wno-uninitialized -Wno-maybe-uninitialized -Wno-stringop-overflow)
 endif()
 
 set(oldest_Clang 19)

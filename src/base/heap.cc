@@ -22,6 +22,11 @@ constexpr int64_t kMaxIdleBytes = int64_t{1} << 30;
 // compete for the same cache sets.
 int64_t padded(int64_t size) { return round_up(size, 4096) + 320; }
 
+bool system_would_map(int64_t size) {
+  void* data = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  return data != MAP_FAILED && munmap(data, size) == 0;
+}
+
 class Heap {
  public:
   void* allocate(int64_t size) {
@@ -62,8 +67,7 @@ class Heap {
 
   bool could_supply(int64_t size) {
     const std::scoped_lock lock(mutex_);
-    for (const auto& [address, length] : by_address_) size -= length;
-    return size <= 0 || system_would_map(size);
+    return size <= free_bytes_ || system_would_map(size - free_bytes_);
   }
 
  private:
@@ -102,18 +106,20 @@ class Heap {
   void add_free(uintptr_t address, int64_t size) {
     by_address_[address] = size;
     by_size_.emplace(size, address);
+    free_bytes_ += size;
   }
 
   void remove_free(uintptr_t address, int64_t size) {
     by_address_.erase(address);
-    by_size_.erase({size, address});
+    free_bytes_ -= size * static_cast<int64_t>(by_size_.erase({size, address}));
   }
 
   ForkSafeMutex mutex_;
   std::map<uintptr_t, int64_t> chunks_;
   std::map<uintptr_t, int64_t> by_address_;
   std::set<std::pair<int64_t, uintptr_t>> by_size_;
-  int64_t idle_bytes_ = 0;
+  int64_t free_bytes_ = 0;
+  int64_t idle_bytes_ = 0;  // In chunks that are wholly free.
 };
 
 // Never destroyed: a host may free buffers while the process exits.
@@ -123,11 +129,6 @@ Heap& heap() {
 }
 
 }  // namespace
-
-bool system_would_map(int64_t size) {
-  void* data = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  return data != MAP_FAILED && munmap(data, size) == 0;
-}
 
 bool heap_could_supply(int64_t size) { return heap().could_supply(size); }
 

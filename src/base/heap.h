@@ -11,8 +11,7 @@ namespace nybble {
 void* heap_allocate(int64_t size);
 void heap_free(void* data, int64_t size) noexcept;
 
-// Whether this much more memory could be had now: for our arrays, or from the system.
+// Whether this much more memory could be had now.
 bool heap_could_supply(int64_t size);
-bool system_would_map(int64_t size);
 
 }  // namespace nybble

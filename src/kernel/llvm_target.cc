@@ -15,7 +15,6 @@
 
 #include "base/error.h"
 #include "base/fork.h"
-#include "base/heap.h"
 #include "kernel/llvm_ir.h"
 
 // LLVM's call of this is all that would tie the plugin to glibc 2.36, which Ubuntu 22.04 lacks.
@@ -46,9 +45,6 @@ constexpr const char* kOptions[] = {
     "-enable-post-misched=false",
     "-enable-misched=false",
 };
-
-constexpr int64_t kLeastSpareBytes = 16 << 20;
-constexpr int64_t kSpareBytesPerInstruction = 16 << 10;
 
 void initialize_llvm() {
   // LLVM would abort the host.
@@ -135,10 +131,6 @@ class IdleCompilers {
 }  // namespace
 
 std::string compile_to_object(const Code& code) {
-  // LLVM was not written to run out of memory, so it starts only with plenty to spare.
-  if (!system_would_map(kLeastSpareBytes + kSpareBytesPerInstruction * std::ssize(code))) {
-    fail(ErrorCode::ResourceExhausted, "there is too little memory to generate machine code");
-  }
   static auto* const compilers = new IdleCompilers;
   // A compiler that throws is abandoned: LLVM cannot be unwound cleanly.
   Compiler* compiler = compilers->take();

@@ -10,9 +10,14 @@
 #include "base/arithmetic.h"
 #include "kernel/lane_ops.h"
 #include "kernel/llvm_target.h"
+#include "kernel/memory_reserve.h"
 
 namespace nybble::kernel {
 namespace {
+
+// In bytes.
+constexpr int64_t kLeastReserve = 16 << 20;
+constexpr int64_t kReservePerInstruction = 16 << 10;
 
 // What LLVM calls on a CPU that lacks an instruction: libm, and these two conversions.
 class SupportFunctions final : public llvm::LegacyJITSymbolResolver {
@@ -72,6 +77,7 @@ class NativeCode::Pages final : public llvm::RuntimeDyld::MemoryManager {
 };
 
 NativeCode::NativeCode(const Code& code) {
+  const MemoryReserve reserve(kLeastReserve + kReservePerInstruction * std::ssize(code));
   const std::string bytes = compile_to_object(code);
   auto object = llvm::object::ObjectFile::createELFObjectFile({bytes, ""});
   if (!object) internal_error("cannot read a kernel: {}", llvm::toString(object.takeError()));

@@ -8,7 +8,13 @@
 namespace nybble::library {
 namespace {
 
+#if defined(NYBBLE_SANITIZED)  // A block with room to spare would hide an overrun.
+constexpr int64_t kLargestKept = 0;
+constexpr int64_t kSizeStep = 1;
+#else
 constexpr int64_t kLargestKept = int64_t{2} << 20;
+constexpr int64_t kSizeStep = 4096;
+#endif
 
 // Scratch lives in scopes, so the same request meets the same block each time round.
 struct SpareBlocks {
@@ -40,9 +46,10 @@ ScratchBytes::ScratchBytes(int64_t size) {
     }
     std::free(block.data);
   }
-  capacity_ = round_up(size, 4096);
-  data_ = std::aligned_alloc(64, capacity_);
-  if (data_ == nullptr) fail(ErrorCode::ResourceExhausted, "no memory for {} bytes", size);
+  capacity_ = round_up(size, kSizeStep);
+  if (posix_memalign(&data_, 64, capacity_) != 0) {
+    fail(ErrorCode::ResourceExhausted, "no memory for {} bytes", size);
+  }
 }
 
 ScratchBytes::~ScratchBytes() {

@@ -17,7 +17,8 @@ function(nybble_test name)
 endfunction()
 
 nybble_test(base nybble_base)
-target_compile_definitions(base_test PRIVATE SETTINGS_PAGE="${PROJECT_SOURCE_DIR}/docs/settings.md")
+nybble_source_options(-DSETTINGS_PAGE="${PROJECT_SOURCE_DIR}/docs/settings.md"
+                      base/settings_docs_test.cc)
 nybble_test(ir nybble_ir)
 nybble_test(kernel nybble_kernel)
 nybble_test(library nybble_library)
@@ -28,9 +29,13 @@ nybble_source_options(-O1 runtime/oracle.cc)
 
 nybble_test(threads nybble_pjrt)
 nybble_test(memory nybble_pjrt)
-foreach(function malloc calloc realloc aligned_alloc mmap)
-  target_link_options(memory_test PRIVATE -Wl,--wrap=${function})
-endforeach()
+target_link_options(memory_test PRIVATE -Wl,--wrap=posix_memalign -Wl,--wrap=mmap)
+# A copy of the plugin's own wrappers, over allocators that can be made to fail.
+set(wrappers ${PROJECT_SOURCE_DIR}/src/kernel/memory_reserve.cc)
+target_sources(memory_test PRIVATE ${wrappers})
+nybble_source_options(
+  "-D__real_malloc=failing_malloc;-D__real_calloc=failing_calloc;-D__real_realloc=failing_realloc"
+  ${wrappers})
 
 # These load the built libraries, as a host does.
 nybble_plugin(strict_plugin mocks/strict_plugin.cc)

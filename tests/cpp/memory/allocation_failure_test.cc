@@ -43,27 +43,31 @@ Floats counting_from(float first, int64_t count) {
   return numbers;
 }
 
+// The step checks its own results. It must succeed or report the shortage, and free its arrays.
+void at_each_allocation(Shortage shortage, FunctionRef<void()> step) {
+  const int64_t bytes_before = memory_usage().bytes_in_use;
+  int64_t refusals = 0;
+  for (int64_t successes = 0; !testing::Test::HasFailure(); ++successes) {
+    SCOPED_TRACE(successes);
+    fail_allocation_after(successes, shortage);
+    try {
+      step();
+    } catch (const Error& error) {
+      EXPECT_EQ(error.code(), ErrorCode::ResourceExhausted) << error.what();
+      ++refusals;
+    }
+    runtime::wait_for_dispatched();
+    const bool failed = stop_failing_allocations();
+    EXPECT_EQ(memory_usage().bytes_in_use, bytes_before);
+    if (!failed) break;
+  }
+  EXPECT_GT(refusals, 0);
+}
+
 class AllocationFailure : public testing::TestWithParam<Shortage> {
  protected:
-  // The step checks its own results. It must succeed or report the shortage, and free its arrays.
   static void at_each_allocation(FunctionRef<void()> step) {
-    const int64_t bytes_before = memory_usage().bytes_in_use;
-    int64_t refusals = 0;
-    for (int64_t successes = 0; !HasFailure(); ++successes) {
-      SCOPED_TRACE(successes);
-      fail_allocation_after(successes, GetParam());
-      try {
-        step();
-      } catch (const Error& error) {
-        EXPECT_EQ(error.code(), ErrorCode::ResourceExhausted) << error.what();
-        ++refusals;
-      }
-      runtime::wait_for_dispatched();
-      const bool failed = stop_failing_allocations();
-      EXPECT_EQ(memory_usage().bytes_in_use, bytes_before);
-      if (!failed) break;
-    }
-    EXPECT_GT(refusals, 0);
+    direct::at_each_allocation(GetParam(), step);
   }
 
   void check_mixed(const Program& program) const {
@@ -150,6 +154,16 @@ TEST_P(AllocationFailure, StoringAndLoading) {
             .loaded_executable);
     EXPECT_EQ(values(run(loaded, {client_.put(Floats{2}).get(), client_.put(Floats{1}).get()})),
               Floats{11});
+  });
+}
+
+// A shortage that outlasts the release of LLVM's reserve is not one that it can survive.
+TEST(PassingAllocationFailure, GeneratingMachineCode) {
+  const Client client("native");
+  const Floats one = {1};
+  at_each_allocation(Shortage::Passing, [&] {
+    const Program program = client.compile(scale_and_add(1, 3));
+    EXPECT_EQ(values(run(program, {client.put(one).get(), client.put(one).get()})), Floats{4});
   });
 }
 

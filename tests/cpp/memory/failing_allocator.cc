@@ -2,7 +2,9 @@
 
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <atomic>
+#include <cerrno>
 #include <cstdlib>
 #include <new>
 
@@ -34,25 +36,26 @@ bool stop_failing_allocations() { return successes_left.exchange(kNever) < 0; }
 
 }  // namespace nybble
 
-// The linker's --wrap gives these names.
+// The linker's --wrap gives these names. The plugin wraps malloc and its kin itself, and in this
+// program finds the failing ones beneath its wrappers.
 // NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming)
 extern "C" {
 
 void* __real_malloc(size_t size);
 void* __real_calloc(size_t count, size_t size);
 void* __real_realloc(void* data, size_t size);
-void* __real_aligned_alloc(size_t alignment, size_t size);
+int __real_posix_memalign(void** data, size_t alignment, size_t size);
 void* __real_mmap(void* at, size_t size, int protection, int flags, int file, off_t offset);
 
-void* __wrap_malloc(size_t size) { return nybble::must_fail() ? nullptr : __real_malloc(size); }
-void* __wrap_calloc(size_t count, size_t size) {
+void* failing_malloc(size_t size) { return nybble::must_fail() ? nullptr : __real_malloc(size); }
+void* failing_calloc(size_t count, size_t size) {
   return nybble::must_fail() ? nullptr : __real_calloc(count, size);
 }
-void* __wrap_realloc(void* data, size_t size) {
+void* failing_realloc(void* data, size_t size) {
   return nybble::must_fail() ? nullptr : __real_realloc(data, size);
 }
-void* __wrap_aligned_alloc(size_t alignment, size_t size) {
-  return nybble::must_fail() ? nullptr : __real_aligned_alloc(alignment, size);
+int __wrap_posix_memalign(void** data, size_t alignment, size_t size) {
+  return nybble::must_fail() ? ENOMEM : __real_posix_memalign(data, alignment, size);
 }
 void* __wrap_mmap(void* at, size_t size, int protection, int flags, int file, off_t offset) {
   return nybble::must_fail() ? MAP_FAILED : __real_mmap(at, size, protection, flags, file, offset);
@@ -61,11 +64,25 @@ void* __wrap_mmap(void* at, size_t size, int protection, int flags, int file, of
 // NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)
 
 void* operator new(size_t size) {
-  void* data = __wrap_malloc(size);
+  void* data = failing_malloc(size);
   return data != nullptr ? data : throw std::bad_alloc();
 }
 void* operator new(size_t size, const std::nothrow_t& /*tag*/) noexcept {
-  return __wrap_malloc(size);
+  return failing_malloc(size);
+}
+void* operator new(size_t size, std::align_val_t alignment,
+                   const std::nothrow_t& /*tag*/) noexcept {
+  void* data = nullptr;
+  __wrap_posix_memalign(&data, std::max(static_cast<size_t>(alignment), sizeof data), size);
+  return data;
+}
+void* operator new(size_t size, std::align_val_t alignment) {
+  void* data = operator new(size, alignment, std::nothrow);
+  return data != nullptr ? data : throw std::bad_alloc();
 }
 void operator delete(void* data) noexcept { std::free(data); }
 void operator delete(void* data, size_t /*size*/) noexcept { std::free(data); }
+void operator delete(void* data, std::align_val_t /*alignment*/) noexcept { std::free(data); }
+void operator delete(void* data, size_t /*size*/, std::align_val_t /*alignment*/) noexcept {
+  std::free(data);
+}

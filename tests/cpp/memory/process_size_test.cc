@@ -56,7 +56,7 @@ TEST(LevelMemory, OverManyProgramsWithMachineCode) {
   });
 }
 
-// LLVM cannot be unwound from every allocation, so it must not start with little to spare.
+// LLVM must not start without its reserve.
 TEST(ShortMemory, MachineCodeIsMadeOrRefused) {
   const Client client("native");
   const Floats one = {1};
