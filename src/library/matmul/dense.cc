@@ -133,12 +133,19 @@ class TileMethod final : public Method {
     return total + kLineCycles * ceil_div(spec.rows, kTileRows);
   }
 
+  int64_t rhs_buffer_size(int64_t columns) const {
+    if (rhs_ == Rhs::InPlace) return 0;
+    if (rhs_ == Rhs::DecodedLines) return block_depth_ * padded_stride<T>(columns);
+    return panel_stride(block_depth_) * ceil_div(columns, kernels_.tile_width);
+  }
+
+  // The extra line keeps the panels from sharing cache sets.
+  int64_t panel_stride(int64_t depth) const { return (depth + 1) * kernels_.tile_width; }
+
   void multiply(const Task& task) const {
     const int64_t width = kernels_.tile_width;
     const int64_t columns = even_block(task.columns.size(), block_columns_, width);
-    // The extra line keeps the panels from sharing cache sets.
-    const Scratch<T> rhs_buffer(
-        rhs_ == Rhs::InPlace ? 0 : (block_depth_ + 1) * (round_up(columns, width) + 2 * width));
+    const Scratch<T> rhs_buffer(rhs_buffer_size(columns));
     const Scratch<T> lhs_buffer(lhs_in_place_ ? 0 : kLhsRows * padded_stride<T>(block_depth_));
     TileRow<T> job;
     job.out_stride = task.row_stride;
@@ -202,18 +209,18 @@ class TileMethod final : public Method {
       job.rhs_depth_stride = padded_stride<T>(columns.size());
       read_block(rhs.transposed(), depth, columns, buffer, job.rhs_depth_stride);
     } else {
-      job.panel_stride = (depth.size() + 1) * width;
+      job.panel_stride = panel_stride(depth.size());
       job.rhs_depth_stride = width;
       job.prefetch = 8 * width;
-      pack_panels(rhs.transposed(), depth, columns, buffer, job.panel_stride);
+      pack_panels(rhs.transposed(), depth, columns, buffer);
     }
   }
 
-  void pack_panels(const Matrix& lines, Range depth, Range columns, T* panels,
-                   int64_t panel_stride) const {
+  void pack_panels(const Matrix& lines, Range depth, Range columns, T* panels) const {
+    const int64_t panel_step = panel_stride(depth.size());
     const int64_t width = kernels_.tile_width;
     if (lines.values.depth_stride != 1) {
-      for (int64_t j = columns.begin; j < columns.end; j += width, panels += panel_stride) {
+      for (int64_t j = columns.begin; j < columns.end; j += width, panels += panel_step) {
         read_block(lines, depth, columns.part(j, width), panels, width);
       }
       return;
@@ -226,7 +233,7 @@ class TileMethod final : public Method {
       const int64_t stride = rhs_is_plain_ ? lines.values.stride : columns.size();
       if (!rhs_is_plain_) read_block(lines, part, columns, decoded.data(), stride);
       for (int64_t i = 0; i < part.size(); ++i, line += stride, panels += width) {
-        kernels_.spread_over_panels(line, columns.size(), panels, panel_stride,
+        kernels_.spread_over_panels(line, columns.size(), panels, panel_step,
                                     rhs_is_plain_ ? 4 * stride : 0);
       }
     }
