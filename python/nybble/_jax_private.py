@@ -90,11 +90,16 @@ def _wrap_rule(
     return register
 
 
-def _lowering_for(platform: str, ctx: Any) -> Any:
-    """A context in which a rule does what it would for another platform."""
-    return dataclasses.replace(
+def _lower_as(
+    platform: str, rule: Callable[..., Any], ctx: Any, /, *args: Any, **params: Any
+) -> Any:
+    """Has a rule do what it would for another platform."""
+    theirs = dataclasses.replace(
         ctx, module_context=_Overlay(ctx.module_context, platforms=(platform,))
     )
+    results = rule(theirs, *args, **params)
+    ctx.tokens_out = theirs.tokens_out
+    return results
 
 
 def _silence_experimental_warning(platform: str) -> None:
@@ -183,12 +188,9 @@ def _borrow_gpu_collectives(platform: str) -> None:
     from jax._src.interpreters import mlir
     from jax._src.lax import parallel
 
-    def as_gpu(rule: Callable[..., Any], ctx: Any, *args: Any, **params: Any) -> Any:
-        return rule(_lowering_for("cuda", ctx), *args, **params)
-
     rules = mlir._platform_specific_lowerings["cuda"]
     for primitive in (parallel.pbroadcast_p, parallel.psend_p, parallel.precv_p):
-        _wrap_rule(primitive, platform, rules)(as_gpu)
+        _wrap_rule(primitive, platform, rules)(functools.partial(_lower_as, "cuda"))
 
 
 def _call_cpu_exports(platform: str) -> None:
@@ -202,7 +204,7 @@ def _call_cpu_exports(platform: str) -> None:
         if platform in exported.platforms:
             load_libraries(("cpu",))
         elif "cpu" in exported.platforms and len(ctx.module_context.platforms) == 1:
-            ctx = _lowering_for("cpu", ctx)
+            rule = functools.partial(_lower_as, "cpu", rule)
         return rule(ctx, *args, exported=exported, **params)
 
 
@@ -262,7 +264,7 @@ def _allow_callbacks(platform: str) -> None:
 
     def send_to_host(emit: Callable[..., Any], ctx: Any, *args: Any, **kwargs: Any) -> Any:
         if tuple(ctx.module_context.platforms) == (platform,):
-            ctx = _lowering_for("tpu", ctx)
+            emit = functools.partial(_lower_as, "tpu", emit)
             kwargs.pop("partitioned", None)  # A program over whole arrays has one shard.
         return emit(ctx, *args, **kwargs)
 

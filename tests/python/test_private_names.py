@@ -35,3 +35,26 @@ def test_a_missing_name_costs_only_its_feature(run_python):
 def test_one_module_holds_them_all():
     sources = Path(nybble.__file__).parent.glob("*.py")
     assert [path.name for path in sources if "._src" in path.read_text()] == ["_jax_private.py"]
+
+
+def test_a_function_exported_for_the_cpu_may_have_ordered_effects(run_python):
+    result = run_python(
+        """
+        import dataclasses, jax, jax.extend
+        from jax._src import effects
+        from jax.interpreters import mlir
+
+        @dataclasses.dataclass(frozen=True)
+        class Ordered(effects.Effect):
+            pass
+
+        effects.ordered_effects.add_type(Ordered)
+        effects.lowerable_effects.add_type(Ordered)
+        effects.custom_derivatives_allowed_effects.add_type(Ordered)
+        mark = jax.extend.core.Primitive("mark")
+        mark.def_effectful_abstract_eval(lambda x: (x, {Ordered()}))
+        mlir.register_lowering(mark, lambda ctx, x: ctx.set_tokens_out(ctx.tokens_in) or [x])
+        print(jax.export.export(jax.jit(lambda x: -mark.bind(x)), platforms=["cpu"])(3).call(3))
+        """
+    )
+    assert result.stdout == "-3\n", result.stderr
