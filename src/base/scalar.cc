@@ -1,5 +1,6 @@
 #include "base/scalar.h"
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
 #include <limits>
@@ -108,6 +109,11 @@ double decode_number(uint64_t bits, ElementType type) {
 
 int64_t decode_integer(uint64_t bits, ElementType type) {
   return is_signed(type) ? sign_extend(bits, bit_width(type)) : static_cast<int64_t>(bits);
+}
+
+int64_t clamp_index(uint64_t bits, ElementType type, int64_t limit) {
+  if (is_signed(type)) return std::clamp<int64_t>(decode_integer(bits, type), 0, limit);
+  return static_cast<int64_t>(std::min<uint64_t>(bits, limit));
 }
 
 uint64_t lowest_bits(ElementType type) {

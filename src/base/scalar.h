@@ -16,6 +16,8 @@ uint64_t encode_number(double value, ElementType type);
 double decode_number(uint64_t bits, ElementType type);
 // For bool and integer types.
 int64_t decode_integer(uint64_t bits, ElementType type);
+// An integer, brought into [0, limit].
+int64_t clamp_index(uint64_t bits, ElementType type, int64_t limit);
 
 // The bits of the least and the greatest value: infinities, where the type has them.
 uint64_t lowest_bits(ElementType type);

@@ -54,6 +54,9 @@ class Builder {
   // Negative edge amounts cut.
   Value pad(Value x, Value fill, const Dims& low, const Dims& high, const Dims& interior);
   Value concatenate(const Values& parts, int64_t axis);
+  // As in NumPy. Positions are in range, or their results unspecified, and have the dimensions of
+  // x, but for `axis`.
+  Value take_along_axis(Value x, Value positions, int64_t axis);
   // Starts are integer scalars, and are clamped.
   Value dynamic_slice(Value x, const Values& starts, const Dims& sizes);
   Value dynamic_update_slice(Value x, Value update, const Values& starts);

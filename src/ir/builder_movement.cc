@@ -162,6 +162,14 @@ Value Builder::concatenate(const Values& parts, int64_t axis) {
   return add_one(Op::Concatenate, parts, shape, AxisAttrs{axis});
 }
 
+Value Builder::take_along_axis(Value x, Value positions, int64_t axis) {
+  if (x.type() == positions.type() && x == iota({ElementType::I32, x.dims()}, axis))
+    return positions;
+  GatherAttrs attrs{row_major_strides(x.dims())};
+  attrs.ranges = {{x.dims()[axis] - 1, std::exchange(attrs.strides[axis], 0)}};
+  return add_one(Op::Gather, {x, positions}, {x.type(), positions.dims()}, std::move(attrs));
+}
+
 Value Builder::dynamic_slice(Value x, const Values& starts, const Dims& sizes) {
   Values operands = {x};
   GatherAttrs attrs{row_major_strides(x.dims()),

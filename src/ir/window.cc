@@ -1,7 +1,5 @@
 #include "ir/window.h"
 
-#include <utility>
-
 #include "base/arithmetic.h"
 
 namespace nybble::ir {
@@ -58,11 +56,8 @@ Value gather_sparse_windows(Builder& builder, Value x, Value fill, int64_t axis,
   if (x.count() == 0) return padding;
 
   const Value indices = builder.broadcast(elements, shape.dims, {axis});
-  GatherAttrs gather{row_major_strides(x.dims())};
-  gather.ranges = {{size - 1, std::exchange(gather.strides[axis], 0)}};
-  const Value gathered = builder.add({Op::Gather, {x, indices}, {shape}, gather})[0];
   return builder.select(builder.binary(Op::Less, indices, builder.splat(indices.shape(), 0)),
-                        padding, gathered);
+                        padding, builder.take_along_axis(x, indices, axis));
 }
 
 }  // namespace nybble::ir

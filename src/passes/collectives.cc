@@ -155,8 +155,6 @@ Value Collectives::ragged_all_to_all(Value x, Value target, Value starts, Value 
 
   const Values arrays = from_each(x);
   const Value zeros = builder_.splat({I64, pairs}, 0);
-  Dims strides = row_major_strides(x.dims());
-  const ir::IndexRange rows{x.dims()[0] - 1, std::exchange(strides[0], 0)};
   for (int64_t i = 0; i < size_; ++i) {
     const Value within = builder_.binary(Op::Subtract, builder_.iota({I64, pairs}, 0), landing[i]);
     const Value hits = builder_.binary(Op::And, builder_.binary(Op::LessEqual, zeros, within),
@@ -165,10 +163,7 @@ Value Collectives::ragged_all_to_all(Value x, Value target, Value starts, Value 
       return builder_.broadcast(builder_.reduce(values, {1}, combiner), dims, {0});
     };
     const Value source = builder_.select(hits, builder_.binary(Op::Add, start[i], within), zeros);
-    const Value sent = builder_.add({Op::Gather,
-                                     {arrays[i], by_row(source, Op::Maximum)},
-                                     {target.shape()},
-                                     ir::GatherAttrs{strides, {rows}}})[0];
+    const Value sent = builder_.take_along_axis(arrays[i], by_row(source, Op::Maximum), 0);
     target = builder_.select(by_row(hits, Op::Or), sent, target);
   }
   return target;

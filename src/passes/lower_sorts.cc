@@ -52,15 +52,14 @@ Value exchange(Builder& builder, const ir::Graph& comparator, const Values& inpu
   const Value place = builder.iota(shape, axis);
   const Value across = builder.binary(Op::Xor, place, builder.broadcast(mask, shape.dims));
   const Value exists = builder.binary(Op::Less, across, builder.splat(shape, shape.dims[axis]));
-  const Value met =
-      take_along_axis(builder, positions, builder.select(exists, across, place), axis);
+  const Value met = builder.take_along_axis(positions, builder.select(exists, across, place), axis);
   // The earlier of two elements stays first unless the later is less, which makes the sort stable.
   const Value earlier = builder.binary(Op::Minimum, positions, met);
   const Value later = builder.binary(Op::Maximum, positions, met);
   Values arguments;
   for (const Value input : inputs) {
-    arguments.push_back(take_along_axis(builder, input, later, axis));
-    arguments.push_back(take_along_axis(builder, input, earlier, axis));
+    arguments.push_back(builder.take_along_axis(input, later, axis));
+    arguments.push_back(builder.take_along_axis(input, earlier, axis));
   }
   const Value takes_later = builder.binary(Op::Equal, compare(builder, comparator, arguments),
                                            builder.binary(Op::Less, place, across));
@@ -91,7 +90,7 @@ std::optional<Values> lower(Builder& builder, const ir::Node& node) {
   const auto keys = find_sort_keys(builder, comparator, values);
   const Value positions =
       keys ? argsort(builder, *keys, axis) : argsort_by_network(builder, comparator, values, axis);
-  for (Value& value : values) value = take_along_axis(builder, value, positions, axis);
+  for (Value& value : values) value = builder.take_along_axis(value, positions, axis);
   return values;
 }
 

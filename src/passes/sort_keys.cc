@@ -194,11 +194,4 @@ Value total_order_key(Builder& builder, Value x) {
   return builder.select(negative, builder.binary(Op::Xor, code, magnitude), code);
 }
 
-Value take_along_axis(Builder& builder, Value x, Value positions, int64_t axis) {
-  if (x == builder.iota({I32, x.dims()}, axis)) return positions;
-  ir::GatherAttrs attrs{row_major_strides(x.dims())};
-  attrs.ranges = {{x.dims()[axis] - 1, std::exchange(attrs.strides[axis], 0)}};
-  return builder.add({Op::Gather, {x, positions}, {{x.type(), positions.dims()}}, attrs})[0];
-}
-
 }  // namespace nybble::passes

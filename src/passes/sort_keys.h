@@ -26,7 +26,4 @@ ir::Value argsort(ir::Builder& builder, const std::vector<SortKey>& keys, int64_
 // other type is its own key.
 ir::Value total_order_key(ir::Builder& builder, ir::Value x);
 
-// result[..., i, ...] = x[..., positions[..., i, ...], ...]
-ir::Value take_along_axis(ir::Builder& builder, ir::Value x, ir::Value positions, int64_t axis);
-
 }  // namespace nybble::passes

@@ -51,7 +51,7 @@ ir::Values top_k(Builder& builder, Value x, int64_t k, bool largest) {
           ? select_positions(builder, x, k, largest)
           : builder.slice_axis(argsort(builder, {{total_order_key(builder, x), largest}}, axis),
                                axis, 0, k);
-  return {take_along_axis(builder, x, positions, axis), positions};
+  return {builder.take_along_axis(x, positions, axis), positions};
 }
 
 }  // namespace nybble::passes

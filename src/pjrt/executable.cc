@@ -30,8 +30,9 @@ bool PJRT_LoadedExecutable::is_deleted() const {
 }
 
 void PJRT_LoadedExecutable::drop() {
+  std::shared_ptr<const nybble::pjrt::Compiled> released;  // After the lock: it may call the host.
   const std::lock_guard lock(mutex_);
-  compiled_.reset();
+  released.swap(compiled_);
 }
 
 namespace nybble::pjrt {

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "base/fork.h"
 #include "ir/program.h"
 #include "pjrt/arguments.h"
 #include "pjrt/client.h"
@@ -86,7 +87,7 @@ struct PJRT_LoadedExecutable {
   std::vector<PJRT_LogicalDeviceIds> logical_ids;
 
  private:
-  mutable std::mutex mutex_;
+  mutable nybble::ForkSafeMutex mutex_;
   std::shared_ptr<const nybble::pjrt::Compiled> compiled_;
 };
 

@@ -3,6 +3,7 @@
 #include <memory>
 #include <mutex>
 
+#include "base/fork.h"
 #include "base/memory.h"
 #include "base/shape.h"
 #include "runtime/event.h"
@@ -79,7 +80,7 @@ class Buffer {
   void require_alive() const;
 
   const Shape shape_;
-  mutable std::mutex mutex_;
+  mutable ForkSafeMutex mutex_;
   Contents contents_;
   Memory externally_held_;
   int external_references_ = 0;

@@ -11,7 +11,7 @@
 namespace nybble::runtime {
 
 struct Event::State {
-  std::mutex mutex;
+  ForkSafeMutex mutex;
   const uint32_t fork_depth = nybble::fork_depth();
   std::atomic<bool> ready = false;
   std::exception_ptr error;

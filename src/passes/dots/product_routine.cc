@@ -100,9 +100,7 @@ void ProductRoutine::add_offsets(const IndexInput& index, const std::byte* data,
     const int64_t place =
         index.offset + library::batch_offset(spec_.batch, index.batch_strides, batch);
     const uint64_t bits = read_element(data, place, bit_width(index.type));
-    const uint64_t value =
-        is_signed(index.type) ? std::max<int64_t>(decode_integer(bits, index.type), 0) : bits;
-    offsets[batch] += std::min<uint64_t>(value, index.limit) * index.stride;
+    offsets[batch] += clamp_index(bits, index.type, index.limit) * index.stride;
   }
 }
 

@@ -17,6 +17,8 @@ Error* guarded(Args* args) {
     return nullptr;
   } catch (const Error& error) {
     return new Error(error);
+  } catch (const std::bad_alloc&) {
+    return new Error(ErrorCode::ResourceExhausted, "out of memory");
   } catch (const std::exception& error) {
     return new Error(ErrorCode::Internal, error.what());
   }

@@ -3,11 +3,13 @@
 #include <map>
 #include <mutex>
 
+#include "base/fork.h"
+
 namespace nybble::runtime::ffi {
 namespace {
 
 struct Registry {
-  std::mutex mutex;
+  ForkSafeMutex mutex;
   std::map<std::string, Handlers> handlers;
   std::map<std::string, void*> untyped;
   std::map<std::string, int64_t> type_ids;

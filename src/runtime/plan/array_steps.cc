@@ -39,10 +39,7 @@ class WindowStep final : public Step {
       const ElementType type = index_types_[i];
       const uint64_t bits =
           read_element(frame[slots_.inputs[1 + i].slot].data(), 0, bit_width(type));
-      const uint64_t index =
-          is_signed(type) ? std::max<int64_t>(decode_integer(bits, type), 0) : bits;
-      offset +=
-          static_cast<int64_t>(std::min<uint64_t>(index, ranges_[i].limit)) * ranges_[i].stride;
+      offset += clamp_index(bits, type, ranges_[i].limit) * ranges_[i].stride;
     }
     frame[slots_.outputs[0]] = frame[slots_.inputs[0].slot].slice(offset * bits_ / 8, bytes_);
   }

@@ -9,6 +9,7 @@
 #include <mutex>
 #include <nlohmann/json.hpp>
 
+#include "base/fork.h"
 #include "passes/schedule/schedule.h"
 
 namespace nybble::runtime {
@@ -89,7 +90,7 @@ class Profile {
     trace_ << "\n]" << std::flush;
   }
 
-  std::mutex mutex_;
+  ForkSafeMutex mutex_;
   std::ofstream table_;
   std::ofstream trace_;
   std::map<Label, Row> rows_;
