@@ -195,6 +195,10 @@ const Instruction& Builder::instruction(Reg value) const {
   return state_->entries[value.id].instruction;
 }
 
+bool Builder::is_valid(Reg value) const {
+  return value && state_->blocks[state_->entries[value.id].block].open;
+}
+
 int Builder::size() const { return static_cast<int>(state_->entries.size()); }
 
 Code Builder::finish() {

@@ -75,6 +75,8 @@ class Builder {
   // select(mask, rare(), usual), which skips rare() unless some lane needs it.
   Reg patch(Reg mask, Reg usual, FunctionRef<Reg()> rare);
 
+  // False once the body that made the value has ended.
+  bool is_valid(Reg value) const;
   const Instruction& instruction(Reg value) const;
   // Instructions so far, dead ones included.
   int size() const;

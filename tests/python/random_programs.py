@@ -27,7 +27,14 @@ MOST_ELEMENTS = 200_000
 MAX_RANK = 12
 
 
-def random_shape(rng):
+def is_tiny(seed):
+    """Loops over tiny arrays are compiled in a way of their own."""
+    return seed % 3 == 2
+
+
+def random_shape(rng, tiny):
+    if tiny:
+        return [rng.choice([1, 2, 3, 3, 4, 5, 6, 12]) for _ in range(rng.randint(0, 2))]
     rank = rng.choice([0, 1, 1, 2, 2, 2, 3, 3, 4, 5, 8, MAX_RANK])
     sizes = [1, 2, 3, 4, 5, 7, 8, 16, 17, 33, 64, 130, 1027] if rank < 5 else [1, 1, 2, 3]
     shape = [rng.choice(sizes) for _ in range(rank)]
@@ -43,7 +50,7 @@ def random_inputs(seed):
     arrays = []
     for _ in range(3):
         dtype = np.dtype(rng.choice(TYPES))
-        values = np.asarray(numbers.normal(0, 4, random_shape(rng)))
+        values = np.asarray(numbers.normal(0, 4, random_shape(rng, is_tiny(seed))))
         arrays.append(
             values.astype(dtype) if is_inexact(dtype) else values.astype(int).astype(dtype)
         )
@@ -63,12 +70,13 @@ def convert(x, dtype):
 class Program:
     """Each step_ method makes a new value from x and any earlier ones."""
 
-    def __init__(self, rng, values, depth=0):
-        self.rng, self.values, self.depth = rng, list(values), depth
+    def __init__(self, rng, values, tiny, depth=0):
+        self.rng, self.values, self.tiny, self.depth = rng, list(values), tiny, depth
 
     def grow(self, count):
         steps = [name for name in dir(self) if name.startswith("step_")]
         steps += ["step_binary", "step_unary", "step_convert", "step_select"] * 2
+        steps += ["step_loop", "step_long_chain", "step_reduce"] * (4 if self.tiny else 0)
         for _ in range(count):
             x = self.rng.choice(self.values[-2:] if self.rng.random() < 0.7 else self.values)
             result = getattr(self, self.rng.choice(steps))(x)
@@ -116,6 +124,12 @@ class Program:
         if is_inexact(x.dtype):
             return self.rng.choice([lax.neg, lax.abs, lax.floor, lax.tanh, lax.exp, lax.sqrt])(x)
         return lax.bitwise_not(x)
+
+    def step_long_chain(self, x):
+        x = convert(x, self.rng.choice([np.float32, np.float64]))
+        for _ in range(self.rng.choice([3, 9])):
+            x = self.rng.choice([lax.sin, lax.cos, lax.tanh])(x)
+        return x
 
     def step_binary(self, x):
         choices = [] if x.dtype == np.bool_ else [lax.add, lax.sub, lax.mul, lax.div]
@@ -260,8 +274,8 @@ class Program:
         return lax.select(product == 0, jnp.zeros_like(product), product)
 
     def nested(self, carried, extra=()):
-        inner = Program(self.rng, [*self.values, *extra, *carried], self.depth + 1)
-        inner.grow(self.rng.randint(1, 4))
+        inner = Program(self.rng, [*self.values, *extra, *carried], self.tiny, self.depth + 1)
+        inner.grow(self.rng.randint(1, 8 if self.tiny else 4))
         inner.values = inner.values[-3:]
         return [inner.some(x.shape, x.dtype) for x in carried]
 
@@ -284,7 +298,7 @@ class Program:
 def random_function(seed):
     def function(*inputs):
         rng = random.Random(seed)
-        values = Program(rng, inputs).grow(rng.randint(4, 20))
+        values = Program(rng, inputs, is_tiny(seed)).grow(rng.randint(4, 20))
         return [values[-1], *rng.sample(values, 3)]
 
     return function

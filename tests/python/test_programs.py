@@ -139,6 +139,23 @@ def test_an_endless_loop_inside_one_that_never_runs():
     assert jax.jit(program)(0, 1.0) == 7
 
 
+@pytest.mark.parametrize("size", [3, 8, 12, 16, 17])
+def test_a_loop_with_a_long_body_over_a_tiny_array(size):
+    """Such arrays pass from kernel to kernel in registers."""
+
+    def step(xp, x):
+        for _ in range(8):
+            x = xp.sin(x)
+        return x - x.sum() / 32
+
+    x = expected = np.arange(size, dtype=np.float32)
+    for _ in range(3):
+        expected = step(np, expected)
+    np.testing.assert_allclose(
+        lax.fori_loop(0, 3, lambda _, x: step(jnp, x), x), expected, atol=1e-6
+    )
+
+
 def test_a_loop_that_changes_tier_midway_keeps_its_bits():
     def orbit(count, x):
         return lax.fori_loop(0, count, lambda _, x: jnp.sin(3 * x) + 0.1 * x.sum(), x)

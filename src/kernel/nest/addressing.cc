@@ -92,7 +92,8 @@ Reg Addressing::recall(const Place& place, const Index& index) {
   std::vector<KnownElement> elements;
   for (const int64_t position : positions) {
     elements.push_back(place.known[std::clamp<int64_t>(position, 0, std::ssize(place.known) - 1)]);
-    if (!elements.back().vector) return {};
+    // A loop of one trip stores at constant positions too, but its values end with it.
+    if (!builder_.is_valid(elements.back().vector)) return {};
   }
   Reg result;
   for (int first = 0, count = 0; first < lanes; first += count) {
