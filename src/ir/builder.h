@@ -54,8 +54,7 @@ class Builder {
   // Negative edge amounts cut.
   Value pad(Value x, Value fill, const Dims& low, const Dims& high, const Dims& interior);
   Value concatenate(const Values& parts, int64_t axis);
-  // As in NumPy. Positions are in range, or their results unspecified, and have the dimensions of
-  // x, but for `axis`.
+  // result[..., i, ...] = x[..., positions[..., i, ...], ...], or anything if that is out of range.
   Value take_along_axis(Value x, Value positions, int64_t axis);
   // Starts are integer scalars, and are clamped.
   Value dynamic_slice(Value x, const Values& starts, const Dims& sizes);

@@ -1,9 +1,9 @@
 #include "kernel/memory_reserve.h"
 
+#include <pthread.h>
 #include <sys/mman.h>
 
 #include <new>
-#include <span>
 #include <utility>
 
 #include "base/error.h"
@@ -11,12 +11,16 @@
 namespace nybble::kernel {
 namespace {
 
-// Never touched, so it counts towards the process's limits but takes no pages.
-thread_local std::span<std::byte> reserve;
+// Of each thread's reserve. The first use of a thread_local allocates, and aborts if it cannot.
+const pthread_key_t kReserveKey = [] {
+  pthread_key_t key{};
+  pthread_key_create(&key, nullptr);
+  return key;
+}();
 
 bool release_reserve() {
-  const std::span<std::byte> pages = std::exchange(reserve, {});
-  return !pages.empty() && munmap(pages.data(), pages.size()) == 0;
+  auto* reserve = static_cast<MemoryReserve*>(pthread_getspecific(kReserveKey));
+  return reserve != nullptr && reserve->release();
 }
 
 template <class... Args>
@@ -30,15 +34,24 @@ void* with_reserve(void* (*allocate)(Args...), Args... args) try {
 
 }  // namespace
 
-MemoryReserve::MemoryReserve(int64_t size) {
-  void* data = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (data == MAP_FAILED) {
-    fail(ErrorCode::ResourceExhausted, "there is too little memory to generate machine code");
-  }
-  reserve = {static_cast<std::byte*>(data), static_cast<size_t>(size)};
+// Never touched, so the pages count towards the process's limits but take no memory.
+MemoryReserve::MemoryReserve(int64_t size)
+    : pages_(mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)),
+      size_(size) {
+  if (pages_ != MAP_FAILED && pthread_setspecific(kReserveKey, this) == 0) return;
+  release();
+  fail(ErrorCode::ResourceExhausted, "there is too little memory to generate machine code");
 }
 
-MemoryReserve::~MemoryReserve() { release_reserve(); }
+MemoryReserve::~MemoryReserve() {
+  release();
+  pthread_setspecific(kReserveKey, nullptr);
+}
+
+bool MemoryReserve::release() {
+  void* pages = std::exchange(pages_, MAP_FAILED);
+  return pages != MAP_FAILED && munmap(pages, size_) == 0;
+}
 
 // The linker's --wrap sends the calls of our own binary here, and nobody else's. These are the
 // functions that LLVM allocates with; cmake/dependencies.cmake lists them too.

@@ -1,6 +1,5 @@
 // LLVM cannot be unwound from a failed allocation: it aborts, or leaves a lock held. So memory is
-// set aside before it starts, and an allocation that fails is tried again once that has been
-// released.
+// set aside before it starts. An allocation that fails releases that, and is tried again.
 #pragma once
 
 #include <cstdint>
@@ -15,6 +14,13 @@ class MemoryReserve {
   ~MemoryReserve();
   MemoryReserve(const MemoryReserve&) = delete;
   MemoryReserve& operator=(const MemoryReserve&) = delete;
+
+  // False if that has been done before.
+  bool release();
+
+ private:
+  void* pages_;
+  int64_t size_;
 };
 
 }  // namespace nybble::kernel
