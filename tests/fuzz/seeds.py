@@ -102,6 +102,8 @@ def jax_programs():
 
 
 def bytecode_forms(text, turn):
+    if "sizes = []" in text:  # MLIR cannot read back its own dynamic_slice of a scalar.
+        return
     if "!quant." in text:  # JAX has no context that knows these types.
         yield stablehlo.serialize_portable_artifact_str(text, stablehlo.get_current_version())
         return
