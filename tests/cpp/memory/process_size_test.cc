@@ -1,6 +1,7 @@
 // The process's own size. A sanitizer's allocator hides that, so these run only without one.
 #include <gtest/gtest.h>
 #include <malloc.h>
+#include <pthread.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -23,9 +24,21 @@ struct Usage {
   }
 };
 
+// A call that the system happens to delay sends the next one to a new thread, at any moment. Its
+// usual stack and malloc arena would map 72 MiB.
+void make_threads_small() {
+  mallopt(M_ARENA_MAX, 1);
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setstacksize(&attributes, 512 << 10);
+  pthread_setattr_default_np(&attributes);
+  pthread_attr_destroy(&attributes);
+}
+
 // The smallest leak, of one block or one page each time, would pass these bounds several times
 // over.
 void expect_level(int rounds, FunctionRef<void(int)> round) {
+  make_threads_small();
   const int warm_up = rounds / 10;
   for (int i = 0; i < warm_up; ++i) round(i);
   const Usage before;
