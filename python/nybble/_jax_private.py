@@ -10,7 +10,6 @@ import dataclasses
 import functools
 import os
 import re
-import types
 import warnings
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -136,7 +135,7 @@ def _allow_persistent_cache(platform: str) -> None:
     @_wrap(compilation_cache, "is_cache_used")
     def also_for_us(is_cache_used: Callable[[Any], bool], backend: Any) -> bool:
         is_ours = backend.platform == platform
-        return is_cache_used(types.SimpleNamespace(platform="cpu") if is_ours else backend)
+        return is_cache_used(_Overlay(backend, platform="cpu") if is_ours else backend)
 
 
 # Their general rules are loops, or in older releases refusals, where the CPU's call LAPACK.
