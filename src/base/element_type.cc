@@ -39,6 +39,7 @@ constexpr auto kTypes = std::to_array<ElementTypeInfo>({
      FloatFormat{4, 3, 11, NanNegativeZero}},
     {T::F8E5M2, "f8E5M2", "float8_e5m2", 16, K::Float, 8, {5, 2, 15, Ieee}},
     {T::F8E5M2FNUZ, "f8E5M2FNUZ", "float8_e5m2fnuz", 19, K::Float, 8, {5, 2, 16, NanNegativeZero}},
+    {T::F8E5M3FNU, "f8E5M3FNU", "float8_e5m3fnu", 34, K::Float, 8, {5, 3, 15, NanAllOnes, false}},
     {T::F8E8M0FNU, "f8E8M0FNU", "float8_e8m0fnu", 28, K::Float, 8, {8, 0, 127, NanAllOnes, false}},
     {T::BF16, "bf16", "bfloat16", 13, K::Float, 16, {8, 7, 127, Ieee}},
     {T::F16, "f16", "float16", 10, K::Float, 16, {5, 10, 15, Ieee}},

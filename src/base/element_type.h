@@ -16,7 +16,7 @@ enum class ElementType : uint8_t {
   I1, I2, I4, I8, I16, I32, I64,
   U1, U2, U4, U8, U16, U32, U64,
   F4E2M1FN, F6E2M3FN, F6E3M2FN,
-  F8E3M4, F8E4M3, F8E4M3FN, F8E4M3FNUZ, F8E4M3B11FNUZ, F8E5M2, F8E5M2FNUZ, F8E8M0FNU,
+  F8E3M4, F8E4M3, F8E4M3FN, F8E4M3FNUZ, F8E4M3B11FNUZ, F8E5M2, F8E5M2FNUZ, F8E5M3FNU, F8E8M0FNU,
   BF16, F16, F32, F64,
   C64, C128,
   Token,
@@ -38,8 +38,10 @@ struct FloatFormat {
   int mantissa_bits = 0;
   int bias = 0;
   Specials specials = Specials::None;
-  // False for E8M0, which also has no zero and no subnormals.
   bool has_sign = true;
+
+  // E8M0 holds only powers of two: no zero, and no subnormals.
+  bool has_zero() const { return mantissa_bits > 0; }
 };
 
 struct ElementTypeInfo {

@@ -57,8 +57,9 @@ uint64_t largest_finite_bits(const FloatFormat& format) {
 
 uint64_t encode_float(double value, const FloatFormat& format) {
   if (magnitude_bits(format) == 63) return std::bit_cast<uint64_t>(value);
-  if (!format.has_sign) return encode_power_of_two(value, format);
-  const uint64_t sign = std::signbit(value) ? sign_bit(format) : 0;
+  if (!format.has_zero()) return encode_power_of_two(value, format);
+  if (!format.has_sign && value < 0) return encode_nan(0, format);
+  const uint64_t sign = format.has_sign && std::signbit(value) ? sign_bit(format) : 0;
   if (std::isnan(value)) return encode_nan(sign, format);
   if (std::isinf(value)) return encode_overflow(sign, format);
 
@@ -87,7 +88,7 @@ double decode_float(uint64_t bits, const FloatFormat& format) {
     return std::copysign(std::numeric_limits<double>::quiet_NaN(), sign);
   }
   const int field = static_cast<int>(magnitude >> format.mantissa_bits);
-  const bool normal = field != 0 || !format.has_sign;
+  const bool normal = field != 0 || !format.has_zero();
   const uint64_t significand =
       (magnitude & low_mask(format.mantissa_bits)) | uint64_t{normal} << format.mantissa_bits;
   return sign * std::scalbn(static_cast<double>(significand),

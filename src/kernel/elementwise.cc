@@ -59,6 +59,11 @@ Reg apply(Args x) {
   }
 }
 
+Reg multiply_add(Args x) {
+  if (!is_narrow_float(x.type)) return primitive<Prim::Fma>(x);
+  return narrow_multiply_add(x.a, x.b, x.c, info(x.type).format);
+}
+
 constexpr auto kBoolLowerings = std::to_array<Lowering>({
     {Op::Not, Exact, [](Args x) { return ~x.a; }},
     {Op::Add, Exact, primitive<Prim::Or>},
@@ -114,8 +119,10 @@ constexpr auto kFloatLowerings = std::to_array<Lowering>({
     {Op::Rsqrt, Plain, [](Args x) { return 1 / unary(Prim::Sqrt, x.a); }},
     {Op::Cbrt, Any, apply<math::cbrt>},
     {Op::Exp, Any, apply<math::exp>},
+    {Op::Exp2, Any, apply<math::exp2>},
     {Op::Expm1, Any, apply<math::expm1>},
     {Op::Log, Any, apply<math::log>},
+    {Op::Log2, Any, apply<math::log2>},
     {Op::Log1p, Any, apply<math::log1p>},
     {Op::Logistic, Any, apply<math::logistic>},
     {Op::Tanh, Any, apply<math::tanh>},
@@ -136,7 +143,7 @@ constexpr auto kFloatLowerings = std::to_array<Lowering>({
     {Op::NotEqual, Exact, compare<Prim::NotEqual>},
     {Op::Less, Exact, compare<Prim::Less>},
     {Op::LessEqual, Exact, compare<Prim::LessEqual>},
-    {Op::MultiplyAdd, Plain, primitive<Prim::Fma>},
+    {Op::MultiplyAdd, Any, multiply_add},
     {Op::Real, Exact, [](Args x) { return x.a; }},
     {Op::Imag, Exact, [](Args x) { return constant_like(x.a, 0); }},
 });

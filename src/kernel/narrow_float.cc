@@ -48,6 +48,13 @@ Reg encode_magnitude(Reg x, const FloatFormat& format) {
   return select(abs(x) < two_to(1 - format.bias), subnormal, shr_unsigned(rounded, dropped));
 }
 
+// A negative number is NaN, like one that is too large.
+Reg encode_unsigned(Reg x, const FloatFormat& format) {
+  if (!format.has_zero()) return encode_power_of_two(x, format);
+  const int64_t nan = encode_float(kNan, format);
+  return select(x < 0, nan, min(encode_magnitude(x, format), nan));
+}
+
 Reg encode_signed(Reg x, const FloatFormat& format) {
   const int64_t sign_bit = int64_t{1} << magnitude_bits(format);
   const int64_t largest = largest_finite_bits(format);
@@ -73,7 +80,7 @@ Reg decode_narrow(Reg code, const FloatFormat& format) {
   if (const std::optional<uint64_t> bits = code.constant_bits()) {
     return builder.constant(Type::F32, decode_float(*bits, format));
   }
-  if (!format.has_sign) return decode_power_of_two(code);
+  if (!format.has_zero()) return decode_power_of_two(code);
   const int width = magnitude_bits(format);
   if (starts_f16(format)) return builder.emit(Prim::HalfToFloat, Type::F32, code << (15 - width));
 
@@ -93,15 +100,31 @@ Reg decode_narrow(Reg code, const FloatFormat& format) {
       value = select(magnitude == largest + 1, kInfinity, value);
     }
   }
-  return with_sign_of(value, as_float(code << (31 - width)));
+  return format.has_sign ? with_sign_of(value, as_float(code << (31 - width))) : value;
 }
 
 Reg encode_narrow(Reg x, const FloatFormat& format) {
   if (starts_f16(format) && format.mantissa_bits == 10 && !is_f64(x)) {
     return x.builder->emit(Prim::FloatToHalf, Type::I32, x);
   }
-  const Reg code = format.has_sign ? encode_signed(x, format) : encode_power_of_two(x, format);
+  const Reg code = format.has_sign ? encode_signed(x, format) : encode_unsigned(x, format);
   return is_f64(x) ? convert(code, Type::I32) : code;
+}
+
+Reg narrow_multiply_add(Reg a, Reg b, Reg c, const FloatFormat& format) {
+  // The product must be exact, and one with eight exponent bits may leave the range of F32.
+  const auto wide = [&](Reg x) { return format.exponent_bits < 8 ? x : convert(x, Type::F64); };
+  const Reg left = wide(a);
+  const Reg product = left * wide(b);
+  const Reg addend = wide(c);
+  const Reg sum = product + addend;
+  const Reg taken = sum - product;
+  const Reg kept = product - (sum - taken);
+  const Reg error = kept + (addend - taken);
+  // An inexact sum is cut towards zero and made odd, so that it cannot pass for a tie.
+  const Reg overshoots = shr_unsigned(sign_of(sum) ^ sign_of(error), bit_width(sum.type()) - 1);
+  const Reg odd = as_float((as_integer(sum) - overshoots) | 1);
+  return select(abs(error) > 0, odd, sum);
 }
 
 Reg round_bits(Reg bits, int dropped) {

@@ -12,6 +12,8 @@ namespace nybble::kernel {
 Reg decode_narrow(Reg code, const FloatFormat& format);
 // From an F32 or F64 to a zero-extended I32, rounding once.
 Reg encode_narrow(Reg x, const FloatFormat& format);
+// For widened values of the format: an F32 or F64 that rounds to it as the exact a * b + c would.
+Reg narrow_multiply_add(Reg a, Reg b, Reg c, const FloatFormat& format);
 
 // Rounds the bits of a float so that the lowest `dropped` are zero. A NaN may not survive this.
 Reg round_bits(Reg bits, int dropped);

@@ -6,7 +6,7 @@
 namespace nybble::pjrt {
 namespace {
 
-constexpr abi::StableHloVersion kNewestStableHlo = {1, 20, 0};
+constexpr abi::StableHloVersion kNewestStableHlo = {1, 27, 4};
 // Earlier hosts know no extension of ours, and some crash on a chain.
 constexpr int kFirstVersionWithExtensions = 51;
 // The FFI extension had other layouts before.

@@ -122,8 +122,8 @@ void sub_byte_types(const Library& plugin) {
   Host host = own_host(plugin);
   std::vector<std::string> faults;
   for (const ElementTypeInfo& type : element_types()) {
-    const int since = abi::history().element_types_since[type.pjrt_code];
-    if (type.bits >= 8 || since > plugin.revision().position) continue;
+    if (type.bits >= 8) continue;
+    if (abi::history().element_types_since[type.pjrt_code] > plugin.revision().position) continue;
     const auto mask = static_cast<uint8_t>((1 << type.bits) - 1);
     Bytes codes(15);
     for (size_t i = 0; i < codes.size(); ++i) codes[i] = (i * 7 + 3) & mask;

@@ -20,7 +20,9 @@ constexpr std::pair<std::string_view, std::string_view> kDefaults[] = {
      "unique_indices use_global_device_ids window_reversal"},
     {"\"\"", "backend_config infeed_config outfeed_config sym_visibility"},
     {"\"public\"", "sym_visibility"},
-    {"{}", "arg_attrs backend_config composite_attributes res_attrs"},
+    {"{}",
+     "arg_attrs backend_config block_scaling_config composite_attributes res_attrs "
+     "sparsity_config"},
     {"DEFAULT", "precision_config"},
     {"NOTYPE", "compare_type"},
     {"#stablehlo.result_accuracy<atol = 0.0, rtol = 0.0, ulps = 0, mode = DEFAULT>",
@@ -30,6 +32,7 @@ constexpr std::pair<std::string_view, std::string_view> kDefaults[] = {
 // Versions differ in how they store these. We print each in one way.
 constexpr std::string_view kSymbols = "callee called_computations decomposition";
 constexpr std::string_view kFlags = "has_dynamic_root use_global_device_ids";
+constexpr std::string_view kRecords = "block_scaling_config sparsity_config lhs rhs";
 constexpr std::string_view kPlainIntegers = "exponent_bits index mantissa_bits version";
 
 bool lists(std::string_view words, std::string_view word) {
@@ -81,6 +84,9 @@ class Printer {
     if (value.kind == Kind::Integer && lists(kPlainIntegers, name)) {
       return std::to_string(value.integer);
     }
+    if ((value.kind == Kind::Struct || value.kind == Kind::Dictionary) && lists(kRecords, name)) {
+      return "{" + joined(entry_texts(value.fields)) + "}";
+    }
     const bool is_matrix = value.kind == Kind::Elements && value.type->dims.size() != 1;
     const auto items = is_matrix ? std::nullopt : items_of(name, value);
     return items ? "[" + joined(*items) + "]" : to_string(value, options_.element_limit);
@@ -96,15 +102,20 @@ class Printer {
            });
   }
 
-  std::string attributes_text(const Operation& op) const {
+  std::vector<std::string> entry_texts(const Dictionary& dictionary) const {
     std::vector<std::string> entries;
-    for (const auto& [name, value] : op.attributes.entries) {
+    for (const auto& [name, value] : dictionary.entries) {
       if (is_default(name, *value)) continue;
-      const std::string text = value_text(name, *value);
-      if (op.name == "stablehlo.sort" && name == "dimension" && text == "-1") continue;
-      entries.push_back(to_string(Attribute{.kind = Kind::Keyword, .text = name}) + " = " + text);
+      entries.push_back(to_string(Attribute{.kind = Kind::Keyword, .text = name}) + " = " +
+                        value_text(name, *value));
     }
     std::ranges::sort(entries);
+    return entries;
+  }
+
+  std::string attributes_text(const Operation& op) const {
+    std::vector<std::string> entries = entry_texts(op.attributes);
+    if (op.name == "stablehlo.sort") std::erase(entries, "dimension = -1");
     return entries.empty() ? "" : " {" + joined(entries) + "}";
   }
 

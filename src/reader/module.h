@@ -13,7 +13,7 @@
 
 namespace nybble::reader {
 
-constexpr std::string_view kNewestVersion = "1.20.0";
+constexpr std::string_view kNewestVersion = "1.27.4";
 // Marks an op whose properties have a layout that we do not know.
 constexpr std::string_view kUnknownProperties = "nybble.unknown_properties";
 

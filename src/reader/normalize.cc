@@ -61,7 +61,8 @@ std::string_view stablehlo_stem(std::string_view name) {
   if (!name.starts_with("vhlo.") || name.size() < 9) return {};
   const std::string_view stem = name.substr(5, name.size() - 8);
   const bool known = name.ends_with("_v1") ||
-                     (name.ends_with("_v2") && std::ranges::count(kSecondVersions, stem) > 0);
+                     (name.ends_with("_v2") && std::ranges::count(kSecondVersions, stem) > 0) ||
+                     name == "vhlo.dot_general_v3";
   return known ? stem : std::string_view();
 }
 

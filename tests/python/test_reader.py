@@ -102,7 +102,7 @@ BAD_PROGRAMS = [
         "stablehlo.add at line 3, column 8: result 0 is declared as tensor<3xf32>, but is f32[2]",
     ),
     (SUM.replace(".add", ".xor"), "does not apply to f32"),
-    (SUM.replace(".add", ".frobnicate"), "stablehlo.frobnicate is not an op of StableHLO 1.20.0"),
+    (SUM.replace(".add", ".frobnicate"), "stablehlo.frobnicate is not an op of StableHLO 1.27.4"),
     (SUM.replace("%0, %0", "%0"), "expected 2 operands, got 1"),
     (SUM.replace("add %0, %0", "reverse %0, dims = [1]"), "stablehlo.reverse at line 3"),
     (SUM.replace("  return %1 : tensor<2xf32>", ""), "does not end with a return"),
@@ -129,7 +129,7 @@ BAD_PROGRAMS = [
     (
         NEWER.replace(b"add_v1", b"add_v9"),
         "vhlo.add_v9 is unknown in this form: StableHLO_v1.99.0 wrote it, "
-        "and Nybble knows StableHLO up to 1.20.0",
+        "and Nybble knows StableHLO up to 1.27.4",
     ),
     (NEWER.replace(b"ML\xefR\x0d", b"ML\xefR\x0f"), "bytecode of version 7"),
 ]

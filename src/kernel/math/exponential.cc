@@ -18,6 +18,15 @@ Reg scale_of(const Rounded& n) { return as_float(n.bits << mantissa_bits(n.value
 
 double overflow_limit(Reg x) { return by_precision(x, 89, 710); }
 
+// 2^n exp(r), where n was rounded with an offset of twice the exponent's bias.
+Reg scaled_exp(const Rounded& n, Reg r) {
+  // 2^n in two halves, since it may be subnormal or just past the largest number.
+  const int shift = mantissa_bits(r);
+  const Reg first = as_float((n.bits << (shift - 1)) & bits_like(r, kInfinity));
+  const Reg second = as_float((n.bits << shift) - as_integer(first));
+  return fma(expm1_near_zero(r), first, first) * second;
+}
+
 }  // namespace
 
 Reg exp_extended(Extended x) {
@@ -26,15 +35,17 @@ Reg exp_extended(Extended x) {
   const Reg clamped = clamp(x.high, -2 * bias * ln2, overflow_limit(x.high));
   const Rounded n = round_product(clamped, log2e, 2 * bias);
   const Reg r = remainder_of(clamped, n.value);
-
-  // 2^n in two halves, since it may be subnormal or just past the largest number.
-  const int shift = mantissa_bits(r);
-  const Reg first = as_float((n.bits << (shift - 1)) & bits_like(r, kInfinity));
-  const Reg second = as_float((n.bits << shift) - as_integer(first));
-  return fma(expm1_near_zero(x.low ? r + x.low : r), first, first) * second;
+  return scaled_exp(n, x.low ? r + x.low : r);
 }
 
 Reg exp(Reg x) { return exp_extended({x, {}}); }
+
+Reg exp2(Reg x) {
+  const int bias = exponent_bias(x);
+  const Reg clamped = clamp(x, -2 * bias, bias + 1);
+  const Rounded n = round_product(clamped, 1, 2 * bias);
+  return scaled_exp(n, (clamped - n.value) * ln2);
+}
 
 Reg expm1(Reg x) {
   const Reg clamped = clamp(x, -40, overflow_limit(x));

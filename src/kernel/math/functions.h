@@ -6,11 +6,13 @@
 namespace nybble::kernel::math {
 
 Reg exp(Reg x);
+Reg exp2(Reg x);
 Reg expm1(Reg x);
 Reg logistic(Reg x);
 Reg tanh(Reg x);
 
 Reg log(Reg x);
+Reg log2(Reg x);
 Reg log1p(Reg x);
 
 Reg pow(Reg x, Reg y);

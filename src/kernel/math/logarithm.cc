@@ -8,6 +8,7 @@ namespace nybble::kernel::math {
 namespace {
 
 using std::numbers::ln2;
+using std::numbers::log2e;
 
 struct Reduced {
   Reg n;
@@ -32,11 +33,21 @@ Reduced reduce(Reg x) {
   return {exponent_of(bits), as_float((bits & mantissa_mask(x)) + pivot_bits(x)) - 1};
 }
 
-// Since 2 s = f - s f, the rounding of s touches only a small correction.
-Reg log_of(const Reduced& x) {
-  const Reg s = x.f / (x.f + 2);
+// Since 2 s = f - s f, the rounding of s touches only a small correction: log(1 + f) = f + s t.
+struct Correction {
+  Reg s;
+  Reg t;
+};
+
+Correction correction_of(Reg f) {
+  const Reg s = f / (f + 2);
   const Reg square = s * s;
-  return fma(x.n, ln2, fma(s, fma(evaluate(kLog, square), square, -x.f), x.f));
+  return {s, fma(evaluate(kLog, square), square, -f)};
+}
+
+Reg log_of(const Reduced& x) {
+  const auto [s, t] = correction_of(x.f);
+  return fma(x.n, ln2, fma(s, t, x.f));
 }
 
 // `result`, unless x is not positive and finite.
@@ -48,6 +59,12 @@ Reg with_special_cases(Reg result, Reg x) {
 }  // namespace
 
 Reg log(Reg x) { return with_special_cases(log_of(reduce(x)), x); }
+
+Reg log2(Reg x) {
+  const auto [n, f] = reduce(x);
+  const auto [s, t] = correction_of(f);
+  return with_special_cases(fma(f, log2e, s * log2e * t) + n, x);
+}
 
 // f = x / 2^n - (1 - 1 / 2^n) avoids the rounding of 1 + x.
 Reg log1p(Reg x) {

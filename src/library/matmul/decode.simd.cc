@@ -68,22 +68,24 @@ void decode_as(const Run& shared, const Codes& shared_codes, float* first_out, i
 // For the rare floats of 8 bits that f16 cannot stand in for.
 void decode_rare_floats(const std::byte* from, int64_t size, const FloatFormat& format,
                         float* out) {
-  const uint32_t top_exponent = 0x7f >> format.mantissa_bits << format.mantissa_bits;
+  const uint32_t magnitude = format.has_sign ? 0x7f : 0xff;
+  const uint32_t top_exponent = magnitude >> format.mantissa_bits << format.mantissa_bits;
+  const uint32_t nan = format.has_sign ? 0x80 : 0xff;
   const float least_normal = as<float>((128U - format.bias) << 23);
   for (int64_t i = 0; i < size; i += kWidth) {
     const int count = std::min<int64_t>(size - i, kWidth);
     std::array<std::byte, kWidth> bytes{};
     std::memcpy(bytes.data(), from + i, count);
     const Words codes = as<Words>(load_widened<uint8_t>(bytes.data()));
-    const Words digits = (codes & 0x7f) << (23 - format.mantissa_bits);
+    const Words digits = (codes & magnitude) << (23 - format.mantissa_bits);
     const Floats normal = as<Floats>(digits + ((127U - format.bias) << 23));
     Words bits = as<Words>(normal < least_normal ? normal + normal - least_normal : normal);
     if (format.specials == Specials::Ieee) {
-      bits = (codes & 0x7f) >= top_exponent ? digits | 0x7f800000 : bits;
+      bits = (codes & magnitude) >= top_exponent ? digits | 0x7f800000 : bits;
     } else {
-      bits = codes == 0x80 ? splat(0x7fc00000U) : bits;
+      bits = codes == nan ? splat(0x7fc00000U) : bits;
     }
-    store_first(out + i, as<Floats>(bits | (codes & 0x80) << 24), count);
+    store_first(out + i, as<Floats>(bits | (codes & ~magnitude) << 24), count);
   }
 }
 

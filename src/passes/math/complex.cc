@@ -9,6 +9,9 @@
 namespace nybble::passes::math {
 namespace {
 
+using std::numbers::ln2;
+using std::numbers::log2e;
+
 Expr is_zero(Complex z) { return (z.re == 0) & (z.im == 0); }
 Expr has_infinity(Complex z) { return is_infinite(z.re) | is_infinite(z.im); }
 Complex scaled(Complex z, Operand factor) { return {z.re * factor, z.im * factor}; }
@@ -24,8 +27,8 @@ class Rescaling {
   Expr undone(double power) const {
     return choose(std::exp2(power * shift()), std::exp2(-power * shift()), 1);
   }
-  Expr undone_log() const {
-    return choose(shift() * std::numbers::ln2, -shift() * std::numbers::ln2, 0);
+  Expr undone_log(double log_of_two) const {
+    return choose(shift() * log_of_two, -shift() * log_of_two, 0);
   }
 
  private:
@@ -57,6 +60,16 @@ struct CompensatedSum {
 Complex direction_of_infinity(Complex z) {
   const auto part = [](Expr x) { return copysign(convert(is_infinite(x), x.type()), x); };
   return {part(z.re), part(z.im)};
+}
+
+// Near the unit circle, the result is in the low bits of the squares.
+Expr logarithm_of_abs(Complex z, ir::Op logarithm, double log_of_e, double log_of_two) {
+  const Rescaling rescaling(z);
+  const Complex w = rescaling.apply(z);
+  const CompensatedSum sum = CompensatedSum::square_of(w.re).plus(CompensatedSum::square_of(w.im));
+  const Expr correction = select(is_zero(z), 0, sum.low / sum.high);
+  const Expr twice = fma(correction, log_of_e, apply(logarithm, {sum.high}));
+  return select(has_infinity(z), kInfinity, fma(twice, 0.5, rescaling.undone_log(log_of_two)));
 }
 
 }  // namespace
@@ -94,15 +107,7 @@ Expr abs(Complex z) {
   return select(has_infinity(z), kInfinity, plain_abs(rescaling.apply(z)) * rescaling.undone(1));
 }
 
-// Near the unit circle, the result is in the low bits of the squares.
-Expr log_abs(Complex z) {
-  const Rescaling rescaling(z);
-  const Complex w = rescaling.apply(z);
-  const CompensatedSum sum = CompensatedSum::square_of(w.re).plus(CompensatedSum::square_of(w.im));
-  const Expr correction = select(is_zero(z), 0, sum.low / sum.high);
-  const Expr result = fma(log(sum.high) + correction, 0.5, rescaling.undone_log());
-  return select(has_infinity(z), kInfinity, result);
-}
+Expr log_abs(Complex z) { return logarithm_of_abs(z, ir::Op::Log, 1, ln2); }
 
 Complex sign(Complex z) {
   const Rescaling rescaling(z);
@@ -140,6 +145,19 @@ Complex exp(Complex z) {
   return {e * cos(z.im) * rest, select(z.im == 0, z.im, e * sin(z.im) * rest)};
 }
 
+Complex exp2(Complex z) {
+  // The angle is in two parts, since its rounding would grow with z.im.
+  constexpr double kLn2Low = 2.3190468138462996e-17;
+  const Expr high = z.im * ln2;
+  const Expr low = fma(z.im, kLn2Low, fma(z.im, ln2, -high));
+  const Complex turn = Complex{cos(high), sin(high)} * Complex{cos(low), sin(low)};
+  // As in exp. Taking out a whole power keeps powers of two exact.
+  const Expr is_huge = z.re > 1000;
+  const Expr e = apply(ir::Op::Exp2, {select(is_huge, z.re - 1000, z.re)});
+  const Expr rest = select_number(is_huge, 0x1p1000, 1, e);
+  return {e * turn.re * rest, select(z.im == 0, z.im, e * turn.im * rest)};
+}
+
 Complex expm1(Complex z) {
   const Complex e = exp(z);
   const Expr half_sine = sin(z.im * 0.5);
@@ -154,6 +172,10 @@ Complex logistic(Complex z) {
 }
 
 Complex log(Complex z) { return {log_abs(z), atan2(z.im, z.re)}; }
+
+Complex log2(Complex z) {
+  return {logarithm_of_abs(z, ir::Op::Log2, log2e, 1), atan2(z.im, z.re) * log2e};
+}
 
 // For a small z, |1 + z|^2 - 1 = 2 x + x^2 + y^2, whose terms may cancel.
 Complex log1p(Complex z) {

@@ -35,9 +35,11 @@ Complex sqrt(Complex z);
 Complex rsqrt(Complex z);
 Complex cbrt(Complex z);
 Complex exp(Complex z);
+Complex exp2(Complex z);  // Needs F64 parts.
 Complex expm1(Complex z);
 Complex logistic(Complex z);
 Complex log(Complex z);
+Complex log2(Complex z);
 Complex log1p(Complex z);
 Complex pow(Complex base, Complex exponent);
 

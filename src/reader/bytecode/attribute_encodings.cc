@@ -134,6 +134,12 @@ constexpr Encoding kEncodings[] = {
     {"stablehlo", 20, Form::Struct, "name:s sub_axis_info:p", "stablehlo.axis_ref"},
     {"stablehlo", 21, Form::Struct, "name:s size:i", "stablehlo.mesh_axis"},
     {"stablehlo", 22, Form::Struct, "axes:a device_ids:p", "stablehlo.mesh"},
+    {"stablehlo", 23, Form::Struct, "scale_idx:i zero_idx:j strides:I steps:I block_sizes:I",
+     "stablehlo.tensor_block_scaling_config"},
+    {"stablehlo", 24, Form::Struct, "lhs:o rhs:o", "stablehlo.block_scaling_config"},
+    {"stablehlo", 25, Form::Struct, "num_non_zero:i block_size:i dimension:i stride:i idx:i",
+     "stablehlo.tensor_sparsity_config"},
+    {"stablehlo", 26, Form::Struct, "lhs:o rhs:o", "stablehlo.sparsity_config"},
 
     {"chlo", 0, Form::Enum, kDirections},
     {"chlo", 1, Form::Enum, kComparisons},
@@ -155,6 +161,7 @@ constexpr Encoding kEncodings[] = {
     {"sdy", 16, Form::Array},
     {"sdy", 17, Form::Struct,
      "mesh:a dim_shardings:A replicated_axes:A unreduced_axes:A reduction_op:i", "sdy.sharding"},
+    {"sdy", 18, Form::Array},
 };
 
 // Null for an optional field that is absent.
@@ -183,6 +190,8 @@ const Attribute* read_field(char encoding, Cursor& in, Tables& tables) {
     case 't':
       return module.type_attribute(tables.type(in));
     // The rest are optional. Presence is in a flag, a byte before, or a varint before.
+    case 'j':
+      return in.byte() != 0 ? module.integer(in.signed_varint()) : nullptr;
     case 'n': {
       const auto [value, present] = in.flagged();
       return present ? module.integer(static_cast<int64_t>(value)) : nullptr;

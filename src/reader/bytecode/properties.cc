@@ -24,8 +24,8 @@ constexpr Layout kVhlo[] = {
     {"broadcast_in_dim_v1", "broadcast_dimensions"},
     {"broadcast_v1", "broadcast_sizes"},
     {"call_v1", "callee"},
-    {"cbrt_v2 cosine_v2 exponential_minus_one_v2 exponential_v2 log_plus_one_v2 logistic_v2 "
-     "log_v2 rsqrt_v2 sine_v2 sqrt_v2 tan_v2 tanh_v2",
+    {"cbrt_v2 cosine_v2 exp2_v1 exponential_minus_one_v2 exponential_v2 log2_v1 log_plus_one_v2 "
+     "logistic_v2 log_v2 rsqrt_v2 sine_v2 sqrt_v2 tan_v2 tanh_v2",
      "result_accuracy"},
     {"cholesky_v1", "lower"},
     {"collective_broadcast_v1", "channel_id replica_groups"},
@@ -56,6 +56,11 @@ constexpr Layout kVhlo[] = {
      "accumulation_type allow_imprecise_accumulation lhs_batching_dimensions lhs_component_count"
      " lhs_contracting_dimensions lhs_precision_type num_primitive_operations precision_config "
      "rhs_batching_dimensions rhs_component_count rhs_contracting_dimensions rhs_precision_type"},
+    {"dot_general_v3",
+     "accumulation_type allow_imprecise_accumulation block_scaling_config lhs_batching_dimensions "
+     "lhs_component_count lhs_contracting_dimensions lhs_precision_type num_primitive_operations "
+     "precision_config rhs_batching_dimensions rhs_component_count rhs_contracting_dimensions "
+     "rhs_precision_type sparsity_config"},
     {"dot_v1", "precision_config"},
     {"dynamic_broadcast_in_dim_v1",
      "broadcast_dimensions known_expanding_dimensions known_nonexpanding_dimensions"},
@@ -115,8 +120,8 @@ constexpr Layout kStablehlo[] = {
     {"batch_norm_grad batch_norm_inference batch_norm_training", "epsilon feature_index"},
     {"broadcast", "broadcast_sizes"},
     {"broadcast_in_dim", "broadcast_dimensions"},
-    {"cbrt cosine exponential exponential_minus_one log log_plus_one logistic rsqrt sine sqrt "
-     "tan tanh",
+    {"cbrt cosine exp2 exponential exponential_minus_one log log2 log_plus_one logistic rsqrt "
+     "sine sqrt tan tanh",
      "result_accuracy?"},
     {"cholesky", "lower?"},
     {"collective_broadcast", "channel_handle? replica_groups"},
@@ -141,6 +146,8 @@ constexpr Layout kStablehlo[] = {
     {"dot", "precision_config?"},
     {"dot_general", "dot_dimension_numbers precision_config?"},
     {"dot_general", "algorithm? dot_dimension_numbers precision_config?"},
+    {"dot_general",
+     "algorithm? block_scaling_config? dot_dimension_numbers precision_config? sparsity_config?"},
     {"dynamic_broadcast_in_dim",
      "broadcast_dimensions known_expanding_dimensions? known_nonexpanding_dimensions?"},
     {"dynamic_conv",
@@ -216,9 +223,13 @@ constexpr Layout kFunc[] = {
     {"call", "arg_attrs? callee no_inline? res_attrs?"},
     {"func", "arg_attrs? function_type res_attrs? sym_name sym_visibility?"},
     {"func", "arg_attrs? function_type no_inline? res_attrs? sym_name sym_visibility?"},
+    {"func", "arg_attrs? function_type no_inline? res_attrs? sym_name sym_visibility? dlti?"},
 };
 
-constexpr Layout kBuiltin[] = {{"module", "sym_name? sym_visibility?"}};
+constexpr Layout kBuiltin[] = {
+    {"module", "sym_name? sym_visibility?"},
+    {"module", "sym_name? sym_visibility? dlti?"},
+};
 constexpr Layout kArith[] = {{"constant", "value"}};
 
 constexpr std::pair<std::string_view, std::span<const Layout>> kDialects[] = {

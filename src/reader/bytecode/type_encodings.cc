@@ -19,7 +19,7 @@ constexpr Scalar kVhloScalars[] = {
     {13, I32},      {14, I64},      {15, U4},         {16, U8},         {17, U16},
     {18, U32},      {19, U64},      {27, F8E4M3FNUZ}, {28, F8E5M2FNUZ}, {29, F8E4M3B11FNUZ},
     {31, I2},       {32, U2},       {35, F8E4M3},     {36, F8E3M4},     {37, F4E2M1FN},
-    {38, F6E2M3FN}, {39, F6E3M2FN}, {40, F8E8M0FNU},
+    {38, F6E2M3FN}, {39, F6E3M2FN}, {40, F8E8M0FNU},  {43, F8E5M3FNU},
 };
 
 constexpr Scalar kBuiltinScalars[] = {

@@ -6,6 +6,7 @@
 #include "reader/import/mesh.h"
 #include "reader/import/scalar_regions.h"
 #include "reader/import/site.h"
+#include "reader/text/text.h"
 
 namespace nybble::reader {
 namespace {
@@ -26,11 +27,15 @@ std::vector<Dims> rows_of(const Site& site, std::string_view name) {
   if (given->kind == Attribute::Kind::Struct) {
     return Mesh(site.importer, given->fields.get("mesh")).groups(given->fields.array("axes"));
   }
+  std::vector<Dims> rows;
+  if (given->kind == Attribute::Kind::Array) {
+    for (const Attribute* row : given->items) rows.push_back(row->as_integers());
+    return rows;
+  }
   require(given->kind == Attribute::Kind::Elements &&
               given->type->shape().count() <= 4 * ir::kMaxDevices,
           "{} must be a matrix of at most {} devices", name, ir::kMaxDevices);
   const Dims ids = given->as_integers();
-  std::vector<Dims> rows;
   for (size_t i = 0; i < ids.size(); ++i) {
     require(given->type->dims.size() == 2, "{} must be a matrix", name);
     if (i % given->type->dims[1] == 0) rows.emplace_back();
@@ -58,7 +63,7 @@ std::vector<Dims> pairs_of(const Site& site, GroupMode mode) {
 
 // The combiner may use values from around it, and control flow.
 auto combiner_of(const Site& site) {
-  return [&site, closure = close_scalar_region(site, site.regions(1)[0], 2)](Value a, Value b) {
+  return [&site, closure = close_scalar_region(site, site.body(), 2)](Value a, Value b) {
     const ElementType type = closure.graph().parameters[0].type();
     const Values results = apply_to_elements(
         site.builder, closure, {site.builder.convert(a, type), site.builder.convert(b, type)});
@@ -146,6 +151,26 @@ Values import_permute(Site& site) {
                                      grid_of(site).size())};
 }
 
+// JAX starts an asynchronous collective with a custom call that holds its attributes as JSON.
+// The whole collective runs there, and the call that ends it has nothing left to do.
+template <Values (*kImport)(Site&)>
+Values import_start(Site& site) {
+  const Dictionary& frontend = site.attributes.get("mhlo.frontend_attributes").as_dictionary();
+  // But for its colons, that is an MLIR dictionary.
+  std::string json(frontend.get("async_collective_config").as_string());
+  std::ranges::replace(json, ':', '=');
+  Module owner;
+  Dictionary config = text::read_attribute(json, owner)->as_dictionary();
+  for (NamedAttribute& entry : config.entries) {
+    if (entry.name == "all_gather_dimension") entry.name = "all_gather_dim";
+    if (entry.name == "permutation") entry.name = "source_target_pairs";
+  }
+  for (const NamedAttribute& entry : site.attributes.entries) config.entries.push_back(entry);
+  Site inner{site.importer, site.builder,       site.op,           config,
+             site.operands, site.operand_types, site.result_types, site.quantized};
+  return kImport(inner);
+}
+
 template <bool kReplica>
 Values import_id(Site& site) {
   const ir::Grid& grid = grid_of(site);
@@ -184,7 +209,17 @@ Values import_receive(Site& site) {
 }
 
 constexpr OpImporter kImporters[] = {
+    {"custom_call all-gather-done", 1, import_identity},
+    {"custom_call all-gather-start", 1, import_start<import_all_gather>},
+    {"custom_call all-reduce-done", 1, import_identity},
+    {"custom_call all-reduce-start", 1, import_start<import_all_reduce>},
+    {"custom_call all-to-all-done", 1, import_identity},
+    {"custom_call all-to-all-start", 1, import_start<import_all_to_all>},
+    {"custom_call collective-permute-done", 1, import_identity},
+    {"custom_call collective-permute-start", 1, import_start<import_permute>},
     {"custom_call ragged_all_to_all", 6, import_ragged_all_to_all, Quantized::Stored},
+    {"custom_call reduce-scatter-done", 1, import_identity},
+    {"custom_call reduce-scatter-start", 1, import_start<import_reduce_scatter>},
     {"stablehlo.all_gather", kVariadic, import_all_gather, Quantized::Stored},
     {"stablehlo.all_reduce", kVariadic, import_all_reduce},
     {"stablehlo.all_to_all", kVariadic, import_all_to_all, Quantized::Stored},

@@ -7,7 +7,7 @@
 #include "ir/dot.h"
 #include "passes/fft.h"
 #include "reader/import/einsum.h"
-#include "reader/import/site.h"
+#include "reader/import/scaled_dot.h"
 
 namespace nybble::reader {
 namespace {
@@ -49,8 +49,9 @@ Value with_algorithm(const Site& site, Value x, std::string_view precision) {
 Values import_dot_general(Site& site) {
   ir::DotAttrs attrs = read_dot(site);
   attrs.highest |= algorithm_type(site, "accumulation_type") != nullptr;
-  return {ir::dot(site.builder, with_algorithm(site, site.operand(0), "lhs_precision_type"),
-                  with_algorithm(site, site.operand(1), "rhs_precision_type"), attrs,
+  const Values sides = dense_dot_operands(site);
+  return {ir::dot(site.builder, with_algorithm(site, sides[0], "lhs_precision_type"),
+                  with_algorithm(site, sides[1], "rhs_precision_type"), attrs,
                   site.result_element())};
 }
 
@@ -192,7 +193,7 @@ constexpr OpImporter kImporters[] = {
     {"stablehlo.cholesky", 1, import_cholesky},
     {"stablehlo.convolution", 2, import_convolution},
     {"stablehlo.dot", 2, import_dot},
-    {"stablehlo.dot_general", 2, import_dot_general},
+    {"stablehlo.dot_general", kVariadic, import_dot_general},
     {"stablehlo.dynamic_conv", 3, import_convolution},
     {"stablehlo.einsum", 2, import_einsum},
     {"stablehlo.fft", 1, import_fft},

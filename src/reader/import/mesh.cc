@@ -27,20 +27,26 @@ Mesh::Mesh(const Importer& importer, const Attribute& attribute) {
           devices_, sizes_);
 }
 
-ir::Split Mesh::split_along(const Dictionary& reference) const {
-  const std::string_view name = reference.string("name");
+Mesh::SubAxis Mesh::find(const Attribute& reference) const {
+  const bool is_name = reference.kind == Attribute::Kind::String;
+  const std::string_view name = is_name ? reference.text : reference.as_dictionary().string("name");
   const size_t axis = std::ranges::find(names_, name) - names_.begin();
   require(axis < names_.size(), "the mesh has no axis {}", quoted(name));
-  int64_t count = sizes_[axis];
-  int64_t step = row_major_strides(sizes_)[axis];
-  if (const Attribute* part = reference.find("sub_axis_info")) {
-    const int64_t before = part->as_dictionary().integer("pre_size");
-    count = part->as_dictionary().integer("size");
-    require(before > 0 && count > 0 && sizes_[axis] % checked_mul(before, count) == 0,
-            "({}){} is not a part of the axis {}", before, count, quoted(name));
-    step *= sizes_[axis] / (before * count);
-  }
-  if (count == 1) return {};
+  const Attribute* part = reference.fields.find("sub_axis_info");
+  if (part == nullptr) return {axis, 1, sizes_[axis]};
+  const int64_t before = part->as_dictionary().integer("pre_size");
+  const int64_t count = part->as_dictionary().integer("size");
+  require(before > 0 && count > 0 && sizes_[axis] % checked_mul(before, count) == 0,
+          "({}){} is not a part of the axis {}", before, count, quoted(name));
+  return {axis, before, before * count};
+}
+
+ir::Split Mesh::split_along(const SubAxis& part) const {
+  if (part.last <= part.first) return {};
+  require(part.last % part.first == 0, "two parts of the axis {} do not fit together",
+          quoted(names_[part.axis]));
+  const int64_t count = part.last / part.first;
+  const int64_t step = row_major_strides(sizes_)[part.axis] * (sizes_[part.axis] / part.last);
   ir::Split split{count, Dims(devices_.size())};
   for (size_t i = 0; i < devices_.size(); ++i) split.parts[devices_[i]] = i / step % count;
   return split;
@@ -49,12 +55,16 @@ ir::Split Mesh::split_along(const Dictionary& reference) const {
 ir::Split Mesh::split(std::span<const Attribute* const> axes, const Attribute* only) const {
   ir::Split all;
   for (const Attribute* axis : axes) {
-    const Dictionary& reference = axis->as_dictionary();
-    const auto is_named = [&](const Attribute* name) {
-      return name->as_string() == reference.string("name");
-    };
-    if (only == nullptr || std::ranges::any_of(only->as_array(), is_named)) {
-      all = all.then(split_along(reference));
+    const SubAxis part = find(*axis);
+    if (only == nullptr) {
+      all = all.then(split_along(part));
+      continue;
+    }
+    for (const Attribute* reference : only->as_array()) {
+      const SubAxis kept = find(*reference);
+      if (kept.axis != part.axis) continue;
+      all = all.then(split_along(
+          {part.axis, std::max(part.first, kept.first), std::min(part.last, kept.last)}));
     }
   }
   return all;

@@ -13,13 +13,21 @@ class Mesh {
 
   int64_t size() const { return product(sizes_); }
   // The cut along a list of axis references, the first the most significant. If `only` is given,
-  // axes with other names are skipped.
+  // what lies outside the axes that it names or refers to is skipped.
   ir::Split split(std::span<const Attribute* const> axes, const Attribute* only = nullptr) const;
   // The devices that differ only along the axes, in the order of those.
   std::vector<Dims> groups(std::span<const Attribute* const> axes) const;
 
  private:
-  ir::Split split_along(const Dictionary& reference) const;
+  // Of an axis cut into `first` pieces, each is cut further until there are `last`.
+  struct SubAxis {
+    size_t axis;
+    int64_t first;
+    int64_t last;
+  };
+
+  SubAxis find(const Attribute& reference) const;
+  ir::Split split_along(const SubAxis& part) const;
 
   std::vector<std::string_view> names_;
   Dims sizes_;

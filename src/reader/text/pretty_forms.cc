@@ -53,6 +53,8 @@ void clause(OpParser& p, Draft& draft, std::string_view renames) {
 void item(OpParser& p, Draft& draft, std::string_view renames) {
   if (p.in.peek() == '%') {
     draft.op.operands.push_back(p.use());
+  } else if (draft.op.name == "stablehlo.dot_general" && p.in.peek() == '[') {
+    p.in.list("[", "]", [&] { draft.op.operands.push_back(p.use()); });
   } else {
     clause(p, draft, renames);
   }

@@ -85,7 +85,13 @@ const Attribute* ShardyParser::shardings() {
 }
 
 const Attribute* ShardyParser::names() {
-  return list_of("{}", [&] { return module_.text(Kind::String, attributes_.name()); });
+  const Attribute* references = axes();
+  std::vector<const Attribute*> names;
+  for (const Attribute* reference : references->items) {
+    if (reference->fields.find("sub_axis_info") != nullptr) return references;
+    names.push_back(reference->fields.find("name"));
+  }
+  return module_.array(std::move(names));
 }
 
 const Attribute* ShardyParser::axes() {

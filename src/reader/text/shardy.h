@@ -16,7 +16,7 @@ class ShardyParser {
   const Attribute* mesh();               // <["x"=2, "y"=4], device_ids=[...]>
   const Attribute* sharding();           // <@mesh, [{"x", ?}, {}], replicated={"y"}>
   const Attribute* shardings();          // [<...>, <...>]
-  const Attribute* names();              // {"x", "y"}
+  const Attribute* names();              // {"x", "y"}; as axes() if one is a sub-axis
   const Attribute* axes();               // {"x", "y":(2)2}
   const Attribute* axes_by_dimension();  // [{"x"}, {}], or [{"x"}: 0->1]
   const Attribute* optional_sub_axis();  // (2)2
