@@ -32,9 +32,9 @@ def test_a_missing_name_costs_only_its_feature(run_python):
     assert others == "14 features work"
 
 
-def test_one_module_holds_them_all():
-    sources = Path(nybble.__file__).parent.glob("*.py")
-    assert [path.name for path in sources if "._src" in path.read_text()] == ["_jax_private.py"]
+def test_one_package_holds_them_all():
+    sources = Path(nybble.__file__).parent.rglob("*.py")
+    assert {path.parent.name for path in sources if "._src" in path.read_text()} == {"_jax_private"}
 
 
 def test_a_function_exported_for_the_cpu_may_have_ordered_effects(run_python):
