@@ -64,20 +64,26 @@ def _pointer_in(capsule: Any) -> int:
     pointer_of = ctypes.PYFUNCTYPE(c_void_p, ctypes.py_object, c_char_p)(
         ("PyCapsule_GetPointer", ctypes.pythonapi)
     )
+    if type(capsule).__name__ != "PyCapsule":
+        raise ValueError(f"expected a PyCapsule, not {type(capsule).__name__}")
     return int(pointer_of(capsule, name_of(capsule)))
 
 
-def _register(name: str, stage: str, capsule: Any) -> None:
-    target, platform = name.encode(), f"nybble/{stage}".encode()
+def _encoded(name: str | bytes) -> bytes:
+    return name if isinstance(name, bytes) else name.encode()
+
+
+def _register(name: str | bytes, stage: str, capsule: Any) -> None:
+    target, platform = _encoded(name), f"nybble/{stage}".encode()
     size = ctypes.sizeof(_RegisterHandler)
     args = _RegisterHandler(
         size, target, len(target), _pointer_in(capsule), platform, len(platform)
     )
     if _extension().register_handler(ctypes.addressof(args)):
-        raise ValueError(f"Nybble refused the {stage} handler of {name!r}")
+        raise ValueError(f"the plugin refused its {stage} handler")
 
 
-def register_handler(name: str, handler: Any) -> None:
+def register_handler(name: str | bytes, handler: Any) -> None:
     """`handler` is a capsule, or a capsule for each stage, as jax.ffi takes it."""
     stages = handler if isinstance(handler, Mapping) else {"execute": handler}
     for stage, capsule in stages.items():
@@ -85,18 +91,22 @@ def register_handler(name: str, handler: Any) -> None:
             _register(name, stage, capsule)
 
 
-def register_untyped(name: str, capsule: Any) -> None:
+def register_untyped(name: str | bytes, capsule: Any) -> None:
     """For a function from before the typed FFI."""
     _register(name, "untyped", capsule)
 
 
-def register_type(name: str, registration: Mapping[str, Any]) -> None:
+def register_type(name: str | bytes, registration: Mapping[str, Any]) -> None:
     """`registration` is as jax.ffi.register_ffi_type takes it."""
+    if not isinstance(registration, Mapping) or "type_id" not in registration:
+        raise ValueError("expected a dictionary with a type_id")
     type_id = c_int64.from_address(_pointer_in(registration["type_id"]))
-    # XLA's description of a type has its deleter after a size and a list of extensions.
-    deleter = _pointer_in(registration["type_info"]) + 2 * ctypes.sizeof(c_void_p)
-    info = (c_void_p * 3)(c_void_p.from_address(deleter))
-    encoded = name.encode()
+    info = (c_void_p * 3)()
+    if "type_info" in registration:
+        # XLA's description of a type has its deleter after a size and a list of extensions.
+        deleter = _pointer_in(registration["type_info"]) + 2 * ctypes.sizeof(c_void_p)
+        info[0] = c_void_p.from_address(deleter)
+    encoded = _encoded(name)
     size = ctypes.sizeof(_RegisterType)
     args = _RegisterType(size, None, encoded, len(encoded), type_id, ctypes.addressof(info))
     if _extension().register_type(ctypes.addressof(args)):

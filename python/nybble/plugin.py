@@ -21,8 +21,18 @@ def device_options() -> dict[str, int] | None:
     return None if count <= 0 or os.getenv("NYBBLE_DEVICES") else {"cpu_device_count": count}
 
 
+def _load(platform: str) -> None:
+    jaxlib = _jax_private.jaxlib_version()
+    demanded = hosts.pjrt_version(jaxlib) if hosts.demands_own_version(jaxlib) else None
+    with hosts.environment(NYBBLE_PJRT_API=os.environ.get("NYBBLE_PJRT_API") or demanded):
+        _jax_private.register_plugin(
+            platform, library_path(), 0 if platform == "cpu" else _PRIORITY, device_options()
+        )
+    _jax_private.enable_features(platform)
+
+
 def initialize() -> None:
-    """Registers the plugin. JAX calls this when it first needs a backend."""
+    """Loads the plugin, or has it wait to be used. JAX calls this when it first needs a backend."""
     platform = os.environ.get("NYBBLE_PLATFORM") or "nybble"
     replaces_cpu = platform == "cpu"
     if _jax_private.is_registered(platform) and not replaces_cpu:
@@ -31,10 +41,7 @@ def initialize() -> None:
     if f",{platform}:" in "," + os.environ.get("PJRT_NAMES_AND_LIBRARY_PATHS", ""):
         return
 
-    jaxlib = _jax_private.jaxlib_version()
-    demanded = hosts.pjrt_version(jaxlib) if hosts.demands_own_version(jaxlib) else None
-    with hosts.environment(NYBBLE_PJRT_API=os.environ.get("NYBBLE_PJRT_API") or demanded):
-        _jax_private.register_plugin(
-            platform, library_path(), 0 if replaces_cpu else _PRIORITY, device_options()
-        )
-    _jax_private.enable_features(platform)
+    if replaces_cpu or platform in _jax_private.listed_platforms():
+        _load(platform)
+    else:
+        _jax_private.stand_by(platform, lambda: _load(platform))

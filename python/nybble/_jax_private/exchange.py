@@ -1,47 +1,62 @@
 """Sharing memory with other libraries."""
 
-from collections.abc import Callable
 from typing import Any
 
 import jax
 import numpy as np
 
-from nybble._jax_private.patching import wrap
+from nybble._jax_private.calls import Call
+from nybble._jax_private.patching import Feature
 
 
-def allow_dlpack(platform: str) -> None:
+def _share(x: Any, device: Any, copy: bool | None = None) -> Any:
+    with jax.transfer_guard("allow"):
+        return jax.device_put(np.array(x) if copy else np.asarray(x), device)
+
+
+def allow_dlpack(feature: Feature) -> None:
     """jaxlib speaks DLPack only for its own CPU, with which we can share memory."""
     from jax._src import array, dlpack
 
-    def through_cpu(method: Callable[..., Any], x: Any, *args: Any, **kwargs: Any) -> Any:
-        if len(x.devices()) == 1 and x.device.platform == platform:
-            with jax.transfer_guard("allow"):
-                x = jax.device_put(np.asarray(x), jax.local_devices(backend="cpu")[0])
-        return method(x, *args, **kwargs)
+    def is_ours(device: Any) -> bool:
+        return getattr(device, "platform", None) == feature.platform
 
-    wrap(array.ArrayImpl, "__dlpack__")(through_cpu)
-    wrap(array.ArrayImpl, "__dlpack_device__")(through_cpu)
+    def through_cpu(call: Call, self: Any) -> Any:
+        device, *others = self.sharding.device_set
+        if others or not is_ours(device):
+            return call.proceed()
+        cpu = jax.local_devices(backend="cpu")[0]
+        return call.proceed(self=call.prepare(_share, self, cpu))
 
-    @wrap(dlpack, "_place_array")
-    def place(theirs: Any, x: Any, device: Any, source: Any, copy: bool | None, *more: Any) -> Any:
-        target = device.platform if device else jax.default_backend()
-        if target == platform and source.platform == "cpu" and not any(more):
-            with jax.transfer_guard("allow"):
-                return jax.device_put(np.array(x) if copy else np.asarray(x), device)
-        return theirs(x, device, source, copy, *more)
+    feature.wrap(array.ArrayImpl, "__dlpack__")(through_cpu)
+    feature.wrap(array.ArrayImpl, "__dlpack_device__")(through_cpu)
 
-    def check(theirs: Any, device: Any, source: Any, copy: bool | None) -> None:
-        if not (device and device.platform == platform and source.platform == "cpu"):
-            theirs(device, source, copy)
+    @feature.wrap(dlpack, "_place_array")
+    def place(
+        call: Call,
+        _arr: Any,
+        device: Any,
+        dlpack_device: Any,
+        copy: bool | None,
+        target_format: Any = None,
+    ) -> Any:
+        is_for_us = is_ours(device) if device else jax.default_backend() == feature.platform
+        if not is_for_us or dlpack_device.platform != "cpu" or target_format is not None:
+            return call.proceed()
+        call.expect_no_other_arguments()
+        return call.run(_share, _arr, device, copy)
+
+    def check(call: Call, device: Any, dlpack_device: Any) -> Any:
+        return None if is_ours(device) and dlpack_device.platform == "cpu" else call.proceed()
 
     if hasattr(dlpack, "_check_device"):  # Earlier releases check within _place_array.
-        wrap(dlpack, "_check_device")(check)
+        feature.wrap(dlpack, "_check_device")(check)
 
 
-def allow_asarray_without_copy(platform: str) -> None:
+def allow_asarray_without_copy(feature: Feature) -> None:
     from jax._src.numpy import array_constructors
 
-    @wrap(array_constructors, "_get_platform")
-    def as_cpu(get_platform: Callable[..., str], device: Any) -> str:
-        name = get_platform(device)
-        return "cpu" if name == platform else name
+    @feature.wrap(array_constructors, "_get_platform")
+    def as_cpu(call: Call) -> Any:
+        name = call.proceed()
+        return "cpu" if name == feature.platform else name

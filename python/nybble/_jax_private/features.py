@@ -1,6 +1,6 @@
-"""The list of features."""
+"""The features that a platform gets once it is in use."""
 
-import warnings
+import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -15,61 +15,47 @@ from nybble._jax_private import (
     registration,
     sharding,
 )
-from nybble._jax_private.registration import jaxlib_version
+from nybble._jax_private.patching import Feature, warn
 
 
-class _Feature(NamedTuple):
+class _Row(NamedTuple):
     name: str
-    enable: Callable[[str], None]
-    granted_to_cpu: bool = False  # JAX gives it to whatever has the name "cpu".
+    make_changes: Callable[[Feature], None]
     since: tuple[int, ...] = ()  # The first release that it applies to.
 
 
-_FEATURES = (
-    _Feature("a quiet start", registration.silence_experimental_warning),
-    _Feature('jax.devices("cpu") beside it', registration.keep_builtin_cpu, granted_to_cpu=True),
-    _Feature("buffer donation", lowering.allow_donation, granted_to_cpu=True),
-    _Feature("the persistent cache", compiling.allow_persistent_cache, granted_to_cpu=True),
-    _Feature("the CPU's lowering rules", lowering.borrow_cpu_lowerings, granted_to_cpu=True),
-    _Feature("the CPU's branches", lowering.take_cpu_branches, granted_to_cpu=True),
-    _Feature("pbroadcast, psend and precv", lowering.borrow_gpu_collectives, since=(0, 8)),
-    _Feature(
-        "functions exported for the CPU",
-        lowering.call_cpu_exports,
-        granted_to_cpu=True,
-        since=(0, 6),
-    ),
-    _Feature("FFI calls and LAPACK", ffi.borrow_cpu_handlers),
-    _Feature("Python callbacks", callbacks.allow_callbacks),
-    _Feature(
-        "the JAX code of callbacks",
-        callbacks.compute_within_callbacks,
-        granted_to_cpu=True,
-        since=(0, 8),
-    ),
-    _Feature("buffer_callback", callbacks.allow_buffer_callbacks, since=(0, 6, 2)),
-    _Feature("custom_partitioning", sharding.ignore_custom_partitioning, since=(0, 4, 35)),
-    _Feature("inspect_array_sharding", sharding.inspect_shardings),
-    _Feature("DLPack", exchange.allow_dlpack, granted_to_cpu=True),
-    _Feature(
-        "asarray(copy=False)",
-        exchange.allow_asarray_without_copy,
-        granted_to_cpu=True,
-        since=(0, 8),
-    ),
-    _Feature("compiled.as_text()", compiling.show_compiled_text),
-    _Feature("lowered.cost_analysis()", compiling.analyse_before_compiling),
-    _Feature("an error after fork()", compiling.refuse_to_compile_after_fork, since=(0, 10)),
+# JAX gives these to whatever has the name "cpu".
+_GRANTED_TO_CPU = (
+    _Row('jax.devices("cpu") beside it', registration.keep_builtin_cpu),
+    _Row("buffer donation", lowering.allow_donation),
+    _Row("the persistent cache", compiling.allow_persistent_cache),
+    _Row("the CPU's lowering rules", lowering.borrow_cpu_lowerings),
+    _Row("the CPU's branches", lowering.take_cpu_branches),
+    _Row("functions exported for the CPU", lowering.call_cpu_exports, since=(0, 6)),
+    _Row("the JAX code of callbacks", callbacks.compute_within_callbacks, since=(0, 8)),
+    _Row("DLPack", exchange.allow_dlpack),
+    _Row("asarray(copy=False)", exchange.allow_asarray_without_copy, since=(0, 8)),
 )
+_FOR_ANY_NAME = (
+    _Row("a quiet start", registration.start_quietly),
+    _Row("pbroadcast, psend and precv", lowering.borrow_gpu_collectives, since=(0, 8)),
+    _Row("FFI calls and LAPACK", ffi.borrow_cpu_handlers),
+    _Row("Python callbacks", callbacks.allow_callbacks),
+    _Row("buffer_callback", callbacks.allow_buffer_callbacks, since=(0, 6, 2)),
+    _Row("custom_partitioning", sharding.ignore_custom_partitioning, since=(0, 4, 35)),
+    _Row("inspect_array_sharding", sharding.inspect_shardings),
+    _Row("compiled.as_text()", compiling.show_compiled_text),
+    _Row("lowered.cost_analysis()", compiling.analyse_before_compiling),
+    _Row("an error after fork()", compiling.refuse_to_compile_after_fork, since=(0, 10)),
+)
+
+
+def _warn_of_loss(name: str, fault: Exception) -> None:
+    warn(f"Nybble cannot have {name} in JAX {jax.__version__}: {fault!r}")
 
 
 def enable_features(platform: str) -> None:
     """Gives a registered platform what JAX keeps for the platforms that it knows."""
-    for feature in _FEATURES:
-        if (platform == "cpu" and feature.granted_to_cpu) or jaxlib_version() < feature.since:
-            continue
-        try:
-            feature.enable(platform)
-        except (AttributeError, ImportError, LookupError, TypeError) as error:
-            message = f"Nybble cannot have {feature.name} in JAX {jax.__version__}: {error!r}"
-            warnings.warn(message, stacklevel=2)
+    for row in _FOR_ANY_NAME if platform == "cpu" else _GRANTED_TO_CPU + _FOR_ANY_NAME:
+        if registration.jaxlib_version() >= row.since:
+            Feature(platform, functools.partial(_warn_of_loss, row.name)).enable(row.make_changes)

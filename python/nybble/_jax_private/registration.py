@@ -1,17 +1,23 @@
 """Registers plugins, and starts ours."""
 
 import re
-from collections.abc import Callable
 from typing import Any
 
 import jax
 import jaxlib.version
 
-from nybble._jax_private.patching import wrap
+from nybble._jax_private.calls import Call
+from nybble._jax_private.patching import Feature
 
 
 def jaxlib_version() -> tuple[int, ...]:
     return tuple(map(int, re.findall(r"\d+", jaxlib.version.__version__)[:3]))
+
+
+def listed_platforms() -> list[str]:
+    """Those in JAX_PLATFORMS. With none, JAX starts every platform that is registered."""
+    listed = getattr(jax.config, "jax_platforms", None)
+    return listed.split(",") if listed else []
 
 
 def is_registered(platform: str) -> bool:
@@ -34,23 +40,24 @@ def backends_are_initialized() -> bool:
     return bool(getattr(xla_bridge, "_backends", None))
 
 
-def silence_experimental_warning(platform: str) -> None:
-    """JAX would print it in every program on the machine, whether that uses us or not."""
+def start_quietly(feature: Feature) -> None:
+    """With no warning that we are experimental, and no error unless we are asked for."""
     from jax._src import xla_bridge
 
-    xla_bridge._backend_factories[platform].experimental = False
+    registration = xla_bridge._backend_factories[feature.platform]
+    feature.replace(registration, "experimental", False)
+    feature.replace(registration, "fail_quietly", feature.platform != "cpu")
 
 
-def keep_builtin_cpu(platform: str) -> None:
+def keep_builtin_cpu(feature: Feature) -> None:
     """JAX and many programs ask for jax.devices("cpu"), whatever JAX_PLATFORMS says."""
     from jax._src import xla_bridge
 
-    start, _ = xla_bridge._init_backend, xla_bridge._backends
+    start = xla_bridge._init_backend
 
-    @wrap(xla_bridge._backend_factories[platform], "factory")
-    def start_both(start_ours: Callable[[], Any]) -> Any:
-        ours = start_ours()
-        chosen = getattr(jax.config, "jax_platforms", None)
-        if chosen and "cpu" not in chosen.split(","):
+    @feature.wrap(xla_bridge._backend_factories[feature.platform], "factory")
+    def start_both(call: Call) -> Any:
+        ours, listed = call.proceed(), listed_platforms()
+        if listed and "cpu" not in listed:
             xla_bridge._backends["cpu"] = start("cpu")
         return ours
