@@ -191,7 +191,10 @@ void add_queries(abi::Handlers& handlers) {
   });
   handlers.add(
       [](PJRT_Buffer_Memory_Args& args) { args.memory = need(args.buffer, "buffer").space; });
-  handlers.add([](PJRT_Buffer_IsOnCpu_Args& args) { args.is_on_cpu = true; });
+  handlers.add([](PJRT_Buffer_IsOnCpu_Args& args) {
+    // Hosts take a yes as leave to read in place, at a byte or more for each element.
+    args.is_on_cpu = !is_packed(need(args.buffer, "buffer").shape().type);
+  });
   handlers.add([](PJRT_Buffer_IsDeleted_Args& args) {
     args.is_deleted = need(args.buffer, "buffer").is_deleted();
   });
