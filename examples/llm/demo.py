@@ -101,7 +101,7 @@ def run(folder: Path | None, text: str, count: int) -> None:
             f"{speed.first_token_seconds * 1e3:>11.0f} ms{speed.tokens_per_second:>12.1f}"
         )
     print(f"\n{'':<15}{'weights':>14}{'first token':>14}{'tokens/s':>12}", *rows, sep="\n")
-    print(f"\nThe first token follows a prompt of {len(prompt)}. Compiling is not counted.")
+    print(f"\nThe first token follows a prompt of {len(prompt)} tokens. Compiling is not counted.")
 
 
 def main() -> None:
