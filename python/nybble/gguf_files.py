@@ -1,13 +1,16 @@
 """Loads GGUF files, whose blocks interleave scales with values."""
 
 import dataclasses
+import io
 import os
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, BinaryIO
 
 import jax
 import numpy as np
 
+from nybble.gguf_parts import Tensor, read_parts
 from nybble.packing import adopt_packed, aligned_bytes
 from nybble.quantized_array import QuantizedArray
 
@@ -56,37 +59,38 @@ _PLAIN_TYPES = {
 def load_gguf(
     path: str | os.PathLike[str], *, device: Any = None
 ) -> dict[str, jax.Array | QuantizedArray]:
-    """Reads every tensor of a file, one at a time. Q4_0, Q8_0 and MXFP4 stay quantized."""
-    import gguf
+    """Reads every tensor of a model, one at a time. Q4_0, Q8_0 and MXFP4 stay quantized.
 
-    try:
-        reader = gguf.GGUFReader(path)
-    except (ValueError, IndexError, KeyError) as error:
-        raise ValueError(f"{path} is not a valid GGUF file: {error}") from error
-    if reader.byte_order != "I":
-        raise ValueError(f"{path} is big-endian; gguf-convert-endian converts it")
-    for tensor in reader.tensors:
-        kind = tensor.tensor_type.name
-        if kind not in _BLOCK_TYPES and kind not in _PLAIN_TYPES:
-            raise ValueError(
-                f"tensor {tensor.name!r} of {path} has the type {kind}; "
-                f"the supported types are {', '.join([*_BLOCK_TYPES, *_PLAIN_TYPES])}"
-            )
+    `path` is a file, any part of a split one, or a folder that holds one model.
+    """
+    parts = read_parts(Path(os.fsdecode(path)))
+    for part in parts:
+        for tensor in part.tensors:
+            if tensor.kind not in _BLOCK_TYPES and tensor.kind not in _PLAIN_TYPES:
+                raise ValueError(
+                    f"tensor {tensor.name!r} of {part.path} has the type {tensor.kind}; "
+                    f"the supported types are {', '.join([*_BLOCK_TYPES, *_PLAIN_TYPES])}"
+                )
 
-    tensors: dict[str, jax.Array | QuantizedArray] = {}
-    # Through the reader's memory map, the whole file would stay resident beside the arrays.
-    with open(path, "rb") as file:
-        for tensor in reader.tensors:
-            kind = tensor.tensor_type.name
-            shape = tuple(int(size) for size in reversed(tensor.shape))
-            file.seek(tensor.data_offset)
-            if kind in _BLOCK_TYPES:
-                tensors[tensor.name] = _read_blocks(file, _BLOCK_TYPES[kind], shape, device)
-            else:
-                data = aligned_bytes(tensor.n_bytes)
-                file.readinto(data.data)
-                tensors[tensor.name] = adopt_packed(data, _PLAIN_TYPES[kind], shape, device)
+    tensors = {}
+    for part in parts:
+        # Through the reader's memory map, the whole file would stay resident beside the arrays.
+        with open(part.path, "rb") as file:
+            for tensor in part.tensors:
+                tensors[tensor.name] = _read_tensor(file, tensor, device)
     return tensors
+
+
+def _read_tensor(
+    file: io.BufferedReader, tensor: Tensor, device: Any
+) -> jax.Array | QuantizedArray:
+    file.seek(tensor.offset)
+    if tensor.kind in _BLOCK_TYPES:
+        return _read_blocks(file, _BLOCK_TYPES[tensor.kind], tensor.shape, device)
+    data = aligned_bytes(tensor.size)
+    file.readinto(data.data)
+    subject = f"tensor {tensor.name!r} of {file.name}"
+    return adopt_packed(data, _PLAIN_TYPES[tensor.kind], tensor.shape, device, subject)
 
 
 def _read_blocks(

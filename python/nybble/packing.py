@@ -12,6 +12,12 @@ import numpy as np
 from jax import lax
 from jax.typing import DTypeLike
 
+from nybble.narrowing import narrow
+
+# JAX cannot bitcast between bytes and types of these widths, so NumPy takes the bytes apart.
+_WIDTHS_WITHOUT_BITCAST = (1, 6)
+_RUNS_AT_A_TIME = 1 << 13
+
 
 def bit_width(dtype: DTypeLike) -> int:
     """The bits that one element takes when it is packed."""
@@ -59,7 +65,11 @@ def from_packed(
 
 
 def adopt_packed(
-    data: np.ndarray, dtype: DTypeLike, shape: int | Sequence[int], device: Any = None
+    data: np.ndarray,
+    dtype: DTypeLike,
+    shape: int | Sequence[int],
+    device: Any = None,
+    subject: str = "the data",
 ) -> jax.Array:
     """As `from_packed`, for bytes from `aligned_bytes` that nobody will change."""
     dtype = np.dtype(dtype)
@@ -72,37 +82,57 @@ def adopt_packed(
             f"{dtype.name}{list(dims)} packs into {expected} bytes, but the data has {data.size}"
         )
     if bit_width(dtype) >= 8:
-        return jax.device_put(data.view(dtype).reshape(dims), device)
+        return jax.device_put(narrow(data.view(dtype), subject).reshape(dims), device)
     require_holdable(dtype)
+    if bit_width(dtype) in _WIDTHS_WITHOUT_BITCAST:
+        codes = _unpack(data, bit_width(dtype), math.prod(dims))
+        array: jax.Array = jax.device_put(codes.view(dtype).reshape(dims), device)
+    else:
+        array = _reinterpret(jax.device_put(data, device), dtype, dims)
     # Waiting lets go of the bytes, of which a loader would otherwise hold several tensors' worth.
-    array: jax.Array = jax.block_until_ready(
-        _reinterpret(jax.device_put(data, device), dtype, dims)
-    )
-    return array
+    return array.block_until_ready()
 
 
 def to_packed(array: jax.Array) -> bytes:
     """The packed bytes of an array, as `from_packed` takes them. Spare bits at the end are zero."""
+    if bit_width(array.dtype) in _WIDTHS_WITHOUT_BITCAST:
+        return _pack(np.asarray(array).reshape(-1).view(np.uint8), bit_width(array.dtype))
     if bit_width(array.dtype) < 8:
         array = _as_bytes(array)
     return np.asarray(array).tobytes()
 
 
-def _per_byte(dtype: DTypeLike) -> int:
-    if 8 % bit_width(dtype) != 0:
-        raise TypeError(f"JAX cannot reinterpret {np.dtype(dtype).name} as bytes, or back")
-    return 8 // bit_width(dtype)
+def _unpack(data: np.ndarray, bits: int, count: int) -> np.ndarray:
+    """A byte for each element. Eight of them come from each run of `bits` bytes."""
+    runs = -(-count // 8)
+    codes = np.empty((runs, 8), np.uint8)
+    for start in range(0, runs, _RUNS_AT_A_TIME):
+        target = codes[start : start + _RUNS_AT_A_TIME]
+        source = data[start * bits :][: len(target) * bits]
+        padded = np.pad(source, (0, len(target) * bits - source.size)).reshape(-1, bits)
+        words = np.pad(padded, ((0, 0), (0, 8 - bits))).view("<u8")
+        target[:] = words >> np.arange(0, 8 * bits, bits, np.uint64) & np.uint64(2**bits - 1)
+    return codes.reshape(-1)[:count]
+
+
+def _pack(codes: np.ndarray, bits: int) -> bytes:
+    def pack_runs(start: int) -> bytes:
+        column = codes[start : start + 8 * _RUNS_AT_A_TIME, None]
+        single_bits = np.unpackbits(column, axis=1, count=bits, bitorder="little")
+        return np.packbits(single_bits, bitorder="little").tobytes()
+
+    return b"".join(map(pack_runs, range(0, codes.size, 8 * _RUNS_AT_A_TIME)))
 
 
 @functools.partial(jax.jit, static_argnums=(1, 2))
 def _reinterpret(data: jax.Array, dtype: np.dtype, shape: tuple[int, ...]) -> jax.Array:
-    count = data.size * _per_byte(dtype)
+    count = data.size * 8 // bit_width(dtype)
     return lax.bitcast_convert_type(data, dtype).reshape(count)[: math.prod(shape)].reshape(shape)
 
 
 @jax.jit
 def _as_bytes(array: jax.Array) -> jax.Array:
-    per_byte = _per_byte(array.dtype)
+    per_byte = 8 // bit_width(array.dtype)
     flat = array.reshape(array.size)
     if spare := -flat.size % per_byte:
         flat = lax.concatenate([flat, jnp.zeros(spare, array.dtype)], 0)

@@ -52,6 +52,8 @@ def test_a_wrong_length_gives_both():
 
 
 ERRORS = {"int8": 0.01, "int4": 0.1, "int2": 0.45, "mxfp8": 0.04, "mxfp4": 0.13, "nvfp4": 0.11}
+if hasattr(jnp, "float6_e2m3fn"):
+    ERRORS["mxfp6"] = 0.04
 
 
 @pytest.mark.parametrize("format", ERRORS)
@@ -98,14 +100,10 @@ def test_mx_scales_follow_the_ocp_rules():
     assert q.nbytes == 6 * 17
 
 
-def test_fp6_works_or_says_that_jax_cannot_hold_it():
-    w = np.tile(np.float32([7.5, 0.125]), (1, 16))
-    try:
-        q = nybble.quantize(w, "mxfp6")
-    except TypeError as error:
-        assert "cannot hold arrays of float6_e2m3fn" in str(error)
-    else:
-        np.testing.assert_array_equal(q.dequantize(), w)
+@pytest.mark.skipif(hasattr(jnp, "float6_e2m3fn"), reason="this JAX has FP6")
+def test_a_jax_without_fp6_is_named():
+    with pytest.raises(TypeError, match="cannot hold arrays of float6_e2m3fn"):
+        nybble.quantize(np.ones((1, 32)), "mxfp6")
 
 
 def test_an_unknown_format_lists_the_known_ones():
@@ -148,8 +146,8 @@ def test_safetensors(tmp_path):
         nybble.load_safetensors(path)
 
 
-def write_gguf(path, tensors):
-    writer = gguf.GGUFWriter(path, "llama")
+def write_gguf(path, tensors, **options):
+    writer = gguf.GGUFWriter(path, "llama", **options)
     for name, (data, kind) in tensors.items():
         writer.add_tensor(name, data, raw_dtype=kind)
     writer.write_header_to_file()

@@ -1,0 +1,105 @@
+"""Finds the files of a GGUF model, and the tensors that each holds."""
+
+import collections
+import dataclasses
+import re
+from pathlib import Path
+
+_NUMBERED = re.compile(r"(.*)-\d{5}-of-\d{5}(\.[^.]*)")
+
+
+@dataclasses.dataclass(frozen=True)
+class Tensor:
+    name: str
+    kind: str
+    shape: tuple[int, ...]
+    offset: int
+    size: int
+
+
+@dataclasses.dataclass(frozen=True)
+class Part:
+    path: Path
+    tensors: list[Tensor]
+    number: int  # From 1, as in the file's name.
+    count: int
+    tensors_in_all: int | None
+
+
+def read_parts(path: Path) -> list[Part]:
+    """Every part of the model that a file belongs to, or that a folder holds."""
+    if not path.is_dir():
+        return _with_other_parts(_read_part(path))
+    files = sorted(path.glob("[!.]*.gguf"))
+    if not files:
+        raise FileNotFoundError(f"{path} holds no GGUF file")
+    parts = _with_other_parts(_read_part(files[0]))
+    if len(parts) != len(files):
+        names = ", ".join(file.name for file in files)
+        raise ValueError(f"{path} holds several models, so name one of {names}")
+    return parts
+
+
+def _read_part(path: Path) -> Part:
+    import gguf
+
+    try:
+        reader = gguf.GGUFReader(path)
+        split = {
+            key: int(field.parts[-1][0])
+            for key in ("no", "count", "tensors.count")
+            if (field := reader.get_field(f"split.{key}"))
+        }
+    except (ValueError, IndexError, KeyError) as error:
+        raise ValueError(f"{path} is not a valid GGUF file: {error}") from error
+    if reader.byte_order != "I":
+        raise ValueError(f"{path} is big-endian; gguf-convert-endian converts it")
+    tensors = [
+        Tensor(t.name, t.tensor_type.name, tuple(map(int, t.shape[::-1])), t.data_offset, t.n_bytes)
+        for t in reader.tensors
+    ]
+    number, count = split.get("no", 0) + 1, split.get("count", 1)
+    return Part(path, tensors, number, count, split.get("tensors.count"))
+
+
+def _with_other_parts(given: Part) -> list[Part]:
+    if given.count <= 1:  # Merging leaves a count of 0.
+        return [given]
+    numbered = _NUMBERED.fullmatch(given.path.name)
+    ending = f"-{given.number:05}-of-{given.count:05}"
+    if not numbered or given.path.name != ending.join(numbered.groups()):
+        raise ValueError(
+            f"{given.path} is part {given.number} of a model that is split in {given.count}. "
+            f"To find the other parts, its name must end in {ending}.gguf"
+        )
+
+    parts = []
+    for number in range(1, given.count + 1):
+        path = given.path.with_name(f"-{number:05}-of-{given.count:05}".join(numbered.groups()))
+        if not path.exists():
+            raise FileNotFoundError(f"{path} is missing: it is part {number} of {given.count}")
+        part = given if path == given.path else _read_part(path)
+        if (part.number, part.count) != (number, given.count):
+            raise ValueError(
+                f"{path} should be part {number} of {given.count}, "
+                f"but says that it is part {part.number} of {part.count}"
+            )
+        parts.append(part)
+    _require_each_tensor_once(parts)
+    return parts
+
+
+def _require_each_tensor_once(parts: list[Part]) -> None:
+    homes = collections.defaultdict(list)
+    for part in parts:
+        for tensor in part.tensors:
+            homes[tensor.name].append(part.path)
+    for name, paths in homes.items():
+        if len(paths) > 1:
+            raise ValueError(f"tensor {name!r} is in both {paths[0]} and {paths[1]}")
+    for part in parts:
+        if part.tensors_in_all not in (None, len(homes)):
+            raise ValueError(
+                f"{part.path} is part of a model of {part.tensors_in_all} tensors, "
+                f"but the parts beside it make {len(homes)}"
+            )
