@@ -5,6 +5,7 @@ import socket
 import subprocess
 import sys
 import textwrap
+from pathlib import Path
 
 import pytest
 
@@ -121,6 +122,15 @@ def test_a_failure_to_start_meets_only_those_who_ask(run_python, setup, variable
     printed, logged = outcome(run_python(code, JAX_PLATFORMS=None, **variables))
     assert printed.startswith("6\n") and cause in printed and printed.endswith("\n10\n")
     assert logged == ""
+
+
+def test_hooks_that_fail_trouble_nobody(run_python):
+    code = f"""
+        import runpy, jax
+        runpy.run_path({str(Path(__file__).with_name("changed_jax.py"))!r})["break_patches"]()
+        print(jax.numpy.linalg.eigvalsh(jax.numpy.eye(2)), jax.devices("cpu")[0].platform)
+    """
+    assert outcome(run_python(code, JAX_PLATFORMS=None)) == ("[1. 1.] cpu\n", "")
 
 
 def test_a_late_start_has_every_feature(run_python):
