@@ -104,8 +104,8 @@ def _read_blocks(
     block_bytes = scale_bytes + kind.value_bytes
     for start in range(0, count, _BLOCKS_AT_A_TIME):
         stop = min(count, start + _BLOCKS_AT_A_TIME)
-        blocks = np.frombuffer(file.read((stop - start) * block_bytes), np.uint8)
-        blocks = blocks.reshape(-1, block_bytes)
+        stored = file.read((stop - start) * block_bytes)
+        blocks = np.frombuffer(stored, np.uint8).reshape(-1, block_bytes)
         scales[start:stop] = blocks[:, :scale_bytes]
         values[start:stop] = kind.to_values(blocks[:, scale_bytes:])
 

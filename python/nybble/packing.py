@@ -90,7 +90,8 @@ def adopt_packed(
     else:
         array = _reinterpret(jax.device_put(data, device), dtype, dims)
     # Waiting lets go of the bytes, of which a loader would otherwise hold several tensors' worth.
-    return array.block_until_ready()
+    jax.block_until_ready(array)
+    return array
 
 
 def to_packed(array: jax.Array) -> bytes:
@@ -111,7 +112,7 @@ def _unpack(data: np.ndarray, bits: int, count: int) -> np.ndarray:
         source = data[start * bits :][: len(target) * bits]
         padded = np.pad(source, (0, len(target) * bits - source.size)).reshape(-1, bits)
         words = np.pad(padded, ((0, 0), (0, 8 - bits))).view("<u8")
-        target[:] = words >> np.arange(0, 8 * bits, bits, np.uint64) & np.uint64(2**bits - 1)
+        target[:] = words >> np.arange(0, 8 * bits, bits, dtype=np.uint64) & np.uint64(2**bits - 1)
     return codes.reshape(-1)[:count]
 
 

@@ -55,10 +55,8 @@ class _PartByPart:
         """What is still alive from the calls for the other parts."""
         stats = [file.stat() for file in sorted({tensor.file for tensor in layout.values()})]
         versions = [(stat.st_ino, stat.st_mtime_ns, stat.st_ctime_ns) for stat in stats]
-        default = jax.device_put(
-            np.zeros(0, np.int64)
-        )  # Shows JAX's device, and whether x64 is on.
-        request = layout, versions, device, default.sharding, default.dtype
+        settings = [getattr(jax.config, name) for name in ("jax_default_device", "jax_enable_x64")]
+        request = layout, versions, device, settings
         if request != self._request or part in self._given:
             self._request, self._given, self._arrays = request, set(), weakref.WeakValueDictionary()
         self._given.add(part)

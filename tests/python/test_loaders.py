@@ -131,6 +131,9 @@ def test_a_loop_over_the_parts_reads_each_tensor_once(tmp_path):
     first["w0"].delete()
     assert_loaded(nybble.load_safetensors(parts[2]))
     assert nybble.load_safetensors(parts[0])["w1"] is not first["w1"]
+    second = nybble.load_safetensors(parts[1])
+    with jax.default_device(jax.devices()[1]):
+        assert nybble.load_safetensors(parts[2])["w1"].device == jax.devices()[1]
     assert_loaded(nybble.load_safetensors(parts[1], whole=False), ["w2", "w3"])
 
 

@@ -102,7 +102,7 @@ def test_donating_a_buffer_twice_is_refused_and_loses_nothing():
 
 
 def test_memory_kinds():
-    sharding = jax.sharding.SingleDeviceSharding(jax.devices()[0], memory_kind="pinned_host")
+    sharding = jnp.zeros(4).sharding.with_memory_kind("pinned_host")
     x = jax.device_put(jnp.arange(4.0), sharding)
     assert x.sharding.memory_kind == "pinned_host"
     np.testing.assert_array_equal(x, [0, 1, 2, 3])

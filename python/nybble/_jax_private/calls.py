@@ -97,11 +97,11 @@ class Call:
         """For a patch that does the work itself, and so would ignore them."""
         parameters = self._parameters
         taken = {key for place in parameters.places.values() for key in place}
-        names = dict(enumerate(parameters.positional))
+        names: dict[Any, str] = dict(enumerate(parameters.positional))
         for key, value in [*enumerate(self.args), *self.kwargs.items()]:
-            name = names.get(key, "") if isinstance(key, int) else key
+            name = names.get(key, str(key))
             if key not in taken and value is not parameters.default(name):
-                raise TypeError(f"unexpected argument {name or key}")
+                raise TypeError(f"unexpected argument {name}")
 
     def attempt(self, /, **changes: Any) -> Any:
         """As `proceed`, for an original without effects. If it fails, it runs again unchanged."""

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from nybble import ffi_registry
-from nybble._jax_private.calls import Call
+from nybble._jax_private.calls import Call, Function
 from nybble._jax_private.patching import Feature, warn
 
 _CPU = "Host"  # As XLA calls it.
@@ -44,7 +44,7 @@ def _offer(registration: _Registration) -> None:
         warn(f"Nybble cannot use {registration.name!r}: {error}")
 
 
-def _watch_cpu_handler(feature: Feature, handlers: Any, installer: str, patch: Any) -> None:
+def _watch_cpu_handler(feature: Feature, handlers: Any, installer: str, patch: Function) -> None:
     from jax._src.lib import xla_client
 
     if _CPU in handlers:
@@ -74,8 +74,8 @@ def _watch_cpu(feature: Feature, take: _Take) -> None:
     handlers = xla_client._custom_callback_handler
     _watch_cpu_handler(feature, handlers, "register_custom_call_handler", take_target)
     if hasattr(xla_client, "register_custom_type"):
-        handlers = xla_client._custom_type_id_handler
-        _watch_cpu_handler(feature, handlers, "register_custom_type_handler", take_type)
+        type_handlers = xla_client._custom_type_id_handler
+        _watch_cpu_handler(feature, type_handlers, "register_custom_type_handler", take_type)
 
 
 def _watch_list(feature: Feature, lists: Any, key: str, is_meant_for_us: bool) -> None:
