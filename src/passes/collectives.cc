@@ -75,6 +75,12 @@ Collectives::Collectives(Builder& builder, const std::vector<Dims>& groups, int6
   for (Dims& members : members_) members.resize(size_, kNoDevice);
 }
 
+void Collectives::require_every_device() const {
+  const auto missing = std::ranges::find(positions_, kNoDevice);
+  require(missing == positions_.end(), "device {} is in none of the groups",
+          missing - positions_.begin());
+}
+
 void Collectives::require_equal_groups() const {
   require(equal_groups_, "the groups must all have the same size");
 }
@@ -198,6 +204,7 @@ Dims other_ends(const std::vector<Dims>& pairs, int64_t devices, bool of_targets
 
 Value collective_permute(Builder& builder, Value x, const std::vector<Dims>& pairs,
                          int64_t devices) {
+  other_ends(pairs, devices, false);  // Refuses a source that is there twice.
   std::vector<Dims> sources;
   for (const int64_t source : other_ends(pairs, devices, true)) sources.push_back({source});
   return exchange(builder, x, std::move(sources))[0];

@@ -24,6 +24,10 @@ class Collectives {
 
   Collectives(ir::Builder& builder, const std::vector<Dims>& groups, int64_t devices);
 
+  // Of the largest group.
+  int64_t size() const { return size_; }
+  void require_every_device() const;
+
   // x on each member of this device's group.
   ir::Values from_each(ir::Value x) const;
 
@@ -47,7 +51,7 @@ class Collectives {
   void require_equal_groups() const;
 
   ir::Builder& builder_;
-  int64_t size_ = 1;  // Of the largest group.
+  int64_t size_ = 1;
   bool equal_groups_ = true;
   // For each device:
   std::vector<Dims> members_;

@@ -47,7 +47,12 @@ std::string elements_text(const Attribute& attribute, int64_t limit) {
     if (tensor.shape.count() > limit) {
       return "dense_resource<__elided__> : " + to_string(*attribute.type);
     }
-    if (tensor.shape.count() > 0) append_nested(tensor, 0, next, text);
+    if (attribute.type->half_part) {
+      const auto hex = [](unsigned char byte) { return fmt::format("{:02X}", byte); };
+      text = "\"0x" + joined(attribute.text, "", hex) + "\"";
+    } else if (tensor.shape.count() > 0) {
+      append_nested(tensor, 0, next, text);
+    }
   } catch (const Error& error) {
     return fmt::format("#unreadable<{}>", quoted(error.what()));
   }

@@ -105,7 +105,8 @@ class Printer {
   std::vector<std::string> entry_texts(const Dictionary& dictionary) const {
     std::vector<std::string> entries;
     for (const auto& [name, value] : dictionary.entries) {
-      if (is_default(name, *value)) continue;
+      // The types of a scan's body imply its segments, which not every form has.
+      if (is_default(name, *value) || name.ends_with("SegmentSizes")) continue;
       entries.push_back(to_string(Attribute{.kind = Kind::Keyword, .text = name}) + " = " +
                         value_text(name, *value));
     }

@@ -31,6 +31,7 @@ std::string quantized_text(ElementType storage, const Quantization& quantization
 
 std::string element_text(const Type& type) {
   if (type.quantization) return quantized_text(type.element, *type.quantization);
+  if (type.half_part) return fmt::format("complex<{}>", *type.half_part);
   return type.is_index ? "index" : std::string(info(type.element).name);
 }
 
@@ -70,9 +71,11 @@ Type Type::token() { return {.kind = Kind::Token, .element = ElementType::Token}
 Type Type::opaque(std::string spelling) { return {.spelling = std::move(spelling)}; }
 
 Type Type::complex(const Type& part) {
-  const bool known = part.kind == Kind::Scalar &&
-                     (part.element == ElementType::F32 || part.element == ElementType::F64);
-  return known ? scalar(complex_type(part.element)) : opaque(fmt::format("complex<{}>", part));
+  if (part.kind != Kind::Scalar || !is_float(part.element) || bit_width(part.element) < 16) {
+    return opaque(fmt::format("complex<{}>", part));
+  }
+  if (bit_width(part.element) > 16) return scalar(complex_type(part.element));
+  return {.kind = Kind::Scalar, .element = ElementType::U32, .half_part = part.element};
 }
 
 Type Type::quantized(const Type& storage, const Type& expressed, Quantization quantization) {
@@ -120,9 +123,16 @@ bool Type::admits(const Shape& shape) const {
   if (kind == Kind::Opaque) unimplemented("the type {} is not supported", *this);
   if (kind == Kind::Function || shape.type != element) return false;
   if (kind == Kind::Token || !ranked) return true;
-  return std::ranges::equal(dims, shape.dims, [](int64_t declared, int64_t actual) {
-    return declared == kDynamic || declared == actual;
-  });
+  require(bounds.empty() || bounds.size() == dims.size(), "{} needs a bound for each dimension",
+          *this);
+  const auto has_size = [](int64_t size, int64_t actual) {
+    return size == kDynamic || size == actual;
+  };
+  const auto is_within = [](int64_t bound, int64_t actual) {
+    return bound == kDynamic || actual <= bound;
+  };
+  return std::ranges::equal(dims, shape.dims, has_size) &&
+         (bounds.empty() || std::ranges::equal(bounds, shape.dims, is_within));
 }
 
 int64_t leaf_count(const Type& type) {

@@ -41,6 +41,8 @@ struct Type {
   Kind kind = Kind::Opaque;
   ElementType element = ElementType::F32;  // The storage type, if quantized.
   std::shared_ptr<const Quantization> quantization;
+  // Of a complex number of two 16-bit floats, which is stored as a U32.
+  std::optional<ElementType> half_part;
   bool is_index = false;
   bool is_buffer = false;
   bool ranked = true;

@@ -1,6 +1,7 @@
 // How each dialect encodes its attributes: a code, and then fields.
 #include <bit>
 
+#include "reader/bytecode/bytecode.h"
 #include "reader/bytecode/tables.h"
 #include "reader/normalize.h"
 
@@ -35,7 +36,7 @@ struct Encoding {
 };
 
 constexpr std::string_view kDirections = "EQ NE GE GT LE LT";
-constexpr std::string_view kComparisons = "NOTYPE FLOAT TOTALORDER SIGNED UNSIGNED";
+constexpr std::string_view kComparisons = "NOTYPE FLOAT TOTALORDER SIGNED UNSIGNED WEAKORDER";
 constexpr std::string_view kFftTypes = "FFT IFFT RFFT IRFFT";
 constexpr std::string_view kPrecisions = "DEFAULT HIGH HIGHEST";
 constexpr std::string_view kRngAlgorithms = "DEFAULT THREE_FRY PHILOX";
@@ -295,6 +296,20 @@ const Attribute* decode_attribute(std::string_view dialect, Cursor in, Tables& t
   }
   unimplemented("attribute {} of the dialect {}, as {} writes it, is unknown", code,
                 quoted(dialect), quoted(tables.module().producer));
+}
+
+bool lacks_field(std::string_view mnemonic, std::string_view field) {
+  const std::string name = fmt::format("stablehlo.{}", mnemonic);
+  bool is_known = false;
+  for (const Encoding& encoding : kEncodings) {
+    if (encoding.name != name) continue;
+    is_known = true;
+    for (std::string_view layout = encoding.layout; !layout.empty();) {
+      const std::string_view word = next_word(layout);
+      if (word.substr(0, word.size() - 2) == field) return false;
+    }
+  }
+  return is_known;
 }
 
 uint64_t read_number(Cursor& in, const Type& type) {

@@ -58,8 +58,8 @@ Values import_constant_like(Site& site) {
                                 site.builder.splat(part, value.fields.number("imag")))};
   }
   value.as_number();
-  const Value scalar = site.builder.splat_bits({value.type->element, {}}, value.integer);
-  return {site.builder.broadcast(site.builder.convert(scalar, shape.type), shape.dims)};
+  require(value.type->element == shape.type, "the value {} is not an element of {}", value, shape);
+  return {site.builder.splat_bits(shape, value.integer)};
 }
 
 // The body takes a slice of each input and then the carries, and returns a slice of each output and
@@ -80,8 +80,16 @@ Values import_scan(Site& site) {
   const int64_t axis = site.attributes.integer("dimension");
   const auto check_axis = [&](int rank) { validate_axes({&axis, 1}, rank, "the dimension"); };
   for (size_t i = 0; i < inputs; ++i) check_axis(site.operands[i].rank());
-  const int64_t steps =
-      inputs > 0 ? site.operand().dims()[axis] : site.attributes.integer("scan_dim_size");
+  const int64_t steps = inputs == 0 || site.attributes.find("scan_dim_size") != nullptr
+                            ? site.attributes.integer("scan_dim_size")
+                            : site.operand().dims()[axis];
+  for (const Value input : site.operand_range(0, inputs)) {
+    require(input.dims()[axis] == steps, "dimension {} of {} is not the scan's size, {}", axis,
+            input.shape(), steps);
+  }
+  const Dims segments = site.attributes.integers("operandSegmentSizes");
+  require(segments.empty() || segments[0] == inputs,
+          "the body must take a slice of each input, and each initial value whole");
 
   Values state;
   for (size_t i = 0; i < outputs; ++i) {

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "reader/import/mesh.h"
+#include "reader/import/quantization.h"
 #include "reader/import/scalar_regions.h"
 #include "reader/import/site.h"
 #include "reader/text/text.h"
@@ -56,6 +57,13 @@ Collectives collectives_of(const Site& site, GroupMode with_channel) {
           grid.size()};
 }
 
+// For the ops that have no result on a device outside their groups.
+Collectives complete_collectives_of(const Site& site, GroupMode with_channel) {
+  Collectives group = collectives_of(site, with_channel);
+  group.require_every_device();
+  return group;
+}
+
 std::vector<Dims> pairs_of(const Site& site, GroupMode mode) {
   const std::vector<Dims> pairs = rows_of(site, "source_target_pairs");
   return pairs.empty() ? pairs : passes::device_groups(pairs, mode, grid_of(site));
@@ -63,23 +71,30 @@ std::vector<Dims> pairs_of(const Site& site, GroupMode mode) {
 
 // The combiner may use values from around it, and control flow.
 auto combiner_of(const Site& site) {
-  return [&site, closure = close_scalar_region(site, site.body(), 2)](Value a, Value b) {
-    const ElementType type = closure.graph().parameters[0].type();
-    const Values results = apply_to_elements(
-        site.builder, closure, {site.builder.convert(a, type), site.builder.convert(b, type)});
-    require(results.size() == 1, "the region must return one scalar");
-    return results[0];
+  Closure closure = close_scalar_region(site, site.body(), 2);
+  const ir::Graph& region = closure.graph();
+  require(region.results.size() == 1 && region.parameters[0].type() == region.results[0].type() &&
+              region.parameters[1].type() == region.results[0].type(),
+          "the region must take two scalars of the one type that it returns");
+  return [&site, closure = std::move(closure)](Value a, Value b) {
+    return apply_to_elements(site.builder, closure, {a, b})[0];
   };
 }
 
-// A group of one has nothing to combine, but its result has the combiner's type all the same.
-Values for_each_result(const Site& site, FunctionRef<Value(Value x, size_t index)> build) {
+// An operand in the type of the combiner, which may be wider.
+Value promoted(const Site& site, size_t index) {
+  const Type& to = *site.importer.argument_types(site.body())[0];
+  const Type& from = *site.operand_types[index];
+  return from.quantization && to.quantization
+             ? requantize(site.builder, site.operands[index], from, to)
+             : site.builder.convert(site.operands[index], to.element);
+}
+
+Values for_each_operand(const Site& site, FunctionRef<Value(size_t index)> build) {
+  const bool has_roots = site.attributes.flag("has_dynamic_root");
   Values results;
-  for (size_t i = 0; i < site.result_types.size(); ++i) {
-    const Value result = build(site.operand(i), i);
-    results.push_back(site.op.regions.empty() || site.result_types[i]->quantization
-                          ? result
-                          : site.builder.convert(result, site.result_element(i)));
+  for (size_t i = 0; i + (has_roots ? 1 : 0) < site.operands.size(); ++i) {
+    results.push_back(build(i));
   }
   return results;
 }
@@ -91,28 +106,32 @@ Value root_of(const Site& site, size_t index) {
 }
 
 Values import_all_gather(Site& site) {
-  const Collectives group = collectives_of(site, GroupMode::CrossReplicaAndPartition);
+  const Collectives group = complete_collectives_of(site, GroupMode::CrossReplicaAndPartition);
   const int64_t axis = site.attributes.integer("all_gather_dim");
-  return for_each_result(site, [&](Value x, size_t) { return group.all_gather(x, axis); });
+  return for_each_operand(site, [&](size_t i) { return group.all_gather(site.operand(i), axis); });
 }
 
 Values import_all_reduce(Site& site) {
-  const Collectives group = collectives_of(site, GroupMode::CrossReplicaAndPartition);
+  const Collectives group = complete_collectives_of(site, GroupMode::CrossReplicaAndPartition);
   const auto combiner = combiner_of(site);
-  return for_each_result(site, [&](Value x, size_t) { return group.all_reduce(x, combiner); });
+  return for_each_operand(site,
+                          [&](size_t i) { return group.all_reduce(promoted(site, i), combiner); });
 }
 
 Values import_reduce_scatter(Site& site) {
-  const Collectives group = collectives_of(site, GroupMode::CrossReplicaAndPartition);
+  const Collectives group = complete_collectives_of(site, GroupMode::CrossReplicaAndPartition);
   const int64_t axis = site.attributes.integer("scatter_dimension");
-  return for_each_result(
-      site, [&](Value x, size_t) { return group.reduce_scatter(x, axis, combiner_of(site)); });
+  const auto combiner = combiner_of(site);
+  return {group.reduce_scatter(promoted(site, 0), axis, combiner)};
 }
 
 Values import_all_to_all(Site& site) {
-  const Collectives group = collectives_of(site, GroupMode::CrossPartition);
-  return for_each_result(site, [&](Value x, size_t) {
-    return group.all_to_all(x, site.attributes.integer("split_dimension"),
+  const Collectives group = complete_collectives_of(site, GroupMode::CrossPartition);
+  const int64_t count = site.attributes.integer("split_count");
+  require(count == group.size(), "split_count is {}, but a group has {} devices", count,
+          group.size());
+  return for_each_operand(site, [&](size_t i) {
+    return group.all_to_all(site.operand(i), site.attributes.integer("split_dimension"),
                             site.attributes.integer("concat_dimension"));
   });
 }
@@ -129,20 +148,20 @@ Values import_ragged_all_to_all(Site& site) {
 
 Values import_broadcast(Site& site) {
   const Collectives group = collectives_of(site, GroupMode::CrossPartition);
-  return for_each_result(site,
-                         [&](Value x, size_t i) { return group.broadcast(x, root_of(site, i)); });
+  return for_each_operand(
+      site, [&](size_t i) { return group.broadcast(site.operand(i), root_of(site, i)); });
 }
 
 Values import_reduce(Site& site) {
   const Collectives group = collectives_of(site, GroupMode::CrossPartition);
   const auto combiner = combiner_of(site);
-  return for_each_result(
-      site, [&](Value x, size_t i) { return group.reduce(x, root_of(site, i), combiner); });
+  return for_each_operand(
+      site, [&](size_t i) { return group.reduce(promoted(site, i), root_of(site, i), combiner); });
 }
 
 Values import_cross_replica_sum(Site& site) {
   const auto add = [&](Value a, Value b) { return site.builder.binary(Op::Add, a, b); };
-  return {collectives_of(site, GroupMode::CrossReplica).all_reduce(site.operand(), add)};
+  return {complete_collectives_of(site, GroupMode::CrossReplica).all_reduce(site.operand(), add)};
 }
 
 Values import_permute(Site& site) {
@@ -209,29 +228,29 @@ Values import_receive(Site& site) {
 }
 
 constexpr OpImporter kImporters[] = {
-    {"custom_call all-gather-done", 1, import_identity},
-    {"custom_call all-gather-start", 1, import_start<import_all_gather>},
-    {"custom_call all-reduce-done", 1, import_identity},
-    {"custom_call all-reduce-start", 1, import_start<import_all_reduce>},
-    {"custom_call all-to-all-done", 1, import_identity},
-    {"custom_call all-to-all-start", 1, import_start<import_all_to_all>},
-    {"custom_call collective-permute-done", 1, import_identity},
-    {"custom_call collective-permute-start", 1, import_start<import_permute>},
+    {"custom_call all-gather-done", 1, import_identity, Quantized::Stored},
+    {"custom_call all-gather-start", 1, import_start<import_all_gather>, Quantized::Stored},
+    {"custom_call all-reduce-done", 1, import_identity, Quantized::Stored},
+    {"custom_call all-reduce-start", 1, import_start<import_all_reduce>, Quantized::Stored},
+    {"custom_call all-to-all-done", 1, import_identity, Quantized::Stored},
+    {"custom_call all-to-all-start", 1, import_start<import_all_to_all>, Quantized::Stored},
+    {"custom_call collective-permute-done", 1, import_identity, Quantized::Stored},
+    {"custom_call collective-permute-start", 1, import_start<import_permute>, Quantized::Stored},
     {"custom_call ragged_all_to_all", 6, import_ragged_all_to_all, Quantized::Stored},
-    {"custom_call reduce-scatter-done", 1, import_identity},
-    {"custom_call reduce-scatter-start", 1, import_start<import_reduce_scatter>},
+    {"custom_call reduce-scatter-done", 1, import_identity, Quantized::Stored},
+    {"custom_call reduce-scatter-start", 1, import_start<import_reduce_scatter>, Quantized::Stored},
     {"stablehlo.all_gather", kVariadic, import_all_gather, Quantized::Stored},
-    {"stablehlo.all_reduce", kVariadic, import_all_reduce},
+    {"stablehlo.all_reduce", kVariadic, import_all_reduce, Quantized::Stored},
     {"stablehlo.all_to_all", kVariadic, import_all_to_all, Quantized::Stored},
     {"stablehlo.collective_broadcast", kVariadic, import_broadcast},
     {"stablehlo.collective_permute", 1, import_permute},
-    {"stablehlo.collective_reduce", kVariadic, import_reduce},
+    {"stablehlo.collective_reduce", kVariadic, import_reduce, Quantized::Stored},
     {"stablehlo.cross-replica-sum", 1, import_cross_replica_sum},
     {"stablehlo.infeed", 1, import_receive, Quantized::Stored},
     {"stablehlo.outfeed", kVariadic, import_send, Quantized::Stored},
     {"stablehlo.partition_id", 0, import_id<false>},
     {"stablehlo.recv", 1, import_receive, Quantized::Stored},
-    {"stablehlo.reduce_scatter", 1, import_reduce_scatter},
+    {"stablehlo.reduce_scatter", 1, import_reduce_scatter, Quantized::Stored},
     {"stablehlo.replica_id", 0, import_id<true>},
     {"stablehlo.send", kVariadic, import_send, Quantized::Stored},
 };

@@ -30,8 +30,6 @@ Values import_async_start(Site& site) {
   return site.importer.inline_block(body, body.arguments.empty() ? Values{} : site.operands);
 }
 
-Values import_called(Site& site) { return site.importer.inline_block(site.body(), site.operands); }
-
 Values import_while(Site& site) {
   const std::vector<Shape> carried = ir::shapes_of(site.operands);
   const Closure closure = site.importer.close(site.regions(2), carried);
@@ -99,8 +97,6 @@ ir::Values import_barrier(Site& site) {
 
 constexpr OpImporter kImporters[] = {
     {"builtin.unrealized_conversion_cast", kVariadic, import_identity, Quantized::Stored},
-    {"custom_call compute-on-done", kVariadic, import_identity, Quantized::Stored},
-    {"custom_call compute-on-start", kVariadic, import_called, Quantized::Stored},
     {"func.call", kVariadic, import_call, Quantized::Stored},
     {"sdy.named_computation", kVariadic, import_region, Quantized::Stored},
     {"stablehlo.after_all", kVariadic, import_token},

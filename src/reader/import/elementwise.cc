@@ -1,5 +1,7 @@
 #include "reader/import/elementwise.h"
 
+#include <limits>
+
 #include "passes/sort_keys.h"
 
 namespace nybble::reader {
@@ -64,6 +66,29 @@ constexpr Enumerator<Comparison> kDirections[] = {
     {"GT", {Op::Less, true}},   {"LE", {Op::LessEqual, false}}, {"GE", {Op::LessEqual, true}},
 };
 
+// The two zeros are equal, and so are all NaNs, which come last.
+Value weak_order_key(ir::Builder& builder, Value x) {
+  require(is_float(x.type()), "WEAKORDER does not apply to {}", x.type());
+  // Not every narrow format has a positive NaN.
+  if (is_narrow_float(x.type())) x = builder.convert(x, ElementType::F32);
+  const Value zero = builder.splat(x.shape(), 0);
+  const Value nan = builder.splat(x.shape(), std::numeric_limits<double>::quiet_NaN());
+  const Value number = builder.select(builder.binary(Op::Equal, x, zero), zero, x);
+  return passes::total_order_key(builder,
+                                 builder.select(builder.binary(Op::NotEqual, x, x), nan, number));
+}
+
+Value own_key(ir::Builder& /*builder*/, Value x) { return x; }
+
+constexpr Enumerator<decltype(&own_key)> kOrders[] = {
+    {"NOTYPE", own_key},
+    {"FLOAT", own_key},
+    {"SIGNED", own_key},
+    {"UNSIGNED", own_key},
+    {"TOTALORDER", passes::total_order_key},
+    {"WEAKORDER", weak_order_key},
+};
+
 constexpr OpImporter kImporters[] = {
     {"stablehlo.abs", 1, import_elementwise<Op::Abs>},
     {"stablehlo.add", 2, import_elementwise<Op::Add>},
@@ -124,9 +149,10 @@ Values import_compare(Site& site) {
   Value a = site.operand(0);
   Value b = site.operand(1);
   require(a.shape() == b.shape(), "operands {} and {} do not match", a.shape(), b.shape());
-  if (site.attributes.string("compare_type") == "TOTALORDER") {
-    a = passes::total_order_key(site.builder, a);
-    b = passes::total_order_key(site.builder, b);
+  if (site.attributes.find("compare_type") != nullptr) {
+    const auto key = enum_attribute(site, "compare_type", kOrders);
+    a = key(site.builder, a);
+    b = key(site.builder, b);
   }
   if (comparison.swapped) std::swap(a, b);
   return {site.builder.binary(comparison.op, a, b)};

@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "ir/custom_call.h"
-#include "reader/import/site.h"
+#include "reader/import/shape_operands.h"
 
 namespace nybble::reader {
 namespace {
@@ -56,31 +56,67 @@ const Dictionary* typed_config(const Dictionary& attributes) {
   return nullptr;
 }
 
+bool has_tuple_operand(const Site& site) {
+  return std::ranges::any_of(site.op.operands, [&](ValueId id) {
+    const Type::Kind kind = site.importer.module().value_types[id]->kind;
+    return kind == Type::Kind::Tuple || kind == Type::Kind::Future;
+  });
+}
+
+void check_layouts(const Site& site) {
+  for (const Attribute* tiling : site.attributes.array("result_tilings")) {
+    if (!tiling->as_array().empty()) unimplemented("results in tiles are not supported");
+  }
+  const size_t operands = site.attributes.array("operand_layouts").size();
+  const size_t results = site.attributes.array("result_layouts").size();
+  if (operands + results == 0) return;
+  require(!has_tuple_operand(site), "a tuple cannot have a layout");
+  require(operands == site.op.operands.size() && results == site.result_types.size(),
+          "there are {} operand_layouts and {} result_layouts for {} operands and {} results",
+          operands, results, site.op.operands.size(), site.result_types.size());
+}
+
 // From major to minor, which is the reverse of a layout.
-Dims axis_order(const Site& site, std::string_view name, size_t index, const Shape& shape) {
-  const auto layouts = site.attributes.array(name);
-  if (layouts.empty() || shape.type == ElementType::Token) return sequence(shape.rank());
-  require(index < layouts.size(), "{} is too short", name);
-  Dims order = layouts[index]->as_integers();
-  require(order.size() == shape.rank(), "the layout {} does not suit {}", order, shape);
-  validate_axes(order, shape.rank(), name);
+Dims axis_order(const Attribute* layout, const Shape& shape) {
+  if (layout == nullptr) return sequence(shape.rank());
+  const bool is_token = shape.type == ElementType::Token;
+  Dims order = layout->as_integers();
+  require(std::ranges::is_permutation(order, sequence(is_token ? 0 : shape.rank())),
+          "the layout {} does not suit {}", order, shape);
   std::ranges::reverse(order);
-  return order;
+  return is_token ? sequence(shape.rank()) : order;
 }
 
 Dims aliases_of(const Site& site) {
+  const Dims passed = passed_operands(site);
   Dims aliases(site.result_types.size(), -1);
   for (const Attribute* alias : site.attributes.array("output_operand_aliases")) {
     const Dictionary& fields = alias->as_dictionary();
     const Dims path = fields.integers("output_tuple_indices");
-    if (path.size() > 1 || site.op.operands.size() != site.operands.size()) {
+    if (path.size() > 1 || has_tuple_operand(site)) {
       unimplemented("aliases within tuples are not supported");
     }
     const int64_t result = path.empty() ? 0 : path[0];
     require(result >= 0 && result < std::ssize(aliases), "there is no result {} to alias", result);
-    aliases[result] = fields.integer("operand_index");
+    const int64_t operand = fields.integer("operand_index");
+    aliases[result] = std::ranges::find(passed, operand) - passed.begin();
+    require(
+        aliases[result] < std::ssize(passed) && fields.integers("operand_tuple_indices").empty(),
+        "result {} cannot alias operand {}", result, operand);
   }
   return aliases;
+}
+
+// Portable artifacts write a missing backend_config as an empty one of either kind.
+void check_config(const Site& site) {
+  const Attribute* config = site.attributes.find("backend_config");
+  if (config == nullptr) return;
+  const int64_t version = site.attributes.integer("api_version", 1);
+  const bool is_typed = version == static_cast<int64_t>(Convention::Typed);
+  require(is_typed ? config->kind != Attribute::Kind::String || config->text.empty()
+                   : config->fields.entries.empty(),
+          "the backend_config of api_version {} must be a {}", version,
+          is_typed ? "dictionary" : "string");
 }
 
 Convention convention_of(const Site& site) {
@@ -90,7 +126,7 @@ Convention convention_of(const Site& site) {
   }
   const auto convention = static_cast<Convention>(version);
   const bool has_tuple =
-      site.op.operands.size() != site.operands.size() ||
+      has_tuple_operand(site) ||
       (site.op.results.size() > 1 && site.op.results.size() != site.result_types.size());
   if (convention != Convention::Typed && has_tuple) {
     unimplemented("the target {} is not built in, and untyped calls cannot pass tuples",
@@ -101,6 +137,8 @@ Convention convention_of(const Site& site) {
 
 Values import_foreign_call(Site& site) {
   ir::Builder& builder = site.builder;
+  check_config(site);
+  check_layouts(site);
   ir::ForeignCallAttrs attrs{std::string(site.attributes.string("call_target_name"))};
   const Dictionary* config = typed_config(site.attributes);
   if (config != nullptr) attrs.attributes = call_attributes(*config);
@@ -110,17 +148,20 @@ Values import_foreign_call(Site& site) {
   attrs.aliases = aliases_of(site);
   attrs.side_effects = site.attributes.flag("has_side_effect");
 
+  const Dims passed = passed_operands(site);
+  const auto operand_layouts = site.attributes.array("operand_layouts");
+  const auto result_layouts = site.attributes.array("result_layouts");
   ir::Node call{ir::Op::CustomCall};
   for (size_t i = 0; i < site.operands.size(); ++i) {
     const ir::Value x = site.operands[i];
     attrs.operand_dims.push_back(x.dims());
-    call.operands.push_back(
-        builder.transpose(x, axis_order(site, "operand_layouts", i, x.shape())));
+    const Attribute* layout = operand_layouts.empty() ? nullptr : operand_layouts[passed[i]];
+    call.operands.push_back(builder.transpose(x, axis_order(layout, x.shape())));
   }
   const std::vector<Shape> shapes = site.result_shapes();
   std::vector<Dims> orders;
   for (size_t i = 0; i < shapes.size(); ++i) {
-    orders.push_back(axis_order(site, "result_layouts", i, shapes[i]));
+    orders.push_back(axis_order(result_layouts.empty() ? nullptr : result_layouts[i], shapes[i]));
     attrs.result_dims.push_back(shapes[i].dims);
     call.shapes.push_back({shapes[i].type, pick(shapes[i].dims, orders[i])});
   }

@@ -3,7 +3,10 @@
 #include <algorithm>
 #include <deque>
 
+#include "reader/import/constraints.h"
+#include "reader/import/half_complex.h"
 #include "reader/import/quantization.h"
+#include "reader/import/shape_operands.h"
 #include "reader/import/site.h"
 
 namespace nybble::reader {
@@ -288,12 +291,21 @@ void Importer::import_op(const Operation& op) {
             leaves_of(types_of(op.operands)),
             leaves_of(types_of(op.results)),
             row.quantized};
+  const std::vector<Type> shaped_results = apply_shape_operands(site);
   require(row.operands == kVariadic || site.operands.size() == row.operands,
           "expected {} operands, got {}", row.operands, site.operands.size());
-  if (row.quantized == Quantized::Real) dequantize_operands(site);
-  if (row.quantized == Quantized::Moved) expect_one_quantization(site);
+  check_constraints(site);
+  if (row.quantized == Quantized::Real) {
+    dequantize_operands(site);
+    widen_half_complex(site);
+  }
   ir::Values results = row.import(site);
-  if (row.quantized == Quantized::Real) quantize_results(site, results);
+  if (row.quantized == Quantized::Moved) expect_same_quantization(site, results[0]);
+  if (row.quantized == Quantized::Real) {
+    narrow_half_complex(site, results);
+    quantize_results(site, results);
+  }
+  if (!shaped_results.empty()) check_types(site.result_types, results, "result");
   bind(op.results, results, "result");
 }
 
@@ -312,6 +324,7 @@ void check_types(const std::vector<const Type*>& types, const ir::Values& arrays
   for (size_t i = 0; i < leaves.size(); ++i) {
     require(leaves[i]->admits(arrays[i].shape()), "{} {} is declared as {}, but is {}", what, i,
             *leaves[i], arrays[i].shape());
+    if (leaves[i]->quantization) validate_quantization(*leaves[i], arrays[i].dims());
   }
 }
 

@@ -104,11 +104,11 @@ Values import_ragged_dot(Site& site) {
   const auto lists = [&](const Dims& axes) { return std::ranges::count(axes, ragged[0]) > 0; };
   require(group.size() == (lists(free) ? 1 : 0), "rhs_group_dimensions {} do not suit {}", group,
           ragged);
-  if (lists(attrs.lhs_batch)) return {ir::dot(builder, lhs, rhs, attrs, site.result_element())};
-
   Dims leading = concat(attrs.lhs_batch, lists(free) ? free : attrs.lhs_contracting);
   leading.erase(std::ranges::find(leading, ragged[0]), leading.end());
   const Value groups = split_into_groups(builder, lhs, ragged[0], site.operand(2), leading);
+  // Groups of batches change nothing.
+  if (lists(attrs.lhs_batch)) return {ir::dot(builder, lhs, rhs, attrs, site.result_element())};
   if (lists(free)) {
     attrs.lhs_contracting.push_back(lhs.rank());
     attrs.rhs_contracting.push_back(group[0]);

@@ -12,7 +12,7 @@ struct Site;
 
 constexpr int kVariadic = -1;
 
-// What an op sees of quantized tensors.
+// What an op sees of quantized tensors, and likewise of complex numbers with 16-bit parts.
 enum class Quantized : uint8_t {
   Real,    // Operands are dequantized before it, and results quantized after it.
   Stored,  // The integers as they are.

@@ -3,6 +3,7 @@
 #include <numbers>
 
 #include "ir/routine.h"
+#include "passes/fold.h"
 #include "reader/import/random_bits.h"
 #include "reader/import/site.h"
 
@@ -100,9 +101,15 @@ Values import_rng(Site& site) {
   const Value b = site.operand(1);
   require(a.shape() == b.shape() && !is_complex(a.type()), "cannot draw from {} and {}", a.shape(),
           b.shape());
+  const Value shape = site.operand(2);
+  require(shape.rank() == 1, "the shape must be a vector, not {}", shape.shape());
+  // A static result type stands in for a shape that is known only at run time.
   const bool is_static = site.result_types.size() == 1 && site.result_types[0]->is_static();
-  const Dims dims =
-      is_static ? site.result_shape().dims : constant_integers(site.operand(2), "the shape");
+  const Dims dims = is_static && !passes::evaluate_constant(shape)
+                        ? site.result_shape().dims
+                        : constant_integers(shape, "the shape");
+  require(shape.count() == std::ssize(dims), "the shape has {} entries for a result of {}",
+          shape.count(), dims);
   return {enum_attribute(site, "rng_distribution", kDistributions)(
       site.builder, site.builder.broadcast(a, dims), site.builder.broadcast(b, dims))};
 }

@@ -115,8 +115,8 @@ Values import_set_dimension_size(Site& site) {
 
 constexpr OpImporter kImporters[] = {
     {"arith.constant", 0, import_constant},
-    {"chlo.constant", 0, import_constant},
-    {"sdy.constant", 0, import_constant},
+    {"chlo.constant", 0, import_constant, Quantized::Stored},
+    {"sdy.constant", 0, import_constant, Quantized::Stored},
     {"stablehlo.broadcast", 1, import_broadcast, Quantized::Moved},
     {"stablehlo.broadcast_in_dim", 1, import_broadcast_in_dim, Quantized::Moved},
     {"stablehlo.concatenate", kVariadic, import_concatenate, Quantized::Moved},

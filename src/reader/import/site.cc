@@ -28,6 +28,7 @@ ir::Values Site::operand_range(size_t first, std::optional<size_t> count) const 
 
 ElementType Site::result_element(size_t index) const {
   const Type& type = declared_result(*this, index);
+  if (type.half_part && quantized == Quantized::Real) return ElementType::C64;
   return type.quantization && quantized == Quantized::Real ? type.quantization->expressed
                                                            : type.element;
 }

@@ -1,7 +1,9 @@
 // The attribute parser's attributes.
 #include <algorithm>
+#include <unordered_set>
 
 #include "base/arithmetic.h"
+#include "reader/bytecode/bytecode.h"
 #include "reader/text/attribute_parser.h"
 #include "reader/text/literals.h"
 #include "reader/text/shardy.h"
@@ -135,7 +137,7 @@ const Attribute* AttributeParser::dense() {
   const size_t end = in_.position();
   in_.seek(start);
   in_.expect("<");
-  const std::string_view data = module_.keep(parse_dense_data(in_, declared->shape()));
+  const std::string_view data = module_.keep(parse_dense_data(in_, *declared));
   in_.expect(">");
   in_.seek(end);
   return module_.elements(declared, data);
@@ -186,7 +188,17 @@ const Attribute* AttributeParser::dialect_body(std::string_view name) {
   const bool has_fields =
       in_.sees(">") || (!in_.peek_identifier().empty() && (in_.identifier(), in_.sees("=")));
   in_.seek(start);
-  if (has_fields) return module_.structure(name, entries("<", ">"));
+  const auto structure = [&](std::string_view open) {
+    Dictionary fields = entries(open, ">");
+    const bool is_hlo = dialect == "stablehlo" || dialect == "mhlo";
+    for (const NamedAttribute& field : fields.entries) {
+      if (is_hlo && bytecode::lacks_field(mnemonic, field.name)) {
+        in_.fail_at(start, fmt::format("#{} has no field {}", name, field.name));
+      }
+    }
+    return module_.structure(name, std::move(fields));
+  };
+  if (has_fields) return structure("<");
   if (dialect == "sdy") return ShardyParser(in_, *this, module_).attribute(mnemonic);
   if (name == "complex.number") {
     in_.expect("<");
@@ -207,8 +219,7 @@ const Attribute* AttributeParser::dialect_body(std::string_view name) {
     return module_.structure(name, {{{"bounds", module_.array(std::move(bounds))}}});
   }
   in_.expect("<");
-  if (mnemonic == "conv" && in_.accept_word("raw"))
-    return module_.structure(name, entries("", ">"));
+  if (mnemonic == "conv" && in_.accept_word("raw")) return structure("");
   // An enum is #stablehlo<precision HIGH> or #stablehlo.result_accuracy_mode<HIGHEST>.
   if (mnemonic.empty()) in_.identifier();
   const Attribute* value = mnemonic == "conv" ? convolution_dimensions() : attribute();
@@ -252,8 +263,11 @@ const Attribute* AttributeParser::convolution_dimensions() {
 
 Dictionary AttributeParser::entries(std::string_view open, std::string_view close) {
   Dictionary fields;
+  std::unordered_set<std::string_view> keys;
   in_.list(open, close, [&] {
+    const size_t start = in_.position();
     const std::string_view key = name();
+    if (!keys.insert(key).second) in_.fail_at(start, fmt::format("{} is given twice", key));
     fields.add(key, in_.accept("=") ? attribute() : module_.add(Attribute{}));
   });
   return fields;

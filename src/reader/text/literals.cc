@@ -39,13 +39,13 @@ std::optional<uint64_t> integer_bits(std::string_view text, ElementType type) {
   return (negative ? 0 - magnitude : magnitude) & mask;
 }
 
-void append_element(Scanner& in, ElementType type, std::string& data) {
-  const ElementType part = real_type(type);
+void append_element(Scanner& in, const Type& type, std::string& data) {
+  const ElementType part = type.half_part.value_or(real_type(type.element));
   const auto append = [&] {
     const uint64_t bits = parse_literal(in, part);
     data.append(reinterpret_cast<const char*>(&bits), ceil_div(bit_width(part), 8));
   };
-  if (!is_complex(type)) return append();
+  if (part == type.element) return append();
   in.expect("(");
   append();
   in.expect(",");
@@ -53,17 +53,17 @@ void append_element(Scanner& in, ElementType type, std::string& data) {
   in.expect(")");
 }
 
-void append_nested(Scanner& in, const Shape& shape, int axis, std::string& data) {
-  if (axis == shape.rank()) return append_element(in, shape.type, data);
+void append_nested(Scanner& in, const Type& type, size_t axis, std::string& data) {
+  if (axis == type.dims.size()) return append_element(in, type, data);
   const size_t start = in.position();
   int64_t count = 0;
   in.list("[", "]", [&] {
-    append_nested(in, shape, axis + 1, data);
+    append_nested(in, type, axis + 1, data);
     ++count;
   });
-  if (count != shape.dims[axis]) {
+  if (count != type.dims[axis]) {
     in.fail_at(start, fmt::format("the list has {} items, but dimension {} of {} has {}", count,
-                                  axis, shape, shape.dims[axis]));
+                                  axis, type.shape(), type.dims[axis]));
   }
 }
 
@@ -81,13 +81,14 @@ uint64_t parse_literal(Scanner& in, ElementType type) {
   return *bits;
 }
 
-std::string parse_dense_data(Scanner& in, const Shape& shape) {
+std::string parse_dense_data(Scanner& in, const Type& type) {
+  const Shape shape = type.shape();
   std::string data;
   if (in.peek() == '"') return parse_hex_string(in);
   if (in.peek() == '[') {
-    append_nested(in, shape, 0, data);
+    append_nested(in, type, 0, data);
   } else if (in.peek() != '>' || shape.count() > 0) {
-    append_element(in, shape.type, data);
+    append_element(in, type, data);
     if (shape.type == ElementType::Bool && data[0] != 0) data[0] = '\xff';
   }
   return data;

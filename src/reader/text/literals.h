@@ -12,7 +12,7 @@ namespace nybble::reader::text {
 uint64_t parse_literal(Scanner& in, ElementType type);
 
 // What stands between `dense<` and `>`, as the data of an Attribute.
-std::string parse_dense_data(Scanner& in, const Shape& shape);
+std::string parse_dense_data(Scanner& in, const Type& type);
 
 // The bytes of a string such as "0x00FF".
 std::string parse_hex_string(Scanner& in);

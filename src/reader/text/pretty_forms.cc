@@ -43,7 +43,9 @@ void clause(OpParser& p, Draft& draft, std::string_view renames) {
     attributes.add("dimension_numbers", p.attributes.convolution_dimensions());
   } else if (keyword == "window") {
     for (const auto& [key, value] : p.attributes.entries("{", "}").entries) {
-      attributes.add(attribute_name(key, renames), value);
+      const std::string_view attribute = attribute_name(key, renames);
+      if (attribute == key) p.in.fail_at(start, fmt::format("a window has no {}", key));
+      attributes.add(attribute, value);
     }
   } else {
     attributes.add(name, p.attributes.bare_attribute());
@@ -244,8 +246,11 @@ void reduce_form(OpParser& p, Draft& draft) {
 
 void scan_form(OpParser& p, Draft& draft) {
   p.operands_in_parentheses(draft);
+  const int64_t inputs = std::ssize(draft.op.operands);
   p.in.expect_word("inits");
   p.operands_in_parentheses(draft);
+  draft.op.attributes.add("operandSegmentSizes",
+                          p.module.integers({inputs, std::ssize(draft.op.operands) - inputs}));
   clause(p, draft, "");
   p.optional_keyword_dictionary(draft);
   draft.op.regions.push_back(p.region());
