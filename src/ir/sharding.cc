@@ -88,6 +88,7 @@ std::string to_string(const Sharding& sharding) {
 std::string ShardingAttrs::describe() const {
   constexpr std::array kNames = {"sharding", "split", "join"};
   return fmt::format("{} {}", kNames[static_cast<size_t>(role)], to_string(sharding)) +
+         (sharding.reduction == Op::Add ? "" : fmt::format(" {}", info(sharding.reduction).name)) +
          (open_axes.empty() ? "" : fmt::format(" open={}", open_axes));
 }
 

@@ -21,8 +21,9 @@ struct Split {
 
 struct Sharding {
   std::vector<Split> dims;
-  // The array is the sum of these parts, which all have its shape.
+  // The array is the reduction of these parts, which all have its shape.
   Split unreduced;
+  Op reduction = Op::Add;  // Or Maximum or Minimum.
 
   static Sharding replicated(int rank) { return {std::vector<Split>(rank)}; }
 

@@ -36,12 +36,17 @@ Value block_of(Builder& builder, Value x, Dims start, const Dims& dims) {
   return builder.slice(x, start, limit, Dims(dims.size(), 1));
 }
 
-// One of `count` arrays that add up to x. If x is such a sum already, its terms are kept.
-Value term_of(Builder& builder, Value x, int64_t count, int64_t index) {
-  for (int64_t last = count - 1; last > 0; --last) {
-    const bool is_sum = x.op() == Op::Add;
-    if (index == last) return is_sum ? x.node->operands[1] : builder.splat(x.shape(), 0);
-    if (is_sum) x = x.node->operands[0];
+// A part of an unreduced array that adds nothing to the part x.
+Value spare_part(Builder& builder, Value x, const Sharding& sharding) {
+  return sharding.reduction == Op::Add ? builder.splat(x.shape(), 0) : x;
+}
+
+// One of the parts that reduce to x. If x is such a reduction already, its terms are kept.
+Value term_of(Builder& builder, Value x, const Sharding& sharding, int64_t index) {
+  for (int64_t last = sharding.unreduced.count - 1; last > 0; --last) {
+    const bool has_terms = x.op() == sharding.reduction;
+    if (index == last) return has_terms ? x.node->operands[1] : spare_part(builder, x, sharding);
+    if (has_terms) x = x.node->operands[0];
   }
   return x;
 }
@@ -50,7 +55,7 @@ Value tile_of(Builder& builder, Value x, const Sharding& sharding, int64_t parti
   const Dims dims = sharding.tile_dims(x.dims());
   Dims start = dims;
   for (int axis = 0; axis < x.rank(); ++axis) start[axis] *= sharding.dims[axis].part_of(partition);
-  return term_of(builder, block_of(builder, x, start, dims), sharding.unreduced.count,
+  return term_of(builder, block_of(builder, x, start, dims), sharding,
                  sharding.unreduced.part_of(partition));
 }
 
@@ -58,9 +63,10 @@ Value tile_of(Builder& builder, Value x, const Sharding& sharding, int64_t parti
 Value join_tiles(Builder& builder, std::span<const Value> tiles, const Sharding& sharding,
                  size_t axis = 0) {
   if (axis == sharding.dims.size()) {
-    Value sum = tiles[0];
-    for (const Value part : tiles.subspan(1)) sum = builder.binary(Op::Add, sum, part);
-    return sum;
+    Value whole = tiles[0];
+    for (const Value part : tiles.subspan(1))
+      whole = builder.binary(sharding.reduction, whole, part);
+    return whole;
   }
   const size_t size = tiles.size() / sharding.dims[axis].count;
   Values parts;
@@ -120,7 +126,8 @@ class WithinDevice {
     if (sharding.unreduced.count == 1) return tile;
     const Value is_spare =
         builder.convert(own_part(builder, sharding.unreduced, 1), ElementType::Bool);
-    return builder.select(builder.broadcast(is_spare, dims), builder.splat(tile.shape(), 0), tile);
+    return builder.select(builder.broadcast(is_spare, dims), spare_part(builder, tile, sharding),
+                          tile);
   }
 
   ir::Grid grid_;

@@ -1,5 +1,8 @@
 #include "reader/import/entry.h"
 
+#include "passes/manual_regions.h"
+#include "reader/import/layouts.h"
+#include "reader/import/sharding.h"
 #include "reader/import/sharding_syntax.h"
 
 namespace nybble::reader {
@@ -17,8 +20,16 @@ std::vector<ir::Port> read_ports(const Importer& importer, const ir::Values& arr
       port.donated = given.find("tf.aliasing_output") != nullptr || given.flag("jax.buffer_donor");
       port.memory_kind = given.string("mhlo.memory_kind");
       if (types[i]->kind == Type::Kind::Tensor) {
-        port.sharding = find_sharding(importer, given, arrays[ports.size()].rank());
+        const Shape& shape = arrays[ports.size()].shape();
+        check_layout_mode(given.string("mhlo.layout_mode"), shape);
+        port.sharding = find_sharding(importer, given, shape.rank());
+        if (port.sharding && is_manual(given)) {
+          unimplemented("an argument or result of the program cannot have a manual sharding");
+        }
       }
+    }
+    for (const Type* leaf : leaves_of({types[i]})) {
+      if (leaf->half_part) unimplemented("PJRT has no type for an argument or result of {}", *leaf);
     }
     ports.insert(ports.end(), leaf_count(*types[i]), port);
   }
@@ -72,6 +83,10 @@ ir::Program import_program(const Module& module, const Operation& function,
   program.main = importer.import_function(name, parameters);
   check_types(type.members, program.main->parameters, "argument");
   check_types(type.results, program.main->results, "the function's result");
+  check_entry_layouts(module.root.attributes);
+  if (options.grid.partitions > 1 && has_manual_regions(module.root)) {
+    program.main = passes::outline_manual_regions(*program.main);
+  }
   program.parameters = read_ports(importer, program.main->parameters, type.members,
                                   function.attributes.array("arg_attrs"));
   program.results = read_ports(importer, program.main->results, type.results,

@@ -2,6 +2,8 @@
 // all vanish; otherwise passes/partition.h resolves what is built here.
 #include "reader/import/sharding.h"
 
+#include <algorithm>
+
 #include "ir/devices.h"
 #include "reader/import/sharding_syntax.h"
 
@@ -65,14 +67,24 @@ Values import_full_to_shard(Site& site) {
   const auto* hint = site.operand().node->attributes.find<ir::ShardingAttrs>();
   if (site.operand().count() == 0) return {site.builder.splat(site.result_shape(), 0)};
   if (!is_partitioned(site)) return site.operands;
-  require(hint != nullptr, "the operand must come from a Sharding custom call");
+  if (hint == nullptr) {
+    require(site.operand().shape() == site.result_shape(),
+            "the operand must come from a Sharding custom call");
+    return site.operands;
+  }
   return {mark_sharding(site.builder, site.operand(), {Role::Split, hint->sharding})};
 }
 
 Values import_shard_to_full(Site& site) {
   const auto sharding = find_sharding(site.importer, site.attributes, site.operand().rank());
   if (!sharding) return site.operands;
-  return {mark_sharding(site.builder, site.operand(), {Role::Join, *sharding})};
+  const auto join_tiles = [&](ir::Builder& builder, const Values& tiles) {
+    return Values{mark_sharding(builder, tiles[0], {Role::Join, *sharding})};
+  };
+  if (!is_manual(site.attributes)) return join_tiles(site.builder, site.operands);
+  // The region lies within another, so the result still differs between devices.
+  return call_per_device(site, ir::make_region(shapes_of(site.operands), join_tiles),
+                         site.operands);
 }
 
 constexpr OpImporter kImporters[] = {
@@ -96,8 +108,22 @@ constexpr OpImporter kImporters[] = {
 
 }  // namespace
 
+bool has_manual_regions(const Operation& op) {
+  const Attribute* target = op.attributes.find("call_target_name");
+  if (target != nullptr && target->text.starts_with("SPMD")) return true;
+  return std::ranges::any_of(op.regions, [](const Block& block) {
+    return std::ranges::any_of(block.operations, has_manual_regions);
+  });
+}
+
 bool is_per_device_call(const Site& site) {
-  return is_partitioned(site) && site.attributes.string("callee").starts_with("shmap_body");
+  if (!is_partitioned(site)) return false;
+  const auto is_tile = [](Value x) {
+    const auto* mark = x.node->attributes.find<ir::ShardingAttrs>();
+    return mark != nullptr && mark->role == Role::Split;
+  };
+  return site.attributes.string("callee").starts_with("shmap_body") ||
+         (!site.operands.empty() && std::ranges::all_of(site.operands, is_tile));
 }
 
 Values import_per_device_call(Site& site) {

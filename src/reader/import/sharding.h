@@ -4,8 +4,12 @@
 
 namespace nybble::reader {
 
-// Under XLA's older annotations, JAX's shard_map is a call between SPMDFullToShardShape and
-// SPMDShardToFullShape, and is known by the callee's name.
+// Under GSPMD's annotations, each device works on its own from SPMDFullToShardShape to
+// SPMDShardToFullShape. passes/manual_regions.h finds the ops in between.
+bool has_manual_regions(const Operation& op);
+
+// A call that is known to be such a region as a whole, so that even its effects on constants happen
+// on each device: one of JAX's shard_map bodies, or one that takes only tiles.
 bool is_per_device_call(const Site& site);
 ir::Values import_per_device_call(Site& site);
 

@@ -1,6 +1,7 @@
 #include "reader/import/sharding_syntax.h"
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 
 #include "reader/import/mesh.h"
@@ -17,6 +18,10 @@ class HloShardingParser {
     expect(take("{"));
     if (take("unknown")) return std::nullopt;
     ir::Sharding sharding = ir::Sharding::replicated(rank);
+    // XLA keeps the kind of reduction in the metadata, which is otherwise of no concern.
+    const auto has = [&](std::string_view text) { return whole_.find(text) != whole_.npos; };
+    if (has("sdy::reduction_op") && has("\"MAX\"")) sharding.reduction = ir::Op::Maximum;
+    if (has("sdy::reduction_op") && has("\"MIN\"")) sharding.reduction = ir::Op::Minimum;
     if (take("unreduced")) sharding.unreduced = {partitions_, sequence(partitions_)};
     if (!take("devices=[")) {
       expect(sharding.unreduced.count > 1 || take("replicated") || take("manual") ||
@@ -138,9 +143,12 @@ ir::Sharding read_shardy_sharding(const Importer& importer, const Attribute& att
     sharding.dims[axis] = mesh.split(dims[axis]->as_dictionary().array("axes"), manual_axes);
   }
   sharding.unreduced = mesh.split(fields.array("unreduced_axes"), manual_axes);
-  if (sharding.unreduced.count > 1 && fields.integer("reduction_op", 0) != 0) {
-    unimplemented("an unreduced array must be a sum");
+  constexpr std::array kReductions = {ir::Op::Add, ir::Op::Maximum, ir::Op::Minimum};
+  const int64_t reduction = fields.integer("reduction_op", 0);
+  if (reduction < 0 || reduction >= std::ssize(kReductions)) {
+    unimplemented("an unreduced array must be a sum, a maximum or a minimum");
   }
+  if (sharding.unreduced.count > 1) sharding.reduction = kReductions[reduction];
   require(sharding.is_balanced(), "a sharding uses a mesh axis twice");
   return sharding;
 }
@@ -169,6 +177,10 @@ std::optional<ir::Sharding> find_sharding(const Importer& importer, const Dictio
   }
   const std::string_view text = attributes.string("mhlo.sharding");
   return text.empty() ? std::nullopt : parse_hlo_sharding(text, rank, partitions);
+}
+
+bool is_manual(const Dictionary& attributes) {
+  return attributes.string("mhlo.sharding").find("manual") != std::string_view::npos;
 }
 
 }  // namespace nybble::reader

@@ -24,5 +24,7 @@ std::optional<ir::Sharding> find_sharding(const Importer& importer, const Dictio
 // backend_config.
 Dims open_axes_of(const Attribute& shardy_sharding);
 Dims parse_unspecified_dims(std::string_view config);
+// Whether the mhlo.sharding among the attributes leaves some mesh axes to each device.
+bool is_manual(const Dictionary& attributes);
 
 }  // namespace nybble::reader
