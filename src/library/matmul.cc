@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "library/matmul/execution.h"
+#include "library/matmul/factors.h"
 
 namespace nybble::library {
 namespace {
@@ -17,7 +18,8 @@ std::string describe_operand(const MatrixLayout& layout, const Quantization& qua
   std::string text = describe_layout(layout) + (quantization.has_table ? " in a table" : "");
   for (const auto& [sign, groups] : {std::pair('-', &quantization.zero),
                                      {'*', &quantization.scale},
-                                     {'+', &quantization.bias}}) {
+                                     {'+', &quantization.bias},
+                                     {'x', &quantization.factor}}) {
     if (!*groups) continue;
     text += fmt::format(" {} {} per {}x{}", sign, describe_layout((*groups)->layout),
                         (*groups)->group, (*groups)->depth_group);
@@ -108,6 +110,14 @@ class Matmul::Plan {
     execute_batches(chosen_spec(), *method_, in_order(lhs, rhs), out, batches);
   }
 
+  bool apply_factors(const OperandData& lhs, const OperandData& rhs, void* out,
+                     ThreadPool& pool) const {
+    const bool by_columns = spec_.columns == 1 || (spec_.rows > 1 && spec_.out.row_stride == 1);
+    return library::apply_factors(by_columns ? swapped_spec_ : spec_,
+                                  by_columns ? Operands{rhs, lhs} : Operands{lhs, rhs},
+                                  static_cast<float*>(out), pool);
+  }
+
   std::string_view method() const { return method_ ? method_->name : "empty"; }
 
  private:
@@ -123,7 +133,12 @@ class Matmul::Plan {
   bool swaps_ = false;
 };
 
-Matmul::Matmul(const MatmulSpec& spec) : plan_(std::make_shared<Plan>(spec)) {}
+Matmul::Matmul(const MatmulSpec& spec) : plan_(std::make_shared<Plan>(without_factors(spec))) {
+  if (!defers_scales(spec)) return;
+  MatmulSpec plain = spec;
+  plain.arithmetic = Arithmetic::Plain;
+  as_written_ = std::make_shared<Plan>(plain);
+}
 
 void Matmul::run(const void* lhs, const void* rhs, void* out, ThreadPool& pool) const {
   run(OperandData{{lhs}}, OperandData{{rhs}}, out, pool);
@@ -132,6 +147,8 @@ void Matmul::run(const void* lhs, const void* rhs, void* out, ThreadPool& pool) 
 void Matmul::run(const OperandData& lhs, const OperandData& rhs, void* out,
                  ThreadPool& pool) const {
   plan_->run(lhs, rhs, nullptr, out, pool);
+  if (as_written_ && !as_written_->apply_factors(lhs, rhs, out, pool))
+    as_written_->run(lhs, rhs, nullptr, out, pool);
 }
 
 void Matmul::run(RowSource lhs, const void* rhs, void* out, ThreadPool& pool) const {

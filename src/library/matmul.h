@@ -32,15 +32,17 @@ struct GroupLayout {
   int64_t depth_group = 1;
 };
 
-// An element stands for (stored - zero) * scale + bias. For F32 products only.
+// An element stands for ((stored - zero) * scale + bias) * factor. For F32 products only.
 struct Quantization {
   std::optional<GroupLayout> zero;
   std::optional<GroupLayout> scale;
   std::optional<GroupLayout> bias;
   // Whether what is stored is a code of 4 bits, which picks one of 16 floats.
   bool has_table = false;
+  // Is the same all along the depth, and may be F64. For ResultMode::Store only.
+  std::optional<GroupLayout> factor;
 
-  bool any() const { return zero || scale || bias || has_table; }
+  bool any() const { return zero || scale || bias || has_table || factor; }
 };
 
 enum class Arithmetic : uint8_t {
@@ -93,6 +95,7 @@ struct OperandData {
   ArrayData scale;
   ArrayData bias;
   ArrayData table;
+  ArrayData factor;
 };
 
 // A part of a left operand that exists only on demand, such as the patches of a convolution.
@@ -129,6 +132,8 @@ class Matmul {
  private:
   class Plan;
   std::shared_ptr<const Plan> plan_;
+  // If the plan defers some scale: one that does not, for sums that leave the range of f32.
+  std::shared_ptr<const Plan> as_written_;
 };
 
 }  // namespace nybble::library

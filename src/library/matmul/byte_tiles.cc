@@ -122,7 +122,7 @@ class ByteTileMethod final : public Method {
 
   void pack_numbers(const Matrix& weights, Range columns, Range depth, BytePanels panels) const {
     const int64_t width = kernels_.panel_width;
-    GroupNumberReader numbers(weights, depth_group_, kColumns);
+    GroupNumberReader numbers(weights, depth_group_, kColumns, Offsets::OnSums);
     uint32_t* block = panels.words + panels.quads * width;
     for (int64_t k = depth.begin; k < depth.end; k += block_size_, block += block_words()) {
       if (k == depth.begin || k % depth_group_ == 0) numbers.read_line(k / depth_group_, columns);

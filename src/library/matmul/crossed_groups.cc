@@ -21,6 +21,7 @@ class GroupByGroupMethod final : public Method {
     column_grain = group_ <= 256 && spec.rhs.depth_stride == 1 ? group_ : unscaled_->column_grain;
     depth_grain = unscaled_->depth_grain;
     least_columns = unscaled_->least_columns;
+    longest_run = unscaled_->longest_run;
   }
 
   void run(const Task& task) const override {
@@ -61,6 +62,7 @@ class CrossedLineMethod final : public Method {
     column_grain = kCrossedStep;
     depth_grain = kLineStreams;
     least_columns = kStripTotals / 2;
+    longest_run = kLongestLineRun;
   }
 
   void run(const Task& task) const override {
@@ -87,15 +89,16 @@ class CrossedLineMethod final : public Method {
     }
     const Scratch<float> totals(task.rows.size() * columns.size());
     std::fill_n(totals.data(), task.rows.size() * columns.size(), 0.0F);
-    const Scratch<float> scratch((kLineStreams + 1) * (groups.size() + kCrossedStep));
+    const Scratch<float> scratch(kLineStreams * (groups.size() + kCrossedStep));
     const Matrix lines = task.rhs.transposed();
-    GroupNumberReader numbers(lines, group_, kLineStreams * groups.size());
+    GroupNumberReader numbers(lines, group_, kLineStreams * groups.size(), Offsets::OnWeights);
     CrossedLineJob job{{.codes = &codes_,
                         .line_bytes = lines.values.stride * lines.values.bits / 8,
                         .columns = columns.size(),
                         .scale_type = ElementType::F32,
                         .scales = numbers.scales(),
                         .biases = numbers.biases(),
+                        .slopes = numbers.slopes(),
                         .scratch = reinterpret_cast<std::byte*>(scratch.data())},
                        groups.size(),
                        piece_groups.data()};
@@ -126,7 +129,8 @@ class CrossedLineMethod final : public Method {
 std::unique_ptr<Method> crossed_group_method(const MatmulSpec& spec) {
   const Quantization& quantization = spec.rhs_quantization;
   if (spec.arithmetic == Arithmetic::Plain || spec.rows > kMostStreamRows || !quantization.scale ||
-      quantization.scale->depth_group != 1) {
+      quantization.scale->depth_group != 1 || !may_move_scale(spec) ||
+      (quantization.zero && quantization.bias)) {
     return nullptr;
   }
   const int64_t group = common_group(quantization, &GroupLayout::group, spec.columns);

@@ -82,6 +82,9 @@ NYBBLE_PER_ISA(
     // biases = (biases or 0) - zeros * scales
     void fold_zeros(const float* zeros, const float* scales, int64_t count, bool has_biases,
                     float* biases);
+    // Multiplies sums, `step` apart, by `common` and by a factor each. False if one is not finite,
+    // or is so small that what it lost to underflow would now show.
+    bool scale_sums(float* sums, int64_t step, int64_t count, double common, const double* factors);
     // For elements of 4 or 8 bytes.
     void transpose_block(const Transposition& block, int element_bytes);)
 

@@ -270,6 +270,22 @@ void fold_zeros(const float* zeros, const float* scales, int64_t count, bool has
   for (; i < count; ++i) biases[i] = (has_biases ? biases[i] : 0) - zeros[i] * scales[i];
 }
 
+bool scale_sums(float* sums, int64_t step, int64_t count, double common, const double* factors) {
+  int doubtful = 0;
+  const auto scale = [&](float& sum, double factor) __attribute__((always_inline)) {
+    const float size = __builtin_fabsf(sum);
+    doubtful |= static_cast<int>(!(size < __builtin_inff())) |
+                (static_cast<int>(size < 0x1p-110F) & static_cast<int>(__builtin_fabs(factor) > 4));
+    sum = static_cast<float>(sum * factor);
+  };
+  if (step == 1) {
+    for (int64_t i = 0; i < count; ++i) scale(sums[i], common * factors[i]);
+  } else {
+    for (int64_t i = 0; i < count; ++i) scale(sums[i * step], common * factors[i]);
+  }
+  return doubtful == 0;
+}
+
 void transpose_block(const Transposition& block, int element_bytes) {
   if (element_bytes == 4) return transpose_squares<float>(block);
   transpose_squares<double>(block);

@@ -99,6 +99,7 @@ class TileMethod final : public Method {
       most_depth = spec.columns <= 128 ? 4 * kStreamDepth : kStreamDepth;
       most_columns = (rhs_is_plain_ ? 16384 : 2048) / sizeof(T);
       least_columns = most_columns;
+      longest_run = 256 * most_depth;
     } else if (contiguous && spec.rows <= 64 && spec.columns > most_columns) {
       // Packing is a large part of the time, and memory delivers long lines faster.
       most_depth = 64;
@@ -257,6 +258,7 @@ class DotMethod final : public Method {
     // Columns that are used more than once must stay in the first-level cache.
     const int64_t most_bytes = rhs_in_place_ && spec.rows <= 3 ? 32768 : 4096;
     block_depth_ = even_block(spec.depth, most_bytes / sizeof(T), 64);
+    longest_run = 64 * most_bytes / sizeof(T);
     name = "dots";
     column_grain = 4 * kDotColumns;
     depth_grain = 256;

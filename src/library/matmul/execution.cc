@@ -17,6 +17,7 @@ constexpr int64_t kTasksPerThread = 8;
 constexpr int64_t kMostPartialSums = 1 << 17;
 // A core reads about this many bytes a cycle from beyond its own caches.
 constexpr double kBytesPerCycle = 12;
+constexpr int64_t kPartsOfRun = 16;
 
 // Part `index` of `parts` nearly equal ones, each of which starts at a multiple of `grain`.
 Range part_of(int64_t count, int64_t grain, int64_t index, int64_t parts) {
@@ -113,11 +114,11 @@ class Execution {
     for (int64_t index = products.begin; index < products.end; ++index) {
       const int64_t batch = depth_parts_ == 1 ? index : index % batches_;
       const int64_t part = depth_parts_ == 1 ? 0 : index / batches_;
-      task.lhs.batch = batch;
       if (task.lhs.source == nullptr) {
-        place(spec_.lhs, spec_.lhs_quantization, operands_.lhs, batch, task.lhs);
+        task.lhs = place(spec_.batch, spec_.lhs, spec_.lhs_quantization, operands_.lhs, batch);
       }
-      place(spec_.rhs, spec_.rhs_quantization, operands_.rhs, batch, task.rhs);
+      task.lhs.batch = batch;
+      task.rhs = place(spec_.batch, spec_.rhs, spec_.rhs_quantization, operands_.rhs, batch);
       task.depth = part_of(spec_.depth, method_.depth_grain, part, depth_parts_);
       if (part == 0) {
         task.out = result(batch);
@@ -130,33 +131,36 @@ class Execution {
         task.column_stride = 1;
         task.mode = ResultMode::Store;
       }
-      method_.run(task);
+      run_task(task);
     }
   }
 
-  void place(const MatrixLayout& layout, const Quantization& quantization, const OperandData& data,
-             int64_t batch, Matrix& matrix) const {
-    const auto array = [&](const MatrixLayout& where, const ArrayData& what) {
-      const int64_t offset = where.offset + batch_offset(spec_.batch, where.batch_strides, batch) +
-                             (what.batch_offsets != nullptr ? what.batch_offsets[batch] : 0);
-      return Array{static_cast<const std::byte*>(what.data),
-                   where.type,
-                   bit_width(where.type),
-                   offset,
-                   where.stride,
-                   where.depth_stride};
-    };
-    const auto grouped = [&](const GroupLayout& groups, const ArrayData& what) {
-      Array numbers = array(groups.layout, what);
-      numbers.group = groups.group;
-      numbers.depth_group = groups.depth_group;
-      return numbers;
-    };
-    matrix.values = array(layout, data.values);
-    matrix.values.table = static_cast<const float*>(data.table.data);
-    if (quantization.zero) matrix.zero = grouped(*quantization.zero, data.zero);
-    if (quantization.scale) matrix.scale = grouped(*quantization.scale, data.scale);
-    if (quantization.bias) matrix.bias = grouped(*quantization.bias, data.bias);
+  // A method adds its blocks to the result one after another. A longer depth is cut into runs that
+  // have totals of their own, and those into groups of runs, so the error grows as its logarithm.
+  template <class T>
+  void run_in_parts(const Task& task) const {
+    int64_t length = round_up(method_.longest_run, method_.depth_grain);
+    if (task.depth.size() <= length) return method_.run(task);
+    while (length * kPartsOfRun < task.depth.size()) length *= kPartsOfRun;
+    Task first = task;
+    first.depth = task.depth.part(task.depth.begin, length);
+    run_in_parts<T>(first);
+    for_each_scratch_block<T>(task, task.rows.size(), task.columns.size(), [&](Task& part) {
+      for (int64_t k = first.depth.end; k < task.depth.end; k += length) {
+        part.depth = task.depth.part(k, length);
+        run_in_parts<T>(part);
+        Task rest = task;
+        rest.mode = task.mode_at(k);
+        for (int64_t i = task.rows.begin; i < task.rows.end; ++i)
+          rest.update_row(i, task.columns, part.result<T>(i, task.columns.begin));
+      }
+    });
+  }
+
+  void run_task(const Task& task) const {
+    if (!is_float(spec_.type) || method_.depth_grain == 0) return method_.run(task);
+    if (spec_.type == ElementType::F32) return run_in_parts<float>(task);
+    run_in_parts<double>(task);
   }
 
   std::byte* result(int64_t batch) const {

@@ -16,6 +16,7 @@ struct LimbStep {
   static constexpr int kPlanes = kWords * Planes::kCount;
   static constexpr int kBytes = kWords * kVectorBytes;
   // Half a step has pieces of one word, whose activations must fill a vector.
+  static constexpr bool kOffsetsSums = true;
   static constexpr bool kHasHalves = kWords == 2 && kWidth <= 8;
 
   static constexpr int piece_of_lane(int lane) {

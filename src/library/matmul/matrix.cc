@@ -128,6 +128,17 @@ void read_values(const Array& values, Range lines, Range along, T* out, int64_t 
   }
 }
 
+// The factor has no stride along the depth, which is either axis here.
+void multiply_by_factor(const Array& factor, Range lines, Range along, float* out, int64_t stride) {
+  const bool by_line = factor.depth_stride == 0;
+  const Scratch<double> factors(by_line ? lines.size() : along.size());
+  read_factors(by_line ? factor : factor.transposed(), by_line ? lines : along, factors.data());
+  for (int64_t i = 0; i < lines.size(); ++i, out += stride) {
+    for (int64_t k = 0; k < along.size(); ++k)
+      out[k] = static_cast<float>(out[k] * factors[by_line ? i : k]);
+  }
+}
+
 template <class T>
 void read_lines(const Matrix& matrix, Range lines, Range along, T* out, int64_t stride) {
   read_values(matrix.values, lines, along, out, stride);
@@ -135,6 +146,7 @@ void read_lines(const Matrix& matrix, Range lines, Range along, T* out, int64_t 
     if (matrix.zero) apply_groups(GroupOp::Subtract, matrix.zero, lines, along, out, stride);
     if (matrix.scale) apply_groups(GroupOp::Multiply, matrix.scale, lines, along, out, stride);
     if (matrix.bias) apply_groups(GroupOp::Add, matrix.bias, lines, along, out, stride);
+    if (matrix.factor) multiply_by_factor(matrix.factor, lines, along, out, stride);
   }
 }
 
@@ -142,7 +154,7 @@ template <class T>
 bool stores_plainly(const Matrix& matrix) {
   return matrix.values.bits == 8 * sizeof(T) &&
          is_float(matrix.values.type) == std::is_floating_point_v<T> && !matrix.zero &&
-         !matrix.scale && !matrix.bias;
+         !matrix.scale && !matrix.bias && !matrix.factor;
 }
 
 // For weights of up to 4 bits in whole words. Gives how many of `columns` it has read.
@@ -150,7 +162,7 @@ int64_t read_words_across(const Matrix& matrix, Range depth, Range columns, floa
                           int64_t stride) {
   const Array& values = matrix.values;
   const WordKernel* kernel = NYBBLE_FOR_THIS_CPU(word_kernel)(values.type);
-  if (kernel == nullptr || matrix.bias || values.table != nullptr) return 0;
+  if (kernel == nullptr || matrix.bias || matrix.factor || values.table != nullptr) return 0;
   const int64_t word = 32 / values.bits;
   const int64_t group = matrix.scale ? matrix.scale.group : round_up(depth.end, word);
   const bool is_zero_alike =
@@ -221,6 +233,43 @@ void read_across(const Matrix& matrix, Range lines, Range along, T* out, int64_t
 }
 
 }  // namespace
+
+Matrix place(const Dims& batches, const MatrixLayout& layout, const Quantization& quantization,
+             const OperandData& data, int64_t batch) {
+  const auto array = [&](const MatrixLayout& where, const ArrayData& what) {
+    const int64_t offset = where.offset + batch_offset(batches, where.batch_strides, batch) +
+                           (what.batch_offsets != nullptr ? what.batch_offsets[batch] : 0);
+    return Array{static_cast<const std::byte*>(what.data),
+                 where.type,
+                 bit_width(where.type),
+                 offset,
+                 where.stride,
+                 where.depth_stride};
+  };
+  const auto grouped = [&](const std::optional<GroupLayout>& groups, const ArrayData& what) {
+    if (!groups) return Array();
+    Array numbers = array(groups->layout, what);
+    numbers.group = groups->group;
+    numbers.depth_group = groups->depth_group;
+    return numbers;
+  };
+  Matrix matrix{array(layout, data.values), grouped(quantization.zero, data.zero),
+                grouped(quantization.scale, data.scale), grouped(quantization.bias, data.bias),
+                grouped(quantization.factor, data.factor)};
+  matrix.values.table = static_cast<const float*>(data.table.data);
+  return matrix;
+}
+
+void read_factors(const Array& factor, Range lines, double* out) {
+  const Range groups = groups_of(lines, factor.group);
+  read_values(factor.ungrouped().transposed(), {0, 1}, groups, out, groups.size());
+  // Backwards, so that each number is repeated before it is overwritten.
+  for (int64_t group = groups.end - 1; factor.group > 1 && group >= groups.begin; --group) {
+    const double number = out[group - groups.begin];
+    std::fill(out + std::max(group * factor.group, lines.begin) - lines.begin,
+              out + std::min((group + 1) * factor.group, lines.end) - lines.begin, number);
+  }
+}
 
 template <class T>
 void read_block(const Matrix& matrix, Range lines, Range along, T* out, int64_t stride) {

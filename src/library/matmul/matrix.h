@@ -58,14 +58,23 @@ struct Matrix {
   Array zero;
   Array scale;
   Array bias;
+  Array factor;
   // Stands in for the arrays, if set.
   const RowSource* source = nullptr;
   int64_t batch = 0;
 
   Matrix transposed() const {
-    return {values.transposed(), zero.transposed(), scale.transposed(), bias.transposed()};
+    return {values.transposed(), zero.transposed(), scale.transposed(), bias.transposed(),
+            factor.transposed()};
   }
 };
+
+// One matrix of a batch.
+Matrix place(const Dims& batches, const MatrixLayout& layout, const Quantization& quantization,
+             const OperandData& data, int64_t batch);
+
+// One number for each of some lines, from an array that is the same all along the depth.
+void read_factors(const Array& factor, Range lines, double* out);
 
 // Writes element [lines.begin + i, along.begin + k], decoded, to out[i * stride + k].
 // T is float, double, uint32_t or uint64_t. Pass a transposed matrix for the other order.

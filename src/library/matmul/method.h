@@ -95,6 +95,8 @@ class Method {
   // If not zero, memory delivers narrower strips of the right operand slowly, so tasks should
   // rather divide the depth.
   int64_t least_columns = 0;
+  // The depth over which its running totals gather no more than a few hundred roundings.
+  int64_t longest_run = 16384;
 };
 
 // Multiplies in tiles of registers, with the columns in the lanes. Suits every product.

@@ -15,35 +15,52 @@ float factor_of(const Codes& codes) {
   return Format::kHasFactor ? codes.factor : 1;
 }
 
+// A plane of weights with its zero point or bias, in the units of the plane.
+template <class Format>
+NYBBLE_INLINE Floats offset_plane(Floats plane, Floats slope, Floats bias, const Codes& codes) {
+  return multiply_add(plane, slope, bias * (1 / factor_of<Format>(codes)));
+}
+
 template <class Format>
 struct PlaneStep {
   static constexpr int kBytes = kChunk * Format::kBits / 8;
   static constexpr bool kHasHalves = false;
+  static constexpr bool kOffsetsSums = false;
 
   template <int, bool>
   NYBBLE_INLINE Floats add_product(const std::byte* weights, const Codes& codes,
                                    const float* scales, Floats total) const {
     const Format format(weights, codes);
+    return add_planes([&](int p) __attribute__((always_inline)) { return format.plane(p); }, scales,
+                      total);
+  }
+
+  NYBBLE_INLINE Floats add_sloped_product(const std::byte* weights, const Codes& codes,
+                                          const float* scales, const float* slopes,
+                                          const float* biases, Floats total) const {
+    const Format format(weights, codes);
+    const auto plane = [&](int p) __attribute__((always_inline)) {
+      const int group = p < kPiecePlanes ? 0 : second_group;
+      return offset_plane<Format>(format.plane(p), splat(slopes[group]), splat(biases[group]),
+                                  codes);
+    };
+    return add_planes(plane, scales, total);
+  }
+
+  template <class Plane>
+  NYBBLE_INLINE Floats add_planes(const Plane& plane, const float* scales, Floats total) const {
     Floats sums[kPieces];
     NYBBLE_UNROLL
     for (int p = 0; p < Format::kPlanes; ++p) {
       Floats& sum = sums[p / kPiecePlanes];
-      sum = p % kPiecePlanes == 0 ? format.plane(p) * activations[p]
-                                  : multiply_add(format.plane(p), activations[p], sum);
+      sum = p % kPiecePlanes == 0 ? plane(p) * activations[p]
+                                  : multiply_add(plane(p), activations[p], sum);
     }
     total = multiply_add(sums[0], splat(scales[0]), total);
     return multiply_add(sums[1], splat(scales[second_group]), total);
   }
 
-  template <int>
-  NYBBLE_INLINE Floats add_bias(const float* biases, Floats total) const {
-    total = multiply_add(piece_sums[0], splat(biases[0]), total);
-    return multiply_add(piece_sums[1], splat(biases[second_group]), total);
-  }
-
   Floats activations[Format::kPlanes];
-  // Lane by lane, so that a zero point cancels in each lane before its total grows.
-  Floats piece_sums[kPieces];
   int32_t byte;
   int32_t first_group;
   int32_t second_group;
@@ -54,19 +71,22 @@ StepCounts arrange(const RowJob& job) {
   auto* out = reinterpret_cast<PlaneStep<Format>*>(job.out);
   for (int64_t s = 0; s < job.step_count; ++s, ++out) {
     const DepthStep& step = job.steps[s];
-    Floats sums[kPieces] = {};
     NYBBLE_UNROLL
     for (int p = 0; p < Format::kPlanes; ++p) {
-      const Floats plane = load(job.activations + step.first + p * kWidth);
-      sums[p / kPiecePlanes] += plane;
-      out->activations[p] = plane * factor_of<Format>(*job.codes);
+      out->activations[p] =
+          load(job.activations + step.first + p * kWidth) * factor_of<Format>(*job.codes);
     }
-    for (int piece = 0; piece < kPieces; ++piece) out->piece_sums[piece] = sums[piece];
     out->byte = step.first * Format::kBits / 8;
     out->first_group = step.first_group;
     out->second_group = step.groups[1];
   }
   return {job.step_count};
+}
+
+template <class Format>
+void multiply_plane_columns(const ColumnJob& job) {
+  if (job.slopes != nullptr) return multiply_columns<PlaneStep<Format>, kPieces, true>(job);
+  multiply_columns<PlaneStep<Format>, kPieces>(job);
 }
 
 // The byte to fetch while at `byte` of a line of `bytes`: further on, or in a line of the next
@@ -77,22 +97,24 @@ NYBBLE_INLINE int64_t byte_to_prefetch(int64_t byte, int64_t bytes, int64_t line
   return ahead < bytes ? ahead : ahead - bytes + kLineStreams * line_bytes;
 }
 
-// Adds up one chunk of each line of a job, times factor(line, piece).
-template <class Format, class Factor>
+// Adds up one chunk of each line of a job, as weights(plane, line, number of the plane) times
+// factor(line, piece).
+template <class Format, class Weights, class Factor>
 NYBBLE_INLINE void sum_lines(const LineJob& job, const Codes& codes, int64_t column,
-                             const Factor& factor, Floats* sums) {
+                             const Weights& weights, const Factor& factor, Floats* sums) {
   const int64_t byte = column * Format::kBits >> 3;
   const int64_t bytes = job.columns * Format::kBits >> 3;
   const int64_t ahead = byte_to_prefetch(byte, bytes, job.line_bytes) - byte;
-  const std::byte* weights = job.weights + byte;
+  const std::byte* line = job.weights + byte;
   const auto add_line = [&](int64_t i) __attribute__((always_inline)) {
-    __builtin_prefetch(weights + ahead);
-    const Format format(weights, codes);
+    __builtin_prefetch(line + ahead);
+    const Format format(line, codes);
     NYBBLE_UNROLL
     for (int p = 0; p < Format::kPlanes; ++p) {
-      sums[p] = multiply_add(format.plane(p), splat(factor(i, p / kPiecePlanes)), sums[p]);
+      sums[p] =
+          multiply_add(weights(format.plane(p), i, p), splat(factor(i, p / kPiecePlanes)), sums[p]);
     }
-    weights += job.line_bytes;
+    line += job.line_bytes;
   };
   int64_t i = 0;
   for (; i + 2 <= job.lines; i += 2) {
@@ -102,20 +124,29 @@ NYBBLE_INLINE void sum_lines(const LineJob& job, const Codes& codes, int64_t col
   if (i < job.lines) add_line(i);
 }
 
+constexpr auto kAsStored = [](Floats plane, int64_t, int)
+                               __attribute__((always_inline)) { return plane; };
+
 template <class Format>
 void multiply_lines(const LineJob& shared) {
   const LineJob job = shared;  // Stores cannot alias a copy.
   const Codes codes = *job.codes;
   float factors[kLineStreams];
-  float activation_sum = 0;
-  for (int64_t i = 0; i < job.lines; ++i) {
+  for (int64_t i = 0; i < job.lines; ++i)
     factors[i] = job.activations[i] * factor_of<Format>(codes);
-    activation_sum += job.activations[i];
-  }
+  const auto factor = [&](int64_t i, int) { return factors[i]; };
   for (int64_t j = 0; j < job.columns; j += kChunk) {
     const int64_t column = std::min(j, job.columns - kChunk);
     Floats sums[Format::kPlanes] = {};
-    sum_lines<Format>(job, codes, column, [&](int64_t i, int) { return factors[i]; }, sums);
+    const auto with_offsets = [&](Floats plane, int64_t, int p) __attribute__((always_inline)) {
+      const int64_t first = column + p * kWidth;
+      return offset_plane<Format>(plane, load(job.slopes + first), load(job.biases + first), codes);
+    };
+    if (job.slopes == nullptr) {
+      sum_lines<Format>(job, codes, column, kAsStored, factor, sums);
+    } else {
+      sum_lines<Format>(job, codes, column, with_offsets, factor, sums);
+    }
     float decoded[kChunk];
     const std::byte* const stored = job.scales + column * job.scale_bytes;
     __builtin_prefetch(stored + kLinePrefetch);
@@ -123,11 +154,7 @@ void multiply_lines(const LineJob& shared) {
     NYBBLE_UNROLL
     for (int p = 0; p < Format::kPlanes; ++p) {
       float* const total = job.totals + j + p * kWidth;
-      Floats sum = multiply_add(sums[p], load(scales + p * kWidth), load(total));
-      if (job.biases != nullptr) {
-        sum = multiply_add(splat(activation_sum), load(job.biases + column + p * kWidth), sum);
-      }
-      store(total, sum);
+      store(total, multiply_add(sums[p], load(scales + p * kWidth), load(total)));
     }
   }
 }
@@ -138,29 +165,28 @@ void multiply_crossed_lines(const CrossedLineJob& shared) {
   const CrossedLineJob job = shared;
   const Codes codes = *job.codes;
   const int64_t stride = job.groups + kCrossedStep;
-  auto* const offsets = reinterpret_cast<float*>(job.scratch);
-  float* const factors = offsets + stride;
+  auto* const factors = reinterpret_cast<float*>(job.scratch);
   const auto* const scales = reinterpret_cast<const float*>(job.scales);
-  for (int64_t g = 0; g < job.groups; g += kWidth) {
-    Floats offset{};
-    for (int64_t i = 0; i < job.lines; ++i) {
-      const Floats activation = splat(job.activations[i]);
-      const int64_t number = i * job.groups + g;
-      store(factors + i * stride + g,
-            activation * factor_of<Format>(codes) * load(scales + number));
-      if (job.biases != nullptr)
-        offset = multiply_add(activation, load(job.biases + number), offset);
-    }
-    store(offsets + g, offset);
+  for (int64_t i = 0; i < job.lines; ++i) {
+    const float activation = job.activations[i] * factor_of<Format>(codes);
+    for (int64_t g = 0; g < job.groups; g += kWidth)
+      store(factors + i * stride + g, activation * load(scales + i * job.groups + g));
   }
   for (int64_t j = 0; j < job.columns; j += kChunk) {
     const int32_t* const groups = job.piece_groups + j / (kChunk / kPieces);
     const float* const pieces[kPieces] = {factors + groups[0], factors + groups[1]};
-    Floats sums[Format::kPlanes];
-    NYBBLE_UNROLL
-    for (int p = 0; p < Format::kPlanes; ++p) sums[p] = splat(offsets[groups[p / kPiecePlanes]]);
-    sum_lines<Format>(
-        job, codes, j, [&](int64_t i, int piece) { return pieces[piece][i * stride]; }, sums);
+    const auto factor = [&](int64_t i, int piece) { return pieces[piece][i * stride]; };
+    const auto with_offsets = [&](Floats plane, int64_t i, int p) __attribute__((always_inline)) {
+      const int64_t number = i * job.groups + groups[p / kPiecePlanes];
+      return offset_plane<Format>(plane, splat(job.slopes[number]), splat(job.biases[number]),
+                                  codes);
+    };
+    Floats sums[Format::kPlanes] = {};
+    if (job.slopes == nullptr) {
+      sum_lines<Format>(job, codes, j, kAsStored, factor, sums);
+    } else {
+      sum_lines<Format>(job, codes, j, with_offsets, factor, sums);
+    }
     NYBBLE_UNROLL
     for (int p = 0; p < Format::kPlanes; ++p) {
       store(job.totals + j + p * kWidth, load(job.totals + j + p * kWidth) + sums[p]);
@@ -178,7 +204,7 @@ constexpr StreamKernels kKernels{
     .piece_weights = kChunk / kPieces,
     .arranged_bytes = sizeof(PlaneStep<Format>),
     .arrange = arrange<Format>,
-    .multiply_columns = multiply_columns<PlaneStep<Format>, kPieces>,
+    .multiply_columns = multiply_plane_columns<Format>,
     .step_columns = kChunk,
     .most_lines = kLineStreams,
     .column_of_total = same_column,

@@ -42,16 +42,19 @@ NYBBLE_INLINE const float* decode_scales(ElementType type, const std::byte* from
   return decode_scales_as<PowersOfTwo>(from, count, codes, scratch);
 }
 
-// One column of each stream. `Step` is what `arrange` lays out: it adds its products and its biases
-// to a total, and looks for their numbers among kWindow.
-template <class Step, int kWindow>
+// One column of each stream. `Step` is what `arrange` lays out: it adds its products to a total,
+// and looks for their numbers among kWindow. Biases go on the weights if kSloped, else on the sums.
+template <class Step, int kWindow, bool kSloped>
 NYBBLE_INLINE void multiply_column(const ColumnJob& job, const Codes& codes, int64_t column,
                                    const float* const* scales, int64_t first_scale) {
   const std::byte* weights[kColumnStreams];
   Floats totals[kColumnStreams] = {};
   NYBBLE_UNROLL
   for (int s = 0; s < kColumnStreams; ++s) weights[s] = job.weights[s] + column * job.column_bytes;
-  const float* const biases = job.biases == nullptr ? nullptr : job.biases + column * job.groups;
+  const float* const biases = job.biases;
+  const auto first_number = [&](int stream) {
+    return (stream * job.columns + column) * job.groups;
+  };
   const auto take = [&]<bool kIsHalf>(const Step& step) __attribute__((always_inline)) {
     const int64_t byte = step.byte;
     const int64_t group = first_scale + step.first_group;
@@ -61,15 +64,23 @@ NYBBLE_INLINE void multiply_column(const ColumnJob& job, const Codes& codes, int
       for (int line = 0; line < Step::kBytes; line += kCacheLine) {
         __builtin_prefetch(weights[s] + byte + line + kColumnPrefetch);
       }
-      totals[s] = opaque(step.template add_product<kWindow, kIsHalf>(weights[s] + byte, codes,
-                                                                     scales[s] + group, totals[s]));
+      if constexpr (kSloped) {
+        const int64_t own = first_number(s) + step.first_group;
+        totals[s] = opaque(step.add_sloped_product(weights[s] + byte, codes, scales[s] + group,
+                                                   job.slopes + own, biases + own, totals[s]));
+      } else {
+        totals[s] = opaque(step.template add_product<kWindow, kIsHalf>(
+            weights[s] + byte, codes, scales[s] + group, totals[s]));
+      }
       keep_order();
     }
-    if (biases == nullptr) return;
-    NYBBLE_UNROLL
-    for (int s = 0; s < kColumnStreams; ++s) {
-      const float* const own = biases + s * job.columns * job.groups + step.first_group;
-      totals[s] = step.template add_bias<kWindow>(own, totals[s]);
+    if constexpr (Step::kOffsetsSums) {
+      if (biases == nullptr) return;
+      NYBBLE_UNROLL
+      for (int s = 0; s < kColumnStreams; ++s) {
+        totals[s] =
+            step.template add_bias<kWindow>(biases + first_number(s) + step.first_group, totals[s]);
+      }
     }
   };
   const auto* step = reinterpret_cast<const Step*>(job.steps);
@@ -83,7 +94,7 @@ NYBBLE_INLINE void multiply_column(const ColumnJob& job, const Codes& codes, int
   store(job.sums + column * kColumnStreams, sum_lanes_of_four(totals));
 }
 
-template <class Step, int kWindow>
+template <class Step, int kWindow, bool kSloped = false>
 void multiply_columns(const ColumnJob& job) {
   const Codes codes = *job.codes;  // Stores cannot alias a copy.
   const int64_t column_bytes = job.scale_stride * job.scale_bytes;
@@ -103,7 +114,7 @@ void multiply_columns(const ColumnJob& job) {
                                 job.scratch + s * scale_room(job.groups));
     }
     for (int64_t i = 0; i < count; ++i) {
-      multiply_column<Step, kWindow>(job, codes, first + i, scales, i * job.groups);
+      multiply_column<Step, kWindow, kSloped>(job, codes, first + i, scales, i * job.groups);
     }
   }
 }

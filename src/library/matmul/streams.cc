@@ -14,6 +14,9 @@
 namespace nybble::library {
 namespace {
 
+// A column is one run of additions, which must not gather too much error.
+constexpr int64_t kMostColumnDepth = 1 << 16;
+
 bool takes_limbs(const MatmulSpec& spec) {
   return bit_width(spec.rhs.type) <= 4 && !spec.rhs_quantization.has_table;
 }
@@ -26,13 +29,14 @@ class StreamMethod : public Method {
         depth_group_(common_depth_group(spec)),
         in_limbs_(takes_limbs(spec)),
         rounds_(in_limbs_ && spec.arithmetic == Arithmetic::EightBit),
+        centred_columns_(in_limbs_ && !rounds_ && depth_group_ == spec.depth ? spec.columns : 0),
         plain_(std::move(plain)) {
     name = kernels.name;
     cycles = kernels.cycles * spec.rows * spec.columns * spec.depth;
   }
 
   void run(const Task& task) const final {
-    if (!starts_on_bytes(task.rhs.values)) return plain_->run(task);
+    if (!starts_on_bytes(task.rhs.values) || is_centred(task.rhs.zero)) return plain_->run(task);
     const int64_t depth = task.depth.size();
     const Scratch<float> activations(task.rows.size() * depth);
     read_block(task.lhs, task.rows, task.depth, activations.data(), depth);
@@ -57,6 +61,8 @@ class StreamMethod : public Method {
 
   virtual void multiply(const Task& task, const Rows& rows) const = 0;
 
+  Offsets offsets() const { return in_limbs_ ? Offsets::OnSums : Offsets::OnWeights; }
+
   // Whether the kernels can read the scales where they are, if they are contiguous.
   bool streams_scales(const Matrix& weights) const {
     const Array& scale = weights.scale;
@@ -69,8 +75,22 @@ class StreamMethod : public Method {
   int64_t depth_group_;
 
  private:
+  // A fractional zero point for whole columns is likely their mean, which limbs would take off too
+  // late. All columns count, so that the choice does not depend on the task.
+  bool is_centred(const Array& zero) const {
+    if (centred_columns_ == 0 || !zero || !is_float(zero.type)) return false;
+    const Range groups = groups_of({0, centred_columns_}, zero.group);
+    const Scratch<float> zeros(groups.size());
+    read_block(Matrix{zero.ungrouped().transposed()}, {0, 1}, groups, zeros.data(), groups.size());
+    int fractions = 0;
+    for (int64_t i = 0; i < groups.size(); ++i)
+      fractions |= static_cast<int>(zeros[i] + 0x1.8p23F - 0x1.8p23F != zeros[i]);
+    return fractions != 0;
+  }
+
   bool in_limbs_;
-  bool rounds_;  // The activations, to 8 bits.
+  bool rounds_;              // The activations, to 8 bits.
+  int64_t centred_columns_;  // Zero where that question does not arise.
   std::unique_ptr<Method> plain_;
 };
 
@@ -83,7 +103,7 @@ std::vector<DepthStep> depth_steps(const MatmulSpec& spec, const StreamKernels& 
   const int64_t multiple = takes_limbs(spec) ? piece : size;
   std::vector<DepthStep> steps;
   if (group % piece != 0 || spec.depth % multiple != 0 || spec.depth < size ||
-      spec.depth > int64_t{1} << 24) {
+      spec.depth > kMostColumnDepth) {
     return steps;
   }
   for (int64_t k = 0; k < spec.depth; k += size) {
@@ -128,7 +148,8 @@ class ColumnMethod final : public StreamMethod {
     const Array& weights = task.rhs.values;
     const int64_t length = ceil_div(task.columns.size(), kColumnStreams);
     Starts starts{};
-    GroupNumberReader numbers(task.rhs, depth_group_, kColumnStreams * block_columns_ * groups_);
+    GroupNumberReader numbers(task.rhs, depth_group_, kColumnStreams * block_columns_ * groups_,
+                              offsets());
     for (int s = 0; s < kColumnStreams; ++s) {
       starts[s] = std::min(task.columns.begin + s * length, task.columns.end - length);
       prefetch(weights.address(starts[s], 0), 512);
@@ -152,6 +173,7 @@ class ColumnMethod final : public StreamMethod {
                   .groups = groups_,
                   .has_small_groups = has_small_groups_,
                   .biases = numbers.biases(),
+                  .slopes = numbers.slopes(),
                   .scratch = scratch.data(),
                   .sums = sums.data()};
     for (int64_t done = 0; done < length; done += job.columns) {
@@ -210,6 +232,7 @@ class LineMethod final : public StreamMethod {
     column_grain = kernels.step_columns;
     depth_grain = depth_group_ < spec.depth ? std::lcm(depth_group_, kLineStreams) : 256;
     least_columns = kStripTotals / 2;
+    longest_run = kLongestLineRun;
     // Short groups leave streams idle.
     cycles *= 1 + 4.0 / std::min<int64_t>(depth_group_, kernels.most_lines);
     for (int i = 0; i < kernels.step_columns; ++i) totals_[kernels.column_of_total(i)] = i;
@@ -231,7 +254,7 @@ class LineMethod final : public StreamMethod {
     const Scratch<float> totals(task.rows.size() * count);
     std::fill_n(totals.data(), task.rows.size() * count, 0.0F);
     const Scratch<std::byte> scratch(8 * count);
-    GroupNumberReader numbers(task.rhs, depth_group_, columns.size());
+    GroupNumberReader numbers(task.rhs, depth_group_, columns.size(), offsets());
     const bool in_place = streams_scales(task.rhs) && task.rhs.scale.stride == 1;
     const Codes codes = with_table(codes_, weights.table);
     LineJob job{.codes = &codes,
@@ -241,6 +264,7 @@ class LineMethod final : public StreamMethod {
                 .scale_bytes = in_place ? task.rhs.scale.bits / 8 : 4,
                 .scales = numbers.scales(),
                 .biases = numbers.biases(),
+                .slopes = numbers.slopes(),
                 .scratch = scratch.data()};
     for (int64_t k = task.depth.begin; k < task.depth.end; k += job.lines) {
       const int64_t group = k / depth_group_;
@@ -283,6 +307,8 @@ const StreamKernels* kernels_for(const MatmulSpec& spec) {
   if (spec.arithmetic == Arithmetic::Plain && (takes_limbs(spec) || spec.rhs_quantization.any())) {
     return nullptr;
   }
+  const bool has_two_offsets = spec.rhs_quantization.zero && spec.rhs_quantization.bias;
+  if (!may_move_scale(spec) || (has_two_offsets && !takes_limbs(spec))) return nullptr;
   if (spec.rhs_quantization.has_table) return NYBBLE_FOR_THIS_CPU(table_kernels)();
   if (!takes_limbs(spec)) return NYBBLE_FOR_THIS_CPU(plane_kernels)(spec.rhs.type);
   return NYBBLE_FOR_THIS_CPU(limb_kernels)(spec.rhs.type, spec.arithmetic == Arithmetic::EightBit);

@@ -19,6 +19,7 @@ constexpr int kMostPieces = 16;
 constexpr int64_t kMostStreamRows = 16;
 // Memory delivers long lines faster, but their totals must stay in the second-level cache.
 constexpr int64_t kStripTotals = 65536;
+constexpr int64_t kLongestLineRun = 512 * kLineStreams;
 
 // Where the weights are contiguous along the depth, a step takes a few equal pieces of a column,
 // each of which lies within one group.
@@ -70,8 +71,9 @@ struct ColumnJob {
   std::array<const std::byte*, kColumnStreams> scales;
   int64_t scale_bytes;
   int64_t scale_stride;  // From column to column.
-  // Null, or [streams][columns][groups] and again a vector's worth.
+  // Each null, or [streams][columns][groups] and again a vector's worth. See Offsets.
   const float* biases;
+  const float* slopes;
   float* scratch;  // [streams][scale_room(groups)]
   float* sums;     // [columns][streams]
 };
@@ -87,8 +89,9 @@ struct LineJob {
   float tolerance;
   ElementType scale_type;
   int64_t scale_bytes;
-  const std::byte* scales;  // For each column, as are the biases, which may be null.
+  const std::byte* scales;  // For each column, as are the biases and slopes, which may be null.
   const float* biases;
+  const float* slopes;
   std::byte* scratch;  // Eight bytes for each total, aligned to 64.
   float* totals;       // Are added to. Those of each step are in the order of `column_of_total`.
 };
@@ -96,7 +99,7 @@ struct LineJob {
 constexpr int kCrossedStep = 32;
 
 // Up to kLineStreams lines of whole steps, with f32 numbers as [lines][groups] and totals in order.
-// The scratch memory has room for a line more than that, and a step more in each line.
+// The scratch memory has room for as many, and a step more in each line.
 struct CrossedLineJob : LineJob {
   int64_t groups;
   const int32_t* piece_groups;  // For each half of a step.

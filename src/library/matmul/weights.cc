@@ -19,22 +19,27 @@ int64_t common_group(const Quantization& quantization, int64_t GroupLayout::* ax
   return common == 0 ? size : common;
 }
 
-GroupNumberReader::GroupNumberReader(const Matrix& weights, int64_t depth_group, int64_t capacity)
+GroupNumberReader::GroupNumberReader(const Matrix& weights, int64_t depth_group, int64_t capacity,
+                                     Offsets offsets)
     : weights_(weights),
       depth_group_(depth_group),
       scales_(capacity + kPadding),
       biases_(weights.zero || weights.bias ? capacity + kPadding : 0),
+      slopes_(biases() != nullptr && offsets == Offsets::OnWeights ? capacity + kPadding : 0),
       zeros_(weights.zero ? capacity : 0) {
-  if (!weights.scale) std::fill_n(scales_.data(), capacity, 1.0F);
+  if (!weights.scale || slopes() != nullptr) std::fill_n(scales_.data(), capacity, 1.0F);
+  if (slopes() != nullptr) std::fill_n(slopes_.data(), capacity, 1.0F);
 }
 
 void GroupNumberReader::read(Range columns, Range groups, bool by_line, int64_t place) {
   const int64_t count = columns.size() * groups.size();
-  if (weights_.scale) read_array(weights_.scale, columns, groups, by_line, &scales_[place]);
+  const bool on_weights = slopes() != nullptr;
+  float* const scales = &(on_weights && weights_.bias ? slopes_ : scales_)[place];
+  if (weights_.scale) read_array(weights_.scale, columns, groups, by_line, scales);
   if (weights_.bias) read_array(weights_.bias, columns, groups, by_line, &biases_[place]);
   if (!weights_.zero) return;
   read_array(weights_.zero, columns, groups, by_line, zeros_.data());
-  NYBBLE_FOR_THIS_CPU(fold_zeros)(zeros_.data(), &scales_[place], count,
+  NYBBLE_FOR_THIS_CPU(fold_zeros)(zeros_.data(), on_weights ? &slopes_[place] : scales, count,
                                   static_cast<bool>(weights_.bias), &biases_[place]);
 }
 

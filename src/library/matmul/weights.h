@@ -26,11 +26,26 @@ inline void prefetch(const std::byte* first, int64_t bytes) {
   for (int64_t byte = 0; byte < bytes; byte += 64) __builtin_prefetch(first + byte);
 }
 
-// Reads the scales and biases of weights as floats, with the zero point folded into the bias.
+// Whether a scale may apply to sums or activations. bf16 weights can lie anywhere in the range of
+// f32, so their products could underflow before they are scaled.
+inline bool may_move_scale(const MatmulSpec& spec) {
+  return !spec.rhs_quantization.scale || spec.rhs.type != ElementType::BF16;
+}
+
+// Where a kernel applies zero points and biases.
+enum class Offsets {
+  // (sum of weight * activation) * scale + (sum of activations) * bias. It cancels where weights
+  // lie close to their zero point, for their size, so it suits only weights of a few bits.
+  OnSums,
+  // (sum of (weight * slope + bias) * activation) * scale, for a zero point or a bias but not both.
+  OnWeights,
+};
+
+// Reads the numbers of groups of weights as floats, in one of those forms.
 class GroupNumberReader {
  public:
   // Will be asked for at most `capacity` numbers at a time.
-  GroupNumberReader(const Matrix& weights, int64_t depth_group, int64_t capacity);
+  GroupNumberReader(const Matrix& weights, int64_t depth_group, int64_t capacity, Offsets offsets);
 
   // Column by column, from number `place` on.
   void read_columns(Range columns, Range groups, int64_t place) {
@@ -43,6 +58,8 @@ class GroupNumberReader {
   const std::byte* scales() const { return reinterpret_cast<const std::byte*>(scales_.data()); }
   // Null if the weights have neither zero nor bias.
   const float* biases() const { return biases_.data(); }
+  // Null too for Offsets::OnSums.
+  const float* slopes() const { return slopes_.data(); }
 
  private:
   void read(Range columns, Range groups, bool by_line, int64_t place);
@@ -52,6 +69,7 @@ class GroupNumberReader {
   int64_t depth_group_;
   Scratch<float> scales_;
   Scratch<float> biases_;
+  Scratch<float> slopes_;
   Scratch<float> zeros_;
 };
 

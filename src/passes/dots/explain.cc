@@ -79,7 +79,8 @@ std::string describe_operand(Value values, const library::Quantization& quantiza
   if (quantization.has_table) text += " through a table";
   for (const auto& [name, groups] : {std::pair("zero", &quantization.zero),
                                      {"scale", &quantization.scale},
-                                     {"bias", &quantization.bias}}) {
+                                     {"bias", &quantization.bias},
+                                     {"factor", &quantization.factor}}) {
     if (!*groups) continue;
     text += fmt::format(", {} {} per {}x{}", (*groups)->layout.type, name, (*groups)->group,
                         (*groups)->depth_group);

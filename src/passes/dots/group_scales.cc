@@ -70,6 +70,7 @@ class Folder {
         axes_(std::move(axes)),
         sides_{builder.convert(dot.operands[0], ElementType::F32),
                builder.convert(dot.operands[1], ElementType::F32)},
+        is_low_bit_{has_low_bits(dot.operands[0]), has_low_bits(dot.operands[1])},
         places_{attrs_.lhs_batch, attrs_.rhs_batch} {
     const auto add_free_axes = [&](int side, const Dims& contracting, const Dims& batch) {
       for (const int64_t axis : other_axes(sides_[side].rank(), concat(batch, contracting))) {
@@ -81,11 +82,11 @@ class Folder {
     add_free_axes(1, attrs_.rhs_contracting, attrs_.rhs_batch);
   }
 
-  // False if the factor varies along the free axes of both operands.
+  // False if no low-bit operand can take the factor. A wide one might overflow with it.
   bool scale_an_operand(const Strided& factor) {
     for (const int side : {1, 0}) {
       Dims strides(sides_[side].rank());
-      bool fits = true;
+      bool fits = is_low_bit_[side];
       for (size_t i = 0; i < axes_.size() && fits; ++i) {
         if (axes_[i] < 0 || factor.strides[i] == 0) continue;
         const int64_t place = places_[side][axes_[i]];
@@ -127,6 +128,7 @@ class Folder {
   Dims dims_;
   Dims axes_;
   std::array<Value, 2> sides_;
+  std::array<bool, 2> is_low_bit_;
   // For each axis of the dot's result: that of each operand, or -1.
   std::array<Dims, 2> places_;
 };

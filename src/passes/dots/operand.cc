@@ -10,6 +10,8 @@
 namespace nybble::passes::dots {
 namespace {
 
+using ElementType::F32;
+using ElementType::F64;
 using ir::Op;
 using ir::Value;
 
@@ -78,7 +80,7 @@ class Recogniser {
     if (node.op == Op::Convert && is_wide_float) {
       // A conversion that rounds is skipped only as a part of a dequantisation.
       std::optional<Operand> operand = match(input(0), steps_left);
-      const bool is_bare = operand && operand->arrays().size() == 1 && operand->factors.empty();
+      const bool is_bare = operand && operand->arrays().size() == 1;
       return is_bare ? std::nullopt : operand;
     }
 
@@ -99,7 +101,7 @@ class Recogniser {
       return std::nullopt;
     }
     if (is_factor) {
-      add_factor(*operand, node.op == Op::Divide ? reciprocal(numbers) : numbers);
+      if (!add_factor(*operand, numbers, node.op)) return std::nullopt;
     } else {
       add_offset(*operand, numbers, node.op == Op::Subtract);
     }
@@ -119,34 +121,40 @@ class Recogniser {
     return stored_elements(numbers) * kLeastGroup <= stored_elements(weights);
   }
 
-  void add_factor(Operand& operand, const Access& factor) {
-    const auto changes = [&](int64_t axis) { return space_.varies(factor, axis); };
+  // Factors are few, so they combine in f64, where nothing overflows. Scales combine in f32. That
+  // has room for them unless the weights too can be huge or tiny, as those of bf16 can.
+  bool add_factor(Operand& operand, const Access& numbers, Op op) {
+    const auto changes = [&](int64_t axis) { return space_.varies(numbers, axis); };
     if (std::ranges::none_of(space_.axes({Role::Depth}), changes)) {
-      operand.factors.push_back(factor);
-    } else {
-      add_to_scale(operand, factor);
+      operand.factor = combine(operand.factor, numbers, op, F64);
+      return true;
     }
-  }
-
-  void add_to_scale(Operand& operand, const Access& factor) {
-    operand.scale = operand.scale ? compute(Op::Multiply, {*operand.scale, factor}) : factor;
+    const bool is_as_written = op == Op::Multiply && !operand.scale && !operand.factor;
+    operand.scale = combine(operand.scale, numbers, op, F32);
+    return is_as_written || operand.values.array.type() != ElementType::BF16;
   }
 
   void add_offset(Operand& operand, const Access& offset, bool subtracts) {
-    if (!operand.zero && !operand.scale && operand.factors.empty()) {
-      operand.zero = subtracts ? offset : compute(Op::Negate, {offset});
+    if (!operand.zero && !operand.scale && !operand.factor) {
+      operand.zero = subtracts ? offset : compute(Op::Negate, {offset}, F32);
       return;
     }
-    for (const Access& factor : std::exchange(operand.factors, {})) add_to_scale(operand, factor);
-    operand.bias = subtracts ? compute(Op::Negate, {offset}) : offset;
+    if (operand.factor) operand.scale = combine(operand.scale, *operand.factor, Op::Multiply, F32);
+    operand.factor.reset();
+    operand.bias = subtracts ? compute(Op::Negate, {offset}, F32) : offset;
   }
 
-  Access reciprocal(const Access& divisor) {
-    return compute(Op::Divide, {space_.dense(builder_.scalar(ElementType::F32, 1), {}), divisor});
+  // `so_far`, which is 1 if absent, multiplied or divided by some numbers.
+  Access combine(const std::optional<Access>& so_far, const Access& numbers, Op op,
+                 ElementType type) {
+    if (!so_far && op == Op::Multiply && bit_width(numbers.array.type()) <= bit_width(type))
+      return numbers;
+    const Access one = space_.dense(builder_.scalar(type, 1), {});
+    return compute(op, {so_far.value_or(one), numbers}, type);
   }
 
-  // An f32 array, along just those axes that an input varies along.
-  Access compute(Op op, const std::vector<Access>& inputs) {
+  // An array along just those axes that an input varies along.
+  Access compute(Op op, const std::vector<Access>& inputs, ElementType type) {
     Dims axes = space_.axes({Role::Batch, Role::Row, Role::Column, Role::Depth});
     std::erase_if(axes, [&](int64_t axis) {
       return std::ranges::none_of(inputs, [&](const Access& a) { return space_.varies(a, axis); });
@@ -156,7 +164,7 @@ class Recogniser {
     std::ranges::sort(axes, [&](int64_t a, int64_t b) { return order[a] > order[b]; });
     ir::Values operands;
     for (const Access& input : inputs) {
-      operands.push_back(builder_.convert(space_.load(builder_, input, axes), ElementType::F32));
+      operands.push_back(builder_.convert(space_.load(builder_, input, axes), type));
     }
     return space_.dense(builder_.elementwise(op, operands), axes);
   }
@@ -170,7 +178,7 @@ class Recogniser {
 
 std::vector<Access*> Operand::arrays() {
   std::vector<Access*> all = {&values};
-  for (std::optional<Access>* array : {&zero, &scale, &bias}) {
+  for (std::optional<Access>* array : {&zero, &scale, &bias, &factor}) {
     if (*array) all.push_back(&**array);
   }
   return all;

@@ -7,7 +7,7 @@
 
 namespace nybble::passes::dots {
 
-// An operand of a dot as arrays in memory: ((values - zero) * scale + bias) * each of `factors`.
+// An operand of a dot as arrays in memory: ((values - zero) * scale + bias) * factor.
 struct Operand {
   Access values;
   std::optional<Access> zero;
@@ -15,10 +15,10 @@ struct Operand {
   std::optional<Access> bias;
   // If there is one, the values are codes that stand for its elements.
   ir::Value table;
-  // These are the same all along the depth, so they multiply the result instead.
-  std::vector<Access> factors;
+  // Is the same all along the depth, so it can multiply the result instead.
+  std::optional<Access> factor;
 
-  // The values, and then whichever of zero, scale and bias there are.
+  // The values, and then whichever of zero, scale, bias and factor there are.
   std::vector<Access*> arrays();
 };
 

@@ -41,13 +41,8 @@ class ProductBuilder {
 
     const Dims axes = space_.result_axes();
     auto routine = std::make_shared<const ProductRoutine>(std::move(spec), std::move(arrays_));
-    Value result = ir::call_routine(builder_, routine, inputs_, {{type, space_.sizes(axes)}})[0];
-    for (const Operand* operand : {&lhs_, &rhs_}) {
-      for (const Access& factor : operand->factors) {
-        const Value factors = builder_.convert(space_.load(builder_, factor, axes), type);
-        result = builder_.binary(ir::Op::Multiply, result, factors);
-      }
-    }
+    const Value result =
+        ir::call_routine(builder_, routine, inputs_, {{type, space_.sizes(axes)}})[0];
     return {result, std::move(routine), lhs_.values.array, rhs_.values.array};
   }
 
@@ -146,6 +141,7 @@ class ProductBuilder {
     quantization.bias = add_groups(operand.bias, lines, first + 3);
     quantization.has_table = static_cast<bool>(operand.table);
     if (operand.table) arrays_[first + 4] = ArrayInput{add_input(operand.table)};
+    quantization.factor = add_groups(operand.factor, lines, first + 5);
   }
 
   std::optional<library::GroupLayout> add_groups(std::optional<Access>& access, const Dims& lines,

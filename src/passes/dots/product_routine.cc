@@ -67,9 +67,10 @@ void ProductRoutine::run(const ir::RoutineCall& call) const {
     }
     data[i].batch_offsets = std::exchange(next_offsets, next_offsets + batches_);
   }
-  matmul_.run(library::OperandData{data[0], data[1], data[2], data[3], data[4]},
-              library::OperandData{data[5], data[6], data[7], data[8], data[9]}, call.outputs[0],
-              call.pool);
+  const auto operand = [](const library::ArrayData* own) {
+    return library::OperandData{own[0], own[1], own[2], own[3], own[4], own[5]};
+  };
+  matmul_.run(operand(&data[kLhs]), operand(&data[kRhs]), call.outputs[0], call.pool);
 }
 
 int64_t ProductRoutine::partition(size_t array, int64_t count) const {

@@ -24,8 +24,8 @@ struct ArrayInput {
   std::vector<IndexInput> indices;
 };
 
-// The values, zero, scale, bias and table of the left operand, and then of the right one.
-constexpr size_t kOperandArrays = 5;
+// The values, zero, scale, bias, table and factor of the left operand, and then of the right one.
+constexpr size_t kOperandArrays = 6;
 using ArrayInputs = std::array<std::optional<ArrayInput>, 2 * kOperandArrays>;
 
 class ProductRoutine final : public ir::Routine {
