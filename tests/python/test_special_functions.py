@@ -78,6 +78,19 @@ def test_zeta_and_polygamma(chlo):
     np.testing.assert_array_equal(chlo("zeta", s, q), [np.inf, np.nan, np.inf, np.nan, np.nan])
 
 
+def test_polygamma_at_negative_arguments(chlo):
+    wholes = [0, 1, 2, 8, 9, 10, 11, 17, 40, 1000, 30_000]
+    grid = np.meshgrid([1.0, 2, 3, 6], wholes, [0.125, 0.3, 0.9375])
+    n, x = grid[0].ravel(), -(grid[1] + grid[2]).ravel()
+    np.testing.assert_allclose(chlo("polygamma", n, x), special.polygamma(n, x), rtol=1e-12)
+    # By reflection, and far beyond where SciPy would finish.
+    halves = -np.array([3.5, 40.5, 2.0**40 + 0.5])
+    expected = np.pi**2 - special.polygamma(1, 1 - halves)
+    np.testing.assert_allclose(chlo("polygamma", np.ones(3), halves), expected, rtol=1e-14)
+    expected = special.polygamma(2, 1 - halves)
+    np.testing.assert_allclose(chlo("polygamma", np.full(3, 2.0), halves), expected, rtol=1e-13)
+
+
 @pytest.mark.parametrize(
     "dtype", [np.float64, np.float32, np.float16, ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn]
 )

@@ -52,6 +52,18 @@ Expr reflection_angle(Expr x) { return pi * (x - round_even(x)); }
 Expr is_pole(Expr x) { return (x <= 0) & is_whole(x); }
 Expr is_even(Expr x) { return is_whole(x * 0.5); }
 
+// The sum of (far + k)^-s over k = 0, 1, ...
+Expr zeta_tail(Expr s, Expr far) {
+  const Expr step = 1 / (far * far);
+  Expr series = s.number(0);
+  for (int i = kBernoulli.size(); i > 0; --i) {
+    const Expr growth = (s + (2 * i - 1)) * (s + 2 * i) * step;
+    series = fma(series, growth, kBernoulli[i - 1] / std::tgamma(2 * i + 1));
+  }
+  const Expr last = pow(far, -s);
+  return select(last == 0, 0, last * (far / (s - 1) + 0.5 + series * s / far));
+}
+
 }  // namespace
 
 Expr lgamma(Expr x) {
@@ -77,18 +89,21 @@ Expr polygamma(Expr n, Expr x) {
   return select(is_whole(n) & (n >= 0), result, kNan);
 }
 
-// Some terms one by one, and the rest by the Euler-Maclaurin formula.
+// Some terms one by one, and the rest by the Euler-Maclaurin formula. That needs large arguments,
+// so the terms of a negative q are two runs that lead away from zero.
 Expr zeta(Expr s, Expr q) {
-  const Expr far = q + kAsymptotic;
-  const Expr step = 1 / (far * far);
-  Expr series = s.number(0);
-  for (int i = kBernoulli.size(); i > 0; --i) {
-    const Expr growth = (s + (2 * i - 1)) * (s + 2 * i) * step;
-    series = fma(series, growth, kBernoulli[i - 1] / std::tgamma(2 * i + 1));
-  }
-  const Expr last = pow(far, -s);
-  Expr sum = select(last == 0, 0, last * (far / (s - 1) + 0.5 + series * s / far));
-  for (int k = kAsymptotic - 1; k >= 0; --k) sum = sum + pow(q + k, -s);
+  const Expr negatives = select(q < -1, -floor(q), 0);
+  const Expr right = q + negatives;
+  const Expr left = 1 - right;
+  // Where s is odd the runs cancel, so their terms are paired before they are summed.
+  const auto both = [&](Expr on_right, Expr on_left, Expr has_left) {
+    return on_right + select(has_left, select(is_even(s), on_left, -on_left), 0);
+  };
+  Expr sum = both(zeta_tail(s, right + kAsymptotic), zeta_tail(s, left + kAsymptotic),
+                  negatives > kAsymptotic);
+  for (int k = kAsymptotic - 1; k >= 0; --k)
+    sum = sum + both(pow(right + k, -s), pow(left + k, -s), negatives > k);
+  sum = both(sum, -zeta_tail(s, 1 - q), negatives > kAsymptotic);
 
   sum = select(is_pole(q), select_number(is_even(s), kInfinity, kNan, s), sum);
   return select(s == 1, kInfinity, select((s < 1) | ((q <= 0) & ~is_whole(s)), kNan, sum));
