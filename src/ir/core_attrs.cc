@@ -57,7 +57,8 @@ std::string GatherAttrs::describe() const { return describe_positions(strides, r
 
 std::string ScatterAttrs::describe() const {
   return describe_positions(strides, ranges) + (clamps ? " clamps" : "") +
-         (windows_overlap ? " overlapping" : "");
+         (windows_overlap ? " overlapping" : "") +
+         (most_repeats != 0 ? fmt::format(" repeats<={}", most_repeats) : "");
 }
 
 std::string PadAttrs::describe() const {
@@ -67,11 +68,11 @@ std::string PadAttrs::describe() const {
 std::string AxisAttrs::describe() const { return fmt::format("axis={}", axis); }
 
 std::string ReduceAttrs::describe() const {
-  return fmt::format("axes={}{}", axes, ordered ? " ordered" : "");
+  return fmt::format("axes={}{}{}", axes, ordered ? " ordered" : "", regroups ? " regroups" : "");
 }
 
 std::string CumulateAttrs::describe() const {
-  return fmt::format("axis={}{}", axis, reverse ? " reverse" : "");
+  return fmt::format("axis={}{}{}", axis, reverse ? " reverse" : "", regroups ? " regroups" : "");
 }
 
 }  // namespace nybble::ir

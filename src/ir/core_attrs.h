@@ -63,6 +63,8 @@ struct ScatterAttrs {
   // Whether two updates may meet although they differ in a coordinate of non-zero stride. This
   // takes an axis that is both indexed and spanned by the window, and several index values.
   bool windows_overlap = false;
+  // If not zero, no more updates than this are expected to meet. Only accuracy depends on it.
+  int64_t most_repeats = 0;
 
   std::string describe() const;
   void verify(const Node& node) const;
@@ -89,6 +91,8 @@ struct ReduceAttrs {
   Dims axes;  // Ascending.
   // Combine strictly in row-major order, starting from the scalars.
   bool ordered = false;
+  // The region is the user's own, rounds, and is associative, so neighbours may combine first.
+  bool regroups = false;
 
   std::string describe() const;
   void verify(const Node& node) const;
@@ -97,6 +101,7 @@ struct ReduceAttrs {
 struct CumulateAttrs {
   int64_t axis;
   bool reverse = false;
+  bool regroups = false;  // As in ReduceAttrs.
 
   std::string describe() const;
   void verify(const Node& node) const;

@@ -46,11 +46,17 @@ bool is_scalar_function(const Graph& graph) {
 
 std::optional<Op> monoid_of(const Graph& region) {
   if (region.parameters.size() != 2 || region.results.size() != 1) return std::nullopt;
-  const Node& node = *region.results[0].node;
+  return monoid_of(region, 0);
+}
+
+std::optional<Op> monoid_of(const Graph& region, size_t result) {
+  const Node& node = *region.results[result].node;
+  const Value own[] = {region.parameters[result],
+                       region.parameters[region.results.size() + result]};
   constexpr Op kMonoids[] = {Op::Add, Op::Multiply, Op::Maximum, Op::Minimum,
                              Op::And, Op::Or,       Op::Xor};
   if (std::ranges::count(kMonoids, node.op) == 0 ||
-      !std::ranges::is_permutation(node.operands, region.parameters)) {
+      !std::ranges::is_permutation(node.operands, own)) {
     return std::nullopt;
   }
   return node.op;

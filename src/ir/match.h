@@ -22,6 +22,8 @@ bool is_dense(const Dims& dims, const Dims& strides);
 bool is_scalar_function(const Graph& graph);
 // The op of a region that is just (a, b) -> op(a, b), for an associative and commutative op.
 std::optional<Op> monoid_of(const Graph& region);
+// The same for one of several results, whose a and b are its own two parameters.
+std::optional<Op> monoid_of(const Graph& region, size_t result);
 // The bits of the element that such an op leaves unchanged.
 uint64_t identity_bits(Op monoid, ElementType type);
 

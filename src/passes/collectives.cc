@@ -107,16 +107,18 @@ Values Collectives::shares_of_each(Value x, int64_t axis) const {
   return parts;
 }
 
-Value Collectives::combine(const Values& parts, Combiner combiner) const {
-  Value total = parts[0];
-  for (int64_t i = 1; i < size_; ++i) {
-    const Value next = combiner(total, parts[i]);
-    total = equal_groups_ ? next
-                          : choose(builder_.binary(Op::Less, builder_.scalar(I32, i),
-                                                   device_entry(builder_, sizes_)),
-                                   next, builder_.convert(total, next.type()));
+// Neighbours first, so that the error of a sum grows as the logarithm of the group's size.
+Value Collectives::combine(Values parts, Combiner combiner) const {
+  for (int64_t step = 1; step < size_; step *= 2) {
+    for (int64_t i = 0; i + step < size_; i += 2 * step) {
+      const Value both = combiner(parts[i], parts[i + step]);
+      parts[i] = equal_groups_ ? both
+                               : choose(builder_.binary(Op::Less, builder_.scalar(I32, i + step),
+                                                        device_entry(builder_, sizes_)),
+                                        both, builder_.convert(parts[i], both.type()));
+    }
   }
-  return total;
+  return parts[0];
 }
 
 Value Collectives::all_gather(Value x, int64_t axis) const {

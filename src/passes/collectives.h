@@ -44,7 +44,7 @@ class Collectives {
   ir::Value reduce(ir::Value x, ir::Value root, Combiner combiner) const;
 
  private:
-  ir::Value combine(const ir::Values& parts, Combiner combiner) const;
+  ir::Value combine(ir::Values parts, Combiner combiner) const;
   // This device's share of the axis of each member's x.
   ir::Values shares_of_each(ir::Value x, int64_t axis) const;
   ir::Value choose(ir::Value condition, ir::Value a, ir::Value b) const;

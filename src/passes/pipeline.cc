@@ -6,9 +6,10 @@
 #include "passes/lower_convolutions.h"
 #include "passes/lower_dots.h"
 #include "passes/lower_sorts.h"
-#include "passes/shape_reductions.h"
 #include "passes/simplify.h"
 #include "passes/split_complex.h"
+#include "passes/sums/accurate_sums.h"
+#include "passes/sums/split_reductions.h"
 
 namespace nybble::passes {
 namespace {
@@ -44,7 +45,7 @@ const std::initializer_list<Pass> kPasses = {
     {"lower_sorts", lower_sorts, false},
     {"lower_convolutions", lower_convolutions, false},
     {"lower_dots", lower_dots, false},
-    {"widen_accumulators", widen_accumulators, false},
+    {"make_sums_accurate", make_sums_accurate, false},
     {"split_reductions", split_reductions, true},
     {"simplify", simplify, true},
     {"hoist_invariants", hoist_invariants, true},

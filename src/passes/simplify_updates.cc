@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "ir/match.h"
+#include "ir/scatter.h"
+#include "passes/sums/row_updates.h"
 
 namespace nybble::passes {
 namespace {
@@ -15,7 +17,7 @@ using ir::Value;
 constexpr int64_t kMaxTinyCount = 16;
 // An update is sparse if it touches at most one element in this many.
 constexpr int64_t kSparseRatio = 16;
-constexpr int kMaxChainLength = 16;
+constexpr size_t kMaxChainLength = 16;
 
 bool is_zero(Value value) { return ir::splat_number(value) == 0; }
 
@@ -31,48 +33,62 @@ bool is_single_window(const Node& scatter) {
   return std::all_of(scatter.operands.begin() + 2, scatter.operands.end(), is_uniform);
 }
 
-// dense + sparse, if the second is a few updates to an array of zeros.
-Value add_sparse(Builder& builder, Value dense, Value sparse, int depth) {
-  const Node& node = *ir::strip_reshapes(sparse).node;
-  const bool is_pad = node.op == Op::Pad && is_zero(node.operands[1]);
-  if ((!is_pad && node.op != Op::Scatter) || node.shapes.size() != 1 || depth > kMaxChainLength)
-    return {};
-  const Value update = node.operands[is_pad ? 0 : 1];
-  if (update.count() * kSparseRatio > sparse.count()) return {};
-
-  Node scatter{Op::Scatter,
-               {builder.reshape(dense, node.shape().dims), update},
-               node.shapes,
-               node.attributes};
-  if (is_pad) {
-    const auto& pad = node.attrs<ir::PadAttrs>();
-    ir::ScatterAttrs place{row_major_strides(node.shape().dims), {{0, 1}}, true};
-    for (int axis = 0; axis < update.rank(); ++axis) {
-      place.ranges[0].limit += pad.low[axis] * place.strides[axis];
-      place.strides[axis] *= pad.interior[axis] + 1;
-    }
-    scatter.operands.push_back(
-        builder.splat_bits({ElementType::I64, update.dims()}, place.ranges[0].limit));
-    scatter.attributes = place;
-  } else {
-    const bool adds = !node.regions.empty() && ir::monoid_of(*node.regions[0]) == Op::Add;
-    const bool from_zeros = is_zero(node.operands[0]);
-    if (!adds && !(from_zeros && node.regions.empty() && is_single_window(node))) return {};
-    if (!from_zeros)
-      scatter.operands[0] = add_sparse(builder, scatter.operands[0], node.operands[0], depth + 1);
-    if (!scatter.operands[0]) return {};
-    scatter.operands.insert(scatter.operands.end(), node.operands.begin() + 2, node.operands.end());
+Node pad_as_scatter(Builder& builder, const Node& node) {
+  const Value update = node.operands[0];
+  const auto& pad = node.attrs<ir::PadAttrs>();
+  ir::ScatterAttrs place{row_major_strides(node.shape().dims), {{0, 1}}, true};
+  int64_t offset = 0;
+  for (int axis = 0; axis < update.rank(); ++axis) {
+    offset += pad.low[axis] * place.strides[axis];
+    place.strides[axis] *= pad.interior[axis] + 1;
   }
-  scatter.regions = {ir::binary_region(Op::Add, dense.type())};
-  return builder.reshape(builder.add(std::move(scatter))[0], dense.dims());
+  // As a stride, the offset shows at which multiples the window starts.
+  place.ranges = {{offset > 0 ? 1 : 0, std::max<int64_t>(offset, 1)}};
+  const Value index = builder.splat({ElementType::I64, update.dims()}, 1);
+  return {Op::Scatter, {builder.splat(node.shape(), 0), update, index}, node.shapes, place};
+}
+
+// The scatters whose updates add up to an array that is otherwise zero, if it is that sparse.
+std::vector<Node> sparse_terms(Builder& builder, Value sparse) {
+  std::vector<Node> terms;
+  for (Value rest = sparse; !is_zero(rest); rest = terms.back().operands[0]) {
+    const Node& node = *ir::strip_reshapes(rest).node;
+    const bool is_pad = node.op == Op::Pad && is_zero(node.operands[1]);
+    if ((!is_pad && node.op != Op::Scatter) || node.shapes.size() != 1 ||
+        terms.size() == kMaxChainLength ||
+        node.operands[is_pad ? 0 : 1].count() * kSparseRatio > sparse.count()) {
+      return {};
+    }
+    const bool adds =
+        is_pad || (node.regions.empty() ? is_zero(node.operands[0]) && is_single_window(node)
+                                        : ir::monoid_of(*node.regions[0]) == Op::Add);
+    if (!adds) return {};
+    terms.push_back(is_pad ? pad_as_scatter(builder, node) : node);
+  }
+  return terms;
+}
+
+Value add_sparse(Builder& builder, Value dense, Value sparse) {
+  std::vector<Node> terms = sparse_terms(builder, sparse);
+  if (terms.empty()) return {};
+  // Floats that meet must be added to each other first, or each would round at the size of `dense`.
+  if (is_float(dense.type()) && (terms.size() > 1 || ir::most_repeats(terms[0]) > 1))
+    return merging_cost(terms) < dense.count() ? add_merged(builder, dense, terms) : Value();
+  Value sum = dense;
+  for (Node& term : terms) {
+    term.operands[0] = builder.reshape(sum, term.shape().dims);
+    term.regions = {ir::binary_region(Op::Add, dense.type())};
+    sum = builder.add(std::move(term))[0];
+  }
+  return builder.reshape(sum, dense.dims());
 }
 
 }  // namespace
 
 Value add_in_place(Builder& builder, const Node& add) {
   if (add.shape().count() < kSparseRatio * kMaxTinyCount) return {};
-  const Value sum = add_sparse(builder, add.operands[0], add.operands[1], 0);
-  return sum ? sum : add_sparse(builder, add.operands[1], add.operands[0], 0);
+  const Value sum = add_sparse(builder, add.operands[0], add.operands[1]);
+  return sum ? sum : add_sparse(builder, add.operands[1], add.operands[0]);
 }
 
 Value update_by_selection(Builder& builder, const Node& node) {

@@ -67,8 +67,20 @@ class NestEmitter {
 
   void continue_at(int level) {
     if (level == levels()) return body();
-    walk(level, builder_.index(0), builder_.index(plan_.trips(plan_.order[level])),
-         [&] { descend(level + 1); });
+    walk_blocks(level, plan_.blocks[level], builder_.index(0),
+                builder_.index(plan_.trips(plan_.order[level])));
+  }
+
+  // `begin` is a multiple of every size.
+  void walk_blocks(int level, std::span<const int64_t> sizes, Reg begin, Reg end) {
+    if (sizes.empty()) return walk(level, begin, end, [&] { descend(level + 1); });
+    const int64_t size = sizes.back();
+    builder_.loop(quotient(begin, size), quotient(end + (size - 1), size), [&](Reg block) {
+      const Reg first = block * size;
+      for (Accumulator& accumulator : accumulators_) accumulator.open_block();
+      walk_blocks(level, sizes.first(sizes.size() - 1), first, min(first + size, end));
+      for (Accumulator& accumulator : accumulators_) accumulator.close_block();
+    });
   }
 
   // Runs `inside` for trips `begin` to `end` of one loop.

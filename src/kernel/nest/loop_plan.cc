@@ -5,6 +5,7 @@
 
 #include "base/arithmetic.h"
 #include "ir/match.h"
+#include "kernel/nest/accumulator.h"
 
 namespace nybble::kernel {
 namespace {
@@ -20,6 +21,10 @@ constexpr int64_t kMaxTinyCount = 4;
 constexpr int kMaxTinyCost = 24;
 // Shorter reductions with a combiner of the user's own keep their order.
 constexpr int64_t kLeastReorderedExtent = 16;
+// The most steps of a sum without blocks, of an innermost block, and of a block of blocks.
+constexpr int64_t kLongestPlainSum = 64;
+constexpr int64_t kBlockSteps = 32;
+constexpr int64_t kOuterBlockSteps = 16;
 
 bool is_reduction(const Nest& nest) { return nest.has(Op::Reduce) || nest.has(Op::SumProducts); }
 
@@ -45,6 +50,7 @@ class Planner {
     estimate(plan, best);
     choose_sharing(plan);
     choose_unrolling(plan);
+    choose_blocks(plan);
     return plan;
   }
 
@@ -202,6 +208,30 @@ class Planner {
       size *= trips;
       if (trips > 1 && (trips > 4 || size > kUnrollBudget)) return;
       ++plan.unrolled_levels;
+    }
+  }
+
+  void choose_blocks(LoopPlan& plan) const {
+    const int levels = static_cast<int>(plan.order.size());
+    plan.blocks.resize(levels);
+    int64_t all_steps = 1;
+    for (const int axis : plan.order) all_steps *= axes_[axis].serial ? plan.trips(axis) : 1;
+    const auto wants_blocks = [](const Nest::Fold& fold) { return adds_in_blocks(*fold.node); };
+    if (all_steps <= kLongestPlainSum || std::ranges::none_of(nest_.folds, wants_blocks)) return;
+    int64_t steps = 1;  // That the total of the level in hand has taken so far.
+    int64_t most_steps = kBlockSteps;
+    for (int level = levels - 1; level >= 0 && axes_[plan.order[level]].serial; --level) {
+      const int64_t trips = plan.trips(plan.order[level]);
+      const bool is_loop = trips > 1 && level < levels - plan.unrolled_levels;
+      int64_t size = 1;
+      while (is_loop && steps * ceil_div(trips, size) > most_steps) {
+        size *= std::max<int64_t>(most_steps / steps, 1);
+        plan.blocks[level].push_back(size);
+        if (is_compensated(*nest_.folds[0].node)) return;
+        steps = 1;
+        most_steps = kOuterBlockSteps;
+      }
+      steps *= ceil_div(trips, size);
     }
   }
 

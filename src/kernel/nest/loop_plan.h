@@ -18,6 +18,9 @@ struct LoopPlan {
   // Some elements are then computed twice, so nothing may be updated in place.
   bool overlaps_tail = false;
   int unrolled_levels = 0;  // The innermost loops, written out.
+  // For each loop, the trips in its nested blocks, smallest first. Each block of a sum has a total
+  // of its own, so no total takes many roundings and the error grows as the length's logarithm.
+  std::vector<Dims> blocks;
 
   // The outermost loops, whose iterations together are the units that a call's range counts.
   int shared_levels = 0;

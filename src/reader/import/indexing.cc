@@ -176,10 +176,12 @@ Values import_scatter(Site& site) {
   const Indexing indexing(site, kScatterNames, targets[0], site.operand(count));
   const Dims sizes = indexing.sizes_of(updates[0]);
   const Closure combiner = close_combiner(site, site.regions(1)[0], targets, updates);
-  return scatter_with(
-      site.builder, combiner, targets, updates,
-      indexing.components(site.builder, updates[0].dims()),
-      {indexing.strides(), indexing.ranges(sizes), false, indexing.windows_overlap(sizes)});
+  return scatter_with(site.builder, combiner, targets, updates,
+                      indexing.components(site.builder, updates[0].dims()),
+                      {.strides = indexing.strides(),
+                       .ranges = indexing.ranges(sizes),
+                       .windows_overlap = indexing.windows_overlap(sizes),
+                       .most_repeats = site.attributes.flag("unique_indices") ? 1 : 0});
 }
 
 Values import_torch_index_select(Site& site) {

@@ -173,6 +173,16 @@ Closure selection_combiner(const Closure& select, ElementType position_type) {
   return {{std::move(region)}, select.captures};
 }
 
+int64_t windows_over_an_element(const Window& window, const Dims& positions) {
+  int64_t count = 1;
+  for (size_t axis = 0; axis < window.size(); ++axis) {
+    const WindowAxis& along = window[axis];
+    const int64_t most = along.tap_dilation == 1 ? ceil_div(along.taps, along.stride) : along.taps;
+    count *= std::min(most, positions[axis]);
+  }
+  return count;
+}
+
 Values import_select_and_scatter(Site& site) {
   Builder& builder = site.builder;
   const Value x = site.operand(0);
@@ -195,7 +205,10 @@ Values import_select_and_scatter(Site& site) {
           source[0].shape(), selected.dims());
   const Closure scatter = close_combiner(site, site.regions(2)[1], source, initial);
   return scatter_with(builder, scatter, {builder.broadcast(initial[0], x.dims())}, source,
-                      {selected}, {Dims(x.rank()), {{x.count() - 1, 1}}});
+                      {selected},
+                      {.strides = Dims(x.rank()),
+                       .ranges = {{x.count() - 1, 1}},
+                       .most_repeats = windows_over_an_element(window, selected.dims())});
 }
 
 Values import_map(Site& site) {

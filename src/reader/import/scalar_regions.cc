@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/match.h"
+#include "ir/scatter.h"
 #include "reader/import/arg_extremum.h"
 #include "reader/import/quantization.h"
 
@@ -54,30 +55,6 @@ Value promote(const Site& site, Value operand, const Type& to) {
     return requantize(site.builder, operand, *site.operand_types[index], to);
   }
   return site.builder.convert(operand, to.element);
-}
-
-// Where each update goes in the flattened target, or -1.
-Value scatter_positions(Builder& builder, const Dims& dims, const Values& indices,
-                        const ir::ScatterAttrs& attrs) {
-  const Shape shape{ElementType::I64, dims};
-  const auto constant = [&](int64_t value) { return builder.splat_bits(shape, value); };
-  Value position = constant(0);
-  const auto advance = [&](Value steps, int64_t stride) {
-    position =
-        builder.binary(Op::Add, position, builder.binary(Op::Multiply, steps, constant(stride)));
-  };
-  for (size_t axis = 0; axis < dims.size(); ++axis) {
-    advance(builder.iota(shape, axis), attrs.strides[axis]);
-  }
-  Value inside = builder.splat({ElementType::Bool, dims}, 1);
-  for (size_t i = 0; i < indices.size(); ++i) {
-    const Value index = builder.convert(indices[i], ElementType::I64);
-    const Value above = builder.binary(Op::LessEqual, constant(0), index);
-    const Value below = builder.binary(Op::LessEqual, index, constant(attrs.ranges[i].limit));
-    inside = builder.binary(Op::And, inside, builder.binary(Op::And, above, below));
-    advance(index, attrs.ranges[i].stride);
-  }
-  return builder.select(inside, position, constant(-1));
 }
 
 }  // namespace
@@ -199,7 +176,7 @@ Values scatter_with(Builder& builder, const Closure& combiner, const Values& tar
   expect_equal_dims(updates);
   const int64_t steps = updates[0].count();
   if (steps == 0 || targets[0].count() == 0) return targets;
-  const Value positions = scatter_positions(builder, updates[0].dims(), indices, attrs);
+  const Value positions = ir::scatter_positions(builder, updates[0].dims(), indices, attrs);
   const Values results = builder.for_loop(
       steps, reshape_all(builder, targets, {targets[0].count()}),
       join(reshape_all(builder, join(updates, {positions}), {steps}), combiner.captures),

@@ -1,4 +1,4 @@
-#include "passes/shape_reductions.h"
+#include "passes/sums/split_reductions.h"
 
 #include <algorithm>
 
@@ -22,33 +22,11 @@ constexpr int64_t kPieceRows = 16;
 constexpr int64_t kEnoughRowsForThreads = 16;
 constexpr int64_t kLongestUnsplitSum = 1 << 16;
 
-bool has_narrow_accumulator(const Node& node) {
-  if ((node.op != Op::Reduce && node.op != Op::Cumulate) || !is_narrow_float(node.shape().type))
-    return false;
-  // A short scan has a fixed order and little error to gather, so it rounds as the spec says.
-  constexpr int64_t kShortScan = 16;
-  if (node.op == Op::Cumulate &&
-      node.shape().dims[node.attrs<ir::CumulateAttrs>().axis] <= kShortScan) {
-    return false;
-  }
-  const std::optional<Op> monoid = ir::monoid_of(*node.regions[0]);
-  return monoid == Op::Add || monoid == Op::Multiply;
-}
-
-std::optional<Values> widen(Builder& builder, const Node& node) {
-  if (!has_narrow_accumulator(node)) return std::nullopt;
-  Node wide = node;
-  for (Value& operand : wide.operands) operand = builder.convert(operand, ElementType::F32);
-  wide.shapes[0].type = ElementType::F32;
-  wide.regions = {ir::binary_region(*ir::monoid_of(*node.regions[0]), ElementType::F32)};
-  return Values{builder.convert(builder.add(std::move(wide))[0], node.shape().type)};
-}
-
 // The input with neighbouring axes of one kind merged, and the first reduced one.
 struct Cut {
   Dims dims;
   Dims axes;
-  int64_t length = 0;  // Of a piece, along axes[0].
+  int64_t length = 0;  // Of a piece, along axes[0]. It may be 1, if more axes are reduced.
 };
 
 std::optional<Cut> choose_cut(const Node& node) {
@@ -82,7 +60,12 @@ std::optional<Cut> choose_cut(const Node& node) {
   const bool stays_in_cache = last_is_reduced || extent * row <= 4 * kPieceElements;
   if (has_rows && stays_in_cache && !is_long) return std::nullopt;
   const int64_t wanted = std::max(ceil_div(kPieceElements, row), last_is_reduced ? 1 : kPieceRows);
-  if (extent < 4 * wanted) return std::nullopt;
+  if (extent < 4 * wanted) {
+    // The rest of each sum may still be long, as in the statistics of a few large images.
+    cut.length = 1;
+    const bool rest_is_long = input.count() / results / extent >= kPieceElements;
+    return rest_is_long && !has_rows ? std::optional(cut) : std::nullopt;
+  }
   // An even cut keeps the producer fused into one kernel, and round lengths leave no partial
   // vectors.
   cut.length = wanted;
@@ -111,8 +94,7 @@ class Splitter {
     Values results = node_.op == Op::SumProducts
                          ? Values{builder_.reduce(partials[0], {axis}, Op::Add)}
                          : builder_.reduce(partials, initial_values(), {{axis}}, node_.regions[0]);
-    if (const std::optional<Cut> again = choose_cut(*results[0].node))
-      results = Splitter(builder_, *results[0].node).split(*again);
+    results = split_further(results);
     for (Value& result : results) result = builder_.reshape(result, node_.shape().dims);
     return results;
   }
@@ -135,13 +117,19 @@ class Splitter {
       input = builder_.reshape(
           builder_.slice_axis(builder_.reshape(input, cut.dims), axis, begin, end), dims);
     }
-    if (node_.op == Op::SumProducts) return {builder_.sum_products(inputs[0], inputs[1], axes)};
+    if (node_.op == Op::SumProducts)
+      return split_further({builder_.sum_products(inputs[0], inputs[1], axes)});
     Values initial = initial_values();
     if (const std::optional<Op> monoid = ir::monoid_of(*node_.regions[0])) {
       initial[0] =
           builder_.splat_bits(initial[0].shape(), ir::identity_bits(*monoid, initial[0].type()));
     }
-    return builder_.reduce(inputs, initial, {axes}, node_.regions[0]);
+    return split_further(builder_.reduce(inputs, initial, {axes}, node_.regions[0]));
+  }
+
+  Values split_further(const Values& results) const {
+    const std::optional<Cut> cut = choose_cut(*results[0].node);
+    return cut ? Splitter(builder_, *results[0].node).split(*cut) : results;
   }
 
   Builder& builder_;
@@ -149,10 +137,6 @@ class Splitter {
 };
 
 }  // namespace
-
-ir::Region widen_accumulators(const ir::Region& graph, const Settings& /*settings*/) {
-  return ir::contains(*graph, has_narrow_accumulator) ? ir::rewrite(*graph, widen) : graph;
-}
 
 ir::Region split_reductions(const ir::Region& graph, const Settings& /*settings*/) {
   if (!ir::contains(*graph, [](const Node& node) { return choose_cut(node).has_value(); }))
