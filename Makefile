@@ -16,11 +16,14 @@ FUZZ_SECONDS ?= 900
 
 BIN = $(VENV)/bin
 PIP = $(BIN)/python -m pip --disable-pip-version-check
+# A second environment, for the newest JAX: the machine's own Python may be too old for that.
+NEWEST = $(BUILD)/newest
+NEWEST_PIP = $(PIP) --python $(NEWEST)/bin/python
 PRODUCT_FILES := CMakeLists.txt pyproject.toml \
   $(shell find cmake src python -type f -not -name '*.pyc')
 C_FILES := $(shell find src tests examples bench -name '*.cc' -o -name '*.h' -o -name '*.c' 2>/dev/null)
 
-.PHONY: venv deps test lint demo bench hosts asan tsan fuzz clean
+.PHONY: venv deps test test-newest lint demo bench hosts asan tsan fuzz clean
 
 venv: $(VENV)/nybble.stamp
 
@@ -54,6 +57,19 @@ test: venv $(VENV)/extra-tests.stamp
 	ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure
 	NYBBLE_BUILD=$(abspath $(BUILD)) $(BIN)/python -m pytest -q
 
+# $(call with_newest_jax,EXTRA) brings that environment up to date.
+define with_newest_jax
+	$(BIN)/python tools/environments.py $(NEWEST)
+	$(NEWEST_PIP) install -q --force-reinstall --no-deps $(BUILD)/wheel/*.whl
+	$(NEWEST_PIP) install -q --upgrade jax jaxlib "$$(echo $(BUILD)/wheel/*.whl)[$(1)]"
+	@$(NEWEST)/bin/python -c 'import jax; print("JAX", jax.__version__)'
+endef
+
+test-newest: venv
+	$(call with_newest_jax,tests)
+	cmake --build $(BUILD) --parallel $(JOBS)
+	NYBBLE_BUILD=$(abspath $(BUILD)) $(NEWEST)/bin/python -m pytest -q
+
 lint: venv $(VENV)/extra-lint.stamp
 	@tools/install_packages.sh $(LINT_PACKAGES)
 	@echo clang-format; clang-format-22 --dry-run --Werror $(C_FILES)
@@ -66,12 +82,15 @@ lint: venv $(VENV)/extra-lint.stamp
 demo: venv $(VENV)/extra-demo.stamp
 	$(BIN)/python examples/llm/demo.py $(ARGS)
 
-bench: venv $(VENV)/extra-bench.stamp
+bench: venv
+	$(call with_newest_jax,bench)
 	@echo "Installing llama.cpp as a peer. The first time takes some minutes."
-	@$(MAKE) $(VENV)/extra-peers.stamp || echo "It did not build, so its figures are left out."
+	@$(NEWEST_PIP) install -q "$$(echo $(BUILD)/wheel/*.whl)[peers]" || \
+	  echo "It did not build, so its figures are left out."
 	cmake --build $(BUILD) --parallel $(JOBS)
 	@status=0; for script in bench/bench_*.py; do echo "== $$script"; \
-	  NYBBLE_BUILD=$(abspath $(BUILD)) $(BIN)/python $$script || status=1; done; exit $$status
+	  NYBBLE_BUILD=$(abspath $(BUILD)) $(NEWEST)/bin/python $$script || status=1; done; \
+	  exit $$status
 
 # Real hosts, each in an environment of its own. HOSTS names some; the default is all.
 hosts: venv

@@ -2,13 +2,13 @@
 
 import argparse
 import json
-import os
-import shutil
 import subprocess
 import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+
+from environments import NEWEST_PYTHONS, CommandFailed, create, run
 
 from nybble.paths import command_path, library_path
 
@@ -16,43 +16,8 @@ PROGRAMS = Path(__file__).resolve().parent.parent / "tests" / "hosts"
 PIP = [sys.executable, "-m", "pip", "--disable-pip-version-check", "-q"]
 
 
-class HostFailed(Exception):
-    pass
-
-
-def run(*command: str | Path, cwd: Path | None = None, **variables: str) -> str:
-    """Runs a command, and returns the last line that it prints."""
-    try:
-        result = subprocess.run(
-            command, cwd=cwd, env=os.environ | variables, capture_output=True, text=True
-        )
-    except FileNotFoundError:
-        raise HostFailed(f"{command[0]} is not installed") from None
-    if result.returncode != 0:
-        raise HostFailed(result.stdout + result.stderr)
-    return result.stdout.strip().rpartition("\n")[2].strip()
-
-
-def find_python(minors: range, folder: Path) -> Path:
-    """The newest Python 3 in a range: on the path, kept by pyenv, or else from conda-forge."""
-    pyenv = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"))
-    for minor in reversed(minors):
-        on_path = shutil.which(f"python3.{minor}")
-        for candidate in [*pyenv.glob(f"versions/3.{minor}.*/bin/python"), on_path]:
-            if candidate and subprocess.run([candidate, "-V"], capture_output=True).returncode == 0:
-                return Path(candidate)
-    wanted = f"python>=3.{minors.start},<3.{minors.stop}"
-    if not shutil.which("micromamba"):
-        raise HostFailed(f"this host needs {wanted}: install one, or micromamba to fetch it")
-    prefix = folder.with_name(f"{folder.name}-python")
-    run("micromamba", "create", "-y", "-p", prefix, "-c", "conda-forge", wanted)
-    return prefix / "bin" / "python"
-
-
 def environment(folder: Path, minors: range, *requirements: str) -> Path:
-    python = folder / "bin" / "python"
-    if not python.exists():
-        run(find_python(minors, folder), "-m", "venv", "--without-pip", folder)
+    python = create(folder, minors)
     run(*PIP, "--python", python, "install", "--no-compile", "--upgrade", *requirements)
     return python
 
@@ -84,7 +49,7 @@ def inspect_cuda(release: str, api_version: str, folder: Path, _wheel: Path) -> 
     command = [command_path(), "inspect", "--json", str(next(folder.glob("**/*.so")))]
     report = json.loads(subprocess.run(command, capture_output=True).stdout or "{}")
     if report.get("api_version") != api_version or not report["extensions"]:
-        raise HostFailed(f"expected PJRT {api_version} with extensions, but read {report}")
+        raise CommandFailed(f"expected PJRT {api_version} with extensions, but read {report}")
     return f"inspect reads PJRT {api_version} and {len(report['extensions'])} extensions"
 
 
@@ -96,7 +61,7 @@ HOSTS: dict[str, Callable[[Path, Path], str]] = {
     "jax-0.8.3": partial(jax, "0.8.3", range(11, 15)),
     "jax-0.10.2": partial(jax, "0.10.2", range(11, 15)),
     "jax-0.12.1": partial(jax, "0.12.1", range(13, 15)),
-    "jax-newest": partial(jax, None, range(13, 15)),
+    "jax-newest": partial(jax, None, NEWEST_PYTHONS),
     "pypjrt": pypjrt,
     "gomlx": gomlx,
     "cuda-0.4.30": partial(inspect_cuda, "0.4.30", "0.54"),
@@ -118,7 +83,7 @@ def main() -> int:
         print(f"{name:12} ", end="", flush=True)
         try:
             print(HOSTS[name](arguments.folder.resolve() / name, arguments.wheel.resolve()))
-        except HostFailed as failure:
+        except CommandFailed as failure:
             print(f"FAILED\n{failure}")
             failures += 1
     return 1 if failures else 0
