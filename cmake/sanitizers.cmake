@@ -20,7 +20,7 @@ add_link_options(${${NYBBLE_SANITIZE}_flags})
 nybble_source_options(-fno-sanitize=all
                       src/kernel/llvm_ir.cc src/kernel/llvm_target.cc src/kernel/native.cc)
 
-nybble_source_options(-DNYBBLE_SANITIZED src/library/scratch.cc)
+nybble_source_options(-DNYBBLE_SANITIZED src/base/scratch_cache.cc)
 
 # Coverage of the innermost loops would only slow a fuzzer down.
 file(GLOB_RECURSE simd_sources src/library/*.simd.cc)

@@ -13,8 +13,6 @@ namespace nybble {
 namespace {
 
 constexpr int64_t kAlignment = 64;
-// Below malloc's threshold for mapping fresh pages.
-constexpr int64_t kLargeSize = int64_t{32} << 10;
 
 std::atomic<int64_t> bytes_in_use;
 std::atomic<int64_t> peak_bytes_in_use;
@@ -40,20 +38,18 @@ Memory Memory::allocate(int64_t size) {
     return allocate_guarded(size, side);
   }
   // The block sits in front of its data, so that an array costs one allocation.
-  struct Owned : Block {
-    int64_t size;
-  };
-  static constexpr int64_t kOverhead = sizeof(Owned) + kAlignment;
+  static constexpr int64_t kOverhead = sizeof(Block) + kAlignment;
   const auto destroy = [](Block* block) {
-    const int64_t size = static_cast<Owned*>(block)->size;
+    const int64_t size = block->size;
     account(-size);
-    size < kLargeSize ? std::free(block) : heap_free(block, size + kOverhead);
+    size < kLeastHeapBlock ? std::free(block) : heap_free(block, size + kOverhead);
   };
 
-  void* start = size < kLargeSize ? std::malloc(size + kOverhead) : heap_allocate(size + kOverhead);
+  void* start =
+      size < kLeastHeapBlock ? std::malloc(size + kOverhead) : heap_allocate(size + kOverhead);
   if (start == nullptr) fail(ErrorCode::ResourceExhausted, "cannot allocate {} bytes", size);
   account(size);
-  auto* block = new (start) Owned{{1, true, destroy}, size};
+  auto* block = new (start) Block{1, size, true, destroy};
   const int64_t data = round_up(reinterpret_cast<intptr_t>(block + 1), kAlignment);
   return {block, reinterpret_cast<std::byte*>(data), size};
 }
@@ -73,7 +69,7 @@ Memory Memory::borrow(void* data, int64_t size, bool writable, std::function<voi
     if (borrowed->on_release) borrowed->on_release();
     delete borrowed;
   };
-  return {new Borrowed{{1, writable, destroy}, std::move(on_release)},
+  return {new Borrowed{{1, size, writable, destroy}, std::move(on_release)},
           static_cast<std::byte*>(data), size};
 }
 

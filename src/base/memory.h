@@ -39,6 +39,8 @@ class Memory {
   explicit operator bool() const { return block_ != nullptr; }
   std::byte* data() const { return data_; }
   int64_t size() const { return size_; }
+  // What this keeps alive, which is more than its size if it is a slice.
+  int64_t block_size() const { return block_ != nullptr ? block_->size : 0; }
   template <class T>
   T* as() const {
     return reinterpret_cast<T*>(data_);
@@ -51,6 +53,7 @@ class Memory {
  private:
   struct Block {
     std::atomic<int64_t> owners;
+    int64_t size;
     bool writable;
     void (*destroy)(Block*);
   };

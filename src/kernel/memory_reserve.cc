@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/idle_memory.h"
 
 namespace nybble::kernel {
 namespace {
@@ -18,27 +19,26 @@ const pthread_key_t kReserveKey = [] {
   return key;
 }();
 
-bool release_reserve() {
+bool make_room() {
+  const bool had_idle_memory = release_idle_memory();
   auto* reserve = static_cast<MemoryReserve*>(pthread_getspecific(kReserveKey));
-  return reserve != nullptr && reserve->release();
+  return (reserve != nullptr && reserve->release()) || had_idle_memory;
 }
 
 template <class... Args>
 void* with_reserve(void* (*allocate)(Args...), Args... args) try {
   void* data = allocate(args...);
-  return data == nullptr && release_reserve() ? allocate(args...) : data;
+  return data == nullptr && make_room() ? allocate(args...) : data;
 } catch (const std::bad_alloc&) {
-  if (!release_reserve()) throw;
+  if (!make_room()) throw;
   return allocate(args...);
 }
 
 }  // namespace
 
 // Never touched, so the pages count towards the process's limits but take no memory.
-MemoryReserve::MemoryReserve(int64_t size)
-    : pages_(mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)),
-      size_(size) {
-  if (pages_ != MAP_FAILED && pthread_setspecific(kReserveKey, this) == 0) return;
+MemoryReserve::MemoryReserve(int64_t size) : pages_(map_pages(size)), size_(size) {
+  if (pages_ != nullptr && pthread_setspecific(kReserveKey, this) == 0) return;
   release();
   fail(ErrorCode::ResourceExhausted, "there is too little memory to generate machine code");
 }
@@ -49,8 +49,8 @@ MemoryReserve::~MemoryReserve() {
 }
 
 bool MemoryReserve::release() {
-  void* pages = std::exchange(pages_, MAP_FAILED);
-  return pages != MAP_FAILED && munmap(pages, size_) == 0;
+  void* pages = std::exchange(pages_, nullptr);
+  return pages != nullptr && munmap(pages, size_) == 0;
 }
 
 // The linker's --wrap sends the calls of our own binary here, and nobody else's. These are the

@@ -1,5 +1,6 @@
 // LLVM cannot be unwound from a failed allocation: it aborts, or leaves a lock held. So memory is
-// set aside before it starts. An allocation that fails releases that, and is tried again.
+// set aside before it starts. Any allocation of ours that fails releases that and all idle memory,
+// and is tried again.
 #pragma once
 
 #include <cstdint>

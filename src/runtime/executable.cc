@@ -11,6 +11,7 @@
 #include "runtime/plan/footprint.h"
 #include "runtime/plan/plan.h"
 #include "runtime/plan/profile.h"
+#include "runtime/transfer.h"
 
 namespace nybble::runtime {
 namespace {
@@ -45,6 +46,14 @@ passes::Schedule compile(const ir::Region& graph, const Settings& settings,
   dump.write("schedule", [&] { return passes::to_string(schedule); });
   dump.write("kernels", [&] { return kernels_text(schedule.tasks); });
   return schedule;
+}
+
+// A window can become a result by way of a loop or a branch, and would keep all of its source
+// alive.
+Memory compact(Memory result, ThreadPool& pool) {
+  constexpr int64_t kNegligibleBytes = 4096;
+  const int64_t waste = result.block_size() - result.size();
+  return waste > result.size() / 4 + kNegligibleBytes ? duplicate(result, pool) : std::move(result);
 }
 
 }  // namespace
@@ -112,7 +121,9 @@ std::vector<Memory> Executable::run(std::vector<Memory> arguments, ThreadPool& p
   std::ranges::move(arguments, frame.begin());
   plan.run(frame, {pool, launch});
   arguments.resize(compiled_->result_shapes.size());
-  for (size_t i = 0; i < arguments.size(); ++i) arguments[i] = plan.take_result(frame, i);
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    arguments[i] = compact(plan.take_result(frame, i), pool);
+  }
   return arguments;
 }
 
