@@ -1,5 +1,6 @@
 #include "kernel/kernel.h"
 
+#include <cstdio>
 #include <unordered_map>
 
 #include "base/arithmetic.h"
@@ -14,6 +15,15 @@ struct Registry {
   std::unordered_map<uint64_t, std::weak_ptr<Kernel>> kernels;
   size_t sweep_at = 0;
 };
+
+std::atomic<bool> is_native_code_impossible;
+
+// The results stay the same, but the user should know why they come slowly.
+void warn_once(const char* reason) {
+  static std::atomic<bool> has_warned;
+  if (has_warned.exchange(true)) return;
+  std::fprintf(stderr, "Nybble runs kernels in its interpreter, which is slower: %s\n", reason);
+}
 
 }  // namespace
 
@@ -37,9 +47,30 @@ std::shared_ptr<Kernel> Kernel::share(Code code) {
 
 void Kernel::compile() {
   const std::scoped_lock lock(compiling_);
-  if (native_) return;
-  native_ = std::make_unique<NativeCode>(code_);
-  entry_.store(native_->entry(), std::memory_order_release);
+  if (!can_compile()) return;
+  try {
+    native_ = std::make_unique<NativeCode>(code_);
+    entry_.store(native_->entry(), std::memory_order_release);
+  } catch (const Error& error) {
+    put_off(error.code(), error.what());
+  } catch (const std::bad_alloc&) {
+    put_off(ErrorCode::ResourceExhausted, "there is too little memory to generate machine code");
+  }
+}
+
+bool Kernel::can_compile() const {
+  return native() == nullptr && !is_native_code_impossible && Clock::now() >= next_attempt_.load();
+}
+
+// Only a shortage of memory may pass.
+void Kernel::put_off(ErrorCode cause, const char* reason) {
+  warn_once(reason);
+  if (cause == ErrorCode::PermissionDenied || cause == ErrorCode::Unavailable) {
+    is_native_code_impossible = true;
+  }
+  next_attempt_ =
+      cause == ErrorCode::ResourceExhausted ? Clock::now() + pause_ : Clock::time_point::max();
+  pause_ *= 2;
 }
 
 double Kernel::estimated_compile_ns() const {

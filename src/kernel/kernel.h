@@ -1,9 +1,11 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <memory>
 #include <mutex>
 
+#include "base/error.h"
 #include "base/fork.h"
 #include "kernel/code.h"
 #include "kernel/interpreter.h"
@@ -21,18 +23,27 @@ class Kernel {
 
   const Code& code() const { return code_; }
   const Interpreter& interpreter() const { return interpreter_; }
-  // Null until compile() has finished.
+  // Null until compile() has succeeded.
   Entry native() const { return entry_.load(std::memory_order_acquire); }
 
+  // If LLVM or the system refuses, the kernel stays with the interpreter.
   void compile();
+  // False once it has native code, and after a failure that another attempt would only repeat.
+  bool can_compile() const;
   double estimated_compile_ns() const;
 
  private:
+  using Clock = std::chrono::steady_clock;
+
+  void put_off(ErrorCode cause, const char* reason);
+
   Code code_;
   Interpreter interpreter_;
   ForkSafeMutex compiling_;
   std::unique_ptr<NativeCode> native_;
   std::atomic<Entry> entry_ = nullptr;
+  std::atomic<Clock::time_point> next_attempt_;
+  Clock::duration pause_ = std::chrono::seconds(1);
 };
 
 }  // namespace nybble::kernel

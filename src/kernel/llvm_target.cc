@@ -1,6 +1,8 @@
 #include "kernel/llvm_target.h"
 
 #include <llvm/Config/llvm-config.h>
+#include <llvm/IR/DiagnosticInfo.h>
+#include <llvm/IR/DiagnosticPrinter.h>
 #include <llvm/IR/LLVMContext.h>
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Module.h>
@@ -56,6 +58,16 @@ void initialize_llvm() {
   llvm::cl::ParseCommandLineOptions(std::size(kOptions), kOptions, "", &llvm::nulls());
 }
 
+// With no handler, LLVM prints an error in a function or a relocation, and exits.
+void throw_if_error(const llvm::DiagnosticInfo* diagnostic, void* /*context*/) {
+  if (diagnostic->getSeverity() != llvm::DS_Error) return;
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  llvm::DiagnosticPrinterRawOStream printer(stream);
+  diagnostic->print(printer);
+  internal_error("LLVM failed: {}", text);
+}
+
 // Setting up a target and its passes costs as much as compiling a small kernel, so they are kept.
 class Compiler {
  public:
@@ -63,7 +75,7 @@ class Compiler {
   void set_up() {
     std::string error;
     const llvm::Target* target = llvm::TargetRegistry::lookupTarget(triple_, error);
-    if (target == nullptr) internal_error("LLVM has no target for this machine: {}", error);
+    if (target == nullptr) fail(ErrorCode::Unavailable, "LLVM has no target here: {}", error);
     std::string features;
     for (const auto& feature : llvm::sys::getHostCPUFeatures()) {
       features += fmt::format("{}{},", feature.second ? '+' : '-', feature.first().str());
@@ -73,9 +85,9 @@ class Compiler {
     machine_.reset(target->createTargetMachine(triple_, llvm::sys::getHostCPUName(), features,
                                                options, llvm::Reloc::PIC_, llvm::CodeModel::Small,
                                                llvm::CodeGenOptLevel::Less));
-    if (machine_->addPassesToEmitFile(passes_, stream_, nullptr,
-                                      llvm::CodeGenFileType::ObjectFile)) {
-      internal_error("LLVM cannot write object files for this machine");
+    if (machine_ == nullptr || machine_->addPassesToEmitFile(passes_, stream_, nullptr,
+                                                             llvm::CodeGenFileType::ObjectFile)) {
+      fail(ErrorCode::Unavailable, "LLVM cannot write object files for this machine");
     }
   }
 
@@ -83,6 +95,7 @@ class Compiler {
     // Not on the stack: after a failure, their destructors must not meet what LLVM left half done.
     context_ = std::make_unique<llvm::LLVMContext>();
     context_->setDiscardValueNames(true);
+    context_->setDiagnosticHandlerCallBack(throw_if_error);
     llvm::Module& module = *new llvm::Module("", *context_);  // The context owns it.
     module.setTargetTriple(triple_);
     module.setDataLayout(machine_->createDataLayout());

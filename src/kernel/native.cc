@@ -6,8 +6,10 @@
 #include <sys/mman.h>
 
 #include <bit>
+#include <cerrno>
 
 #include "base/arithmetic.h"
+#include "base/idle_memory.h"
 #include "kernel/lane_ops.h"
 #include "kernel/llvm_target.h"
 #include "kernel/memory_reserve.h"
@@ -42,10 +44,10 @@ class SupportFunctions final : public llvm::LegacyJITSymbolResolver {
 class NativeCode::Pages final : public llvm::RuntimeDyld::MemoryManager {
  public:
   // No section is larger than the file that holds it, but for the stubs that loading adds.
-  explicit Pages(size_t object_size) : size_(round_up(2 * object_size, kPageSize)) {
-    void* start = mmap(nullptr, size_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (start == MAP_FAILED) fail(ErrorCode::ResourceExhausted, "cannot map memory for a kernel");
-    start_ = static_cast<uint8_t*>(start);
+  explicit Pages(size_t object_size)
+      : size_(round_up(2 * object_size, kPageSize)),
+        start_(static_cast<uint8_t*>(map_pages(size_))) {
+    if (start_ == nullptr) fail(ErrorCode::ResourceExhausted, "cannot map memory for a kernel");
   }
   ~Pages() override { munmap(start_, size_); }
 
@@ -88,10 +90,11 @@ NativeCode::NativeCode(const Code& code) {
   linker.resolveRelocations();
   if (linker.hasError()) internal_error("cannot link a kernel: {}", linker.getErrorString().str());
   if (pages_->finalizeMemory(nullptr)) {
-    fail(ErrorCode::PermissionDenied,
-         "this process may not make memory executable; NYBBLE_TIER=interpreter needs none");
+    if (errno == ENOMEM) fail(ErrorCode::ResourceExhausted, "cannot map memory for a kernel");
+    fail(ErrorCode::PermissionDenied, "this process may not make memory executable");
   }
   entry_ = reinterpret_cast<Entry>(linker.getSymbol(kEntryName).getAddress());
+  if (entry_ == nullptr) internal_error("a compiled kernel has no entry point");
 }
 
 NativeCode::~NativeCode() = default;

@@ -9,6 +9,7 @@ namespace nybble::kernel {
 // Kernel code compiled by LLVM for this CPU. The machine code lives as long as this object.
 class NativeCode {
  public:
+  // Fails with PermissionDenied or Unavailable if no code at all can be had in this process.
   explicit NativeCode(const Code& code);
   ~NativeCode();
 

@@ -8,7 +8,7 @@
 namespace nybble::runtime {
 
 void Forecast::expect(const KernelCall& call, double times) {
-  if (call.tier == Tier::Interpreter || call.kernel->native() != nullptr) return;
+  if (call.tier == Tier::Interpreter || !call.kernel->can_compile()) return;
   // Each call of the interpreter also sets up its constants and addresses.
   const double setup_ns = 2.0 * static_cast<double>(call.kernel->code().size());
   savings_ns_[call.kernel.get()] += call.tier == Tier::Native
