@@ -13,6 +13,7 @@ namespace {
 
 using runtime::Contents;
 using runtime::Event;
+using runtime::is_aligned;
 
 // Calls read(bytes, pool) once the buffer holds its data, which is usually at once.
 template <class Read>
@@ -121,14 +122,7 @@ Contents derive(Contents source, const Event& start, Make make) {
 }
 
 PJRT_Buffer* copy_to(const PJRT_Buffer& buffer, MemorySpace* space) {
-  auto [contents, exposed] = buffer.read();
-  const Event ready = contents.ready();
-  if (exposed || !ready.is_ready()) {
-    contents = derive(std::move(contents), ready, [pool = buffer.pool()](const Memory& memory) {
-      return runtime::duplicate(memory, *pool);
-    });
-  }
-  return new PJRT_Buffer(space, buffer.shape(), std::move(contents));
+  return new PJRT_Buffer(space, buffer.shape(), share_contents(buffer));
 }
 
 void bitcast(PJRT_Buffer_Bitcast_Args& args) {
@@ -139,6 +133,14 @@ void bitcast(PJRT_Buffer_Bitcast_Args& args) {
           "cannot bitcast {} ({} bytes) to {} ({} bytes): the sizes must be equal", buffer.shape(),
           buffer.shape().bytes(), shape, shape.bytes());
   auto [contents, exposed] = buffer.donate();
+  // Lent bytes and slices are aligned only for the elements that they had.
+  if (const uintptr_t alignment = alignment_of(shape); alignment > alignment_of(buffer.shape())) {
+    const Event ready = contents.ready();
+    contents = derive(std::move(contents), ready, [alignment, pool = buffer.pool()](Memory memory) {
+      return is_aligned(memory.data(), alignment) ? std::move(memory)
+                                                  : runtime::duplicate(memory, *pool);
+    });
+  }
   args.out_buffer = new PJRT_Buffer(buffer.space, std::move(shape), std::move(contents), exposed);
 }
 
@@ -219,6 +221,19 @@ void add_address_functions(abi::Handlers& handlers) {
 }
 
 }  // namespace
+
+Contents share_contents(const PJRT_Buffer& buffer) {
+  auto [contents, exposed] = buffer.read();
+  if (!exposed) return std::move(contents);
+  const Event ready = contents.ready();
+  return derive(std::move(contents), ready, [pool = buffer.pool()](const Memory& memory) {
+    return runtime::duplicate(memory, *pool);
+  });
+}
+
+uintptr_t alignment_of(const Shape& shape) {
+  return runtime::host_element_size(real_type(shape.type));
+}
 
 void add_buffer_functions(abi::Handlers& handlers) {
   add_queries(handlers);

@@ -12,3 +12,13 @@ struct PJRT_Buffer : nybble::runtime::Buffer {
 
   nybble::pjrt::MemorySpace* const space;
 };
+
+namespace nybble::pjrt {
+
+// The buffer's array, for another buffer to hold: a copy, if the host knows this one's address.
+runtime::Contents share_contents(const PJRT_Buffer& buffer);
+
+// The least that a buffer's address may be aligned to.
+uintptr_t alignment_of(const Shape& shape);
+
+}  // namespace nybble::pjrt

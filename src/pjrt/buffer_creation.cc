@@ -17,18 +17,11 @@ namespace {
 
 using runtime::Contents;
 using runtime::Event;
+using runtime::is_aligned;
 
 // JAX offers every NumPy array for borrowing, and its users go on to change theirs. XLA:CPU borrows
 // only at this alignment, so a program that is safe there is safe here.
 constexpr uintptr_t kImmutableLoanAlignment = 64;
-
-bool is_aligned(const void* data, uintptr_t alignment) {
-  return reinterpret_cast<uintptr_t>(data) % alignment == 0;
-}
-
-uintptr_t alignment_of(const Shape& shape) {
-  return runtime::host_element_size(real_type(shape.type));
-}
 
 bool can_borrow(const PJRT_Client_BufferFromHostBuffer_Args& args, const Shape& shape,
                 std::span<const int64_t> strides) {
@@ -69,7 +62,8 @@ void from_host(PJRT_Client_BufferFromHostBuffer_Args& args) {
   });
 }
 
-// The bytes are in our own layout, so narrow types are packed.
+// The bytes are in our own layout, so narrow types are packed. They are another library's, and may
+// be read-only, so as in XLA:CPU not even a donation writes them.
 void view(PJRT_Client_CreateViewOfDeviceBuffer_Args& args) {
   MemorySpace* space = destination(args.client, args.memory, args.device);
   Shape shape = read_shape(args.element_type, args.dims, args.num_dims);
@@ -80,7 +74,7 @@ void view(PJRT_Client_CreateViewOfDeviceBuffer_Args& args) {
           alignment_of(shape));
   if (args.stream != 0) unimplemented("a CPU has no streams to wait for");
   Memory memory = Memory::borrow(
-      data, shape.bytes(), true,
+      data, shape.bytes(), false,
       [data, callback = args.on_delete_callback, user_arg = args.on_delete_callback_arg] {
         if (callback != nullptr) callback(data, user_arg);
       });
@@ -130,7 +124,7 @@ void fulfil_alias(PJRT_Client_FulfillAliasBuffer_Args& args) {
     const PJRT_Buffer& buffer = need(args.buffer, "buffer");
     require(buffer.shape() == alias->shape, "an alias of {} cannot be fulfilled with {}",
             alias->shape, buffer.shape());
-    const Contents contents = buffer.read().contents;
+    const Contents contents = share_contents(buffer);
     contents.ready().on_ready([contents, promise = alias->promise](const auto& error) mutable {
       error ? promise.fail(error) : promise.set(contents.get());
     });

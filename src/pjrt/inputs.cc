@@ -47,7 +47,10 @@ Inputs::Inputs(const Ports& parameters, std::span<PJRT_Buffer* const> arguments,
     try {
       auto [contents, exposed] = buffer->read();
       if (!contents.ready().succeeded()) awaited_.push_back(contents.ready());
-      if (exposed) exposed_.push_back(i);
+      if (exposed) {
+        exposed_.push_back(
+            {i, std::ranges::binary_search(parameters.donated, i) && !contains(kept, i)});
+      }
       contents_.push_back(std::move(contents));
     } catch (const Error& error) {
       fail(error.code(), "argument {}: {}", i, error.what());
@@ -79,29 +82,28 @@ std::vector<Memory> Inputs::take(ThreadPool& pool) {
   std::vector<Memory> arguments;
   arguments.reserve(contents_.size());
   for (runtime::Contents& contents : contents_) arguments.push_back(std::move(contents).take());
+  // A donation hands memory over only if it is writable, and has no external reference or reader.
+  for (const auto [position, is_donated] : exposed_) {
+    const Memory& memory = arguments[position];
+    if (!is_donated || !memory.can_overwrite()) kept_for_host_.push_back(memory);
+  }
   for (const auto& [position, count] : packed_flags_) {
     Memory flags = Memory::allocate(count);
     runtime::copy_to_host({ElementType::I1, {count}}, arguments[position].data(), flags.data(), {},
                           pool);
     arguments[position] = std::move(flags);
   }
-  // What the host has donated is no longer the host's to write.
-  for (const int64_t position : exposed_) {
-    const Memory& memory = arguments[position];
-    if (!memory.can_overwrite()) {
-      exposed_spans_.push_back({memory.data(), memory.data() + memory.size()});
-    }
-  }
   return arguments;
 }
 
 void Inputs::detach(std::vector<Memory>& results, ThreadPool& pool) const {
-  if (exposed_spans_.empty()) return;
+  if (kept_for_host_.empty()) return;
   for (Memory& result : results) {
-    const auto holds_result = [&](const Span& span) {
-      return span.begin <= result.data() && result.data() < span.end;
+    const auto holds_result = [&](const Memory& kept) {
+      return kept.data() <= result.data() &&
+             result.data() + result.size() <= kept.data() + kept.size();
     };
-    if (std::any_of(exposed_spans_.begin(), exposed_spans_.end(), holds_result)) {
+    if (std::ranges::any_of(kept_for_host_, holds_result)) {
       result = runtime::duplicate(result, pool);
     }
   }

@@ -20,15 +20,16 @@ class Inputs {
   void claim();
   // When every argument holds its data.
   runtime::Event ready() const { return runtime::when_all(awaited_); }
-  // The program's arguments, once ready. Donated ones have no other owner here.
+  // The program's arguments, once ready. Donated ones have no other owner here. Others whose
+  // address the host knows keep one, so they are not written even if their buffers are deleted.
   std::vector<Memory> take(ThreadPool& pool);
   // Copies each result that lies in memory which the host may go on to write.
   void detach(std::vector<Memory>& results, ThreadPool& pool) const;
 
  private:
-  struct Span {
-    const std::byte* begin;
-    const std::byte* end;
+  struct Exposed {
+    int64_t position;
+    bool is_donated;
   };
 
   void refuse_reuse_of_donated(std::span<PJRT_Buffer* const> arguments) const;
@@ -37,8 +38,8 @@ class Inputs {
   std::vector<runtime::Event> awaited_;
   std::vector<std::pair<PJRT_Buffer*, int64_t>> donated_;  // With positions.
   std::vector<std::pair<int64_t, int64_t>> packed_flags_;  // Positions, with element counts.
-  std::vector<int64_t> exposed_;                           // Positions.
-  std::vector<Span> exposed_spans_;
+  std::vector<Exposed> exposed_;
+  std::vector<Memory> kept_for_host_;
 };
 
 }  // namespace nybble::pjrt

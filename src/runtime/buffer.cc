@@ -52,7 +52,8 @@ Event Buffer::ready() const {
 Buffer::Snapshot Buffer::read() const {
   const std::lock_guard lock(mutex_);
   require_alive();
-  return {contents_, exposed_};
+  // expose() cannot move memory that is being filled away from those who already wait for it.
+  return {contents_, exposed_ || (contents_.memory_ && !contents_.ready().is_ready())};
 }
 
 Buffer::Snapshot Buffer::donate() {
@@ -73,7 +74,7 @@ std::byte* Buffer::expose() {
     require_alive();
     contents_ = Contents(std::move(contents_).take());
   }
-  // Memory that is still being filled is shared only with whoever fills it.
+  // Memory that is still being filled must stay where it is, and read() allows for that.
   Memory& memory = contents_.memory_;
   if (!exposed_ && contents_.ready().is_ready() && !memory.can_overwrite()) {
     memory = Memory::copy_of(memory.data(), shape_.bytes());

@@ -48,12 +48,13 @@ class Promise {
 // An array that a host holds. Any thread may use it.
 //
 // Arrays are immutable, so buffers share memory freely. The exception is a buffer whose address
-// the host knows: the host may write there, so no other buffer may alias it.
+// the host knows: the host may read and write there, so no other buffer may alias it, and no
+// program may write over it unless it is donated.
 class Buffer {
  public:
   struct Snapshot {
     Contents contents;
-    bool exposed;  // The host knows the address.
+    bool exposed;  // The host knows the address, or may learn it before the contents are ready.
   };
 
   Buffer(Shape shape, Contents contents, bool exposed = false)

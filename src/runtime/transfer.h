@@ -26,4 +26,8 @@ void copy_to_host(const Shape& shape, const std::byte* ours, std::byte* host,
 void copy_bytes(const std::byte* from, std::byte* to, int64_t size, ThreadPool& pool);
 Memory duplicate(const Memory& memory, ThreadPool& pool);
 
+inline bool is_aligned(const void* data, uintptr_t alignment) {
+  return reinterpret_cast<uintptr_t>(data) % alignment == 0;
+}
+
 }  // namespace nybble::runtime

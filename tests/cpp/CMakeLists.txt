@@ -64,8 +64,9 @@ if(NYBBLE_SANITIZE)
   # A failed allocation is ours to report. These hosts keep their handles to the end.
   set_tests_properties(abi pjrt c_example PROPERTIES
                        ENVIRONMENT ASAN_OPTIONS=allocator_may_return_null=1:detect_leaks=0)
-  # The other tests there measure the size of the process.
-  set_tests_properties(memory PROPERTIES ENVIRONMENT GTEST_FILTER=*AllocationFailure*)
+  # These measure the size of the process.
+  set_tests_properties(memory PROPERTIES
+                       ENVIRONMENT GTEST_FILTER=-LevelMemory.*:ShortMemory.*:IdleMemory.*)
   # Its runtime cannot follow threads that start in a forked child.
   set_tests_properties(threads PROPERTIES ENVIRONMENT GTEST_FILTER=-Fork.*)
 endif()

@@ -264,3 +264,90 @@ def test_a_forked_child_computes_and_is_told_what_jax_cannot_do(run_python):
         """
     )
     assert result.stdout == "500.0\nJAX cannot compile in a forked process\n", result.stderr
+
+
+def test_a_temporary_array_does_not_write_the_memory_that_it_borrows(run_python):
+    result = run_python(
+        """
+        import jax, jax.numpy as jnp, numpy as np
+        raw = np.zeros(65536 + 16, np.float32)
+        lent = raw[-raw.ctypes.data % 64 // 4 :][:65536]
+        count = lambda x: jax.lax.fori_loop(0, 3000, lambda _, x: jnp.sqrt(x * x) + 1, x)
+        for f in [jax.jit(count), jax.jit(count, donate_argnums=0)]:
+            print([float(f(jnp.from_dlpack(lent))[9]) for _ in range(3)], lent.any())
+        """,
+        NYBBLE_PLATFORM="cpu",
+        JAX_PLATFORMS="cpu",
+    )
+    assert result.stdout == "[3000.0, 3000.0, 3000.0] False\n" * 2, result.stderr
+
+
+@pytest.mark.parametrize(
+    "negate",
+    [
+        lambda row: lax.fori_loop(0, 9, lambda _, row: -row, row),
+        lambda row: -lax.cond(row[0] < 0, lambda row: row + 1, lambda row: row, row),
+        lambda row: lax.cond(row[0] < 0, lambda row: row, lambda row: -row, row),
+    ],
+)
+def test_a_small_result_does_not_hold_the_array_that_it_was_cut_from(negate):
+    x = jax.device_put(np.arange(2000, dtype=np.float32))
+    f = jax.jit(lambda x: negate(lax.optimization_barrier(x[:, None] * x)[3]))
+    before = x.device.memory_stats()["bytes_in_use"]
+    row = f(x).block_until_ready()
+    assert x.device.memory_stats()["bytes_in_use"] - before < 2 * row.nbytes
+    np.testing.assert_array_equal(row, -3 * np.arange(2000))
+
+
+def test_idle_memory_goes_back_with_no_further_call_also_in_a_forked_child(run_python):
+    result = run_python(
+        """
+        import os, pathlib, signal, time, jax, jax.numpy as jnp
+
+        def is_sweeping():
+            names = pathlib.Path("/proc/self/task").glob("*/comm")
+            return any(name.read_text() == "nybble-sweeper\\n" for name in names)
+
+        def resident_mib():
+            pages = int(pathlib.Path("/proc/self/statm").read_text().split()[1])
+            return pages * os.sysconf("SC_PAGESIZE") >> 20
+
+        fill = jax.jit(lambda x: jnp.full(2**26, x)).lower(1.0).compile()
+        small = jax.jit(lambda x: jnp.full(2**18, x)).lower(1.0).compile()
+        print(is_sweeping(), flush=True)
+        fill(1.0).block_until_ready()
+        child = os.fork()
+        signal.alarm(120)
+        fill(1.0).block_until_ready()
+        kept = small(2.0).block_until_ready()
+        full = resident_mib()
+        while resident_mib() > full - 200:
+            time.sleep(0.1)
+        if child == 0:
+            os._exit(0)
+        print(os.wait()[1], kept.min())
+        """
+    )
+    assert result.stdout == "False\n0 2.0\n", result.stderr
+
+
+@pytest.mark.parametrize("tier", ["auto", "native"])
+def test_kernels_are_interpreted_where_memory_may_not_become_executable(run_python, tier):
+    result = run_python(
+        """
+        import ctypes, jax, numpy as np
+        SET_MDWE, REFUSE_EXEC_GAIN = 65, 1
+        jax.devices()
+        if ctypes.CDLL(None).prctl(SET_MDWE, *map(ctypes.c_ulong, [REFUSE_EXEC_GAIN, 0, 0, 0])):
+            raise SystemExit(77)
+        x = np.arange(100_000, dtype=np.int32)
+        square = jax.jit(lambda x: x * x + 3)
+        count = jax.jit(lambda n: jax.lax.while_loop(lambda i: i < n, lambda i: i + 3, 0))
+        print(all((square(x) == x * x + 3).all() for _ in range(9)), count(300_001))
+        """,
+        NYBBLE_TIER=tier,
+    )
+    if result.returncode == 77:
+        pytest.skip("Linux has PR_SET_MDWE from 6.3")
+    assert result.stdout == "True 300003\n", result.stderr
+    assert result.stderr.count("may not make memory executable") == 1
