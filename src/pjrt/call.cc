@@ -13,15 +13,23 @@ namespace {
 // Asking the system takes microseconds, which only a program of this size does not notice.
 constexpr int64_t kLargeProgramBytes = int64_t{16} << 20;
 
+// Past the 32 bits of the ids that hosts choose.
+int64_t unique_launch_id() {
+  static std::atomic<int64_t> next = int64_t{1} << 32;
+  return next.fetch_add(1, std::memory_order_relaxed);
+}
+
 }  // namespace
 
 Call::Call(std::shared_ptr<const Compiled> compiled, std::shared_ptr<ThreadPool> pool,
-           std::vector<Inputs> inputs, const PJRT_ExecuteOptions& options)
+           std::vector<Inputs> inputs, const PJRT_Device& first_device,
+           const PJRT_ExecuteOptions& options)
     : compiled_(std::move(compiled)),
       pool_(std::move(pool)),
       inputs_(std::move(inputs)),
+      first_device_id_(first_device.id()),
       host_(options, inputs_.size(), *pool_),
-      id_(options.launch_id) {
+      id_(options.launch_id != 0 ? options.launch_id : unique_launch_id()) {
   if (options.context != nullptr) user_data_ = options.context->user_data;
   require_memory();
   for (Inputs& some : inputs_) some.claim();
@@ -57,7 +65,10 @@ std::vector<Memory> Call::run_from(int64_t first, runtime::Launch launch) {
 std::vector<Memory> Call::run() {
   const auto start = std::chrono::steady_clock::now();
   runtime::LocalNetwork network;
-  const runtime::Launch launch{0, &network, &host_, user_data_, id_};
+  const CompileOptions& options = compiled_->options;
+  runtime::Launch launch{
+      0, &network, &host_, user_data_, id_, options.device_ids, options.partitions};
+  if (inputs_.size() == 1) launch.device_ids = {&first_device_id_, 1};
   const int64_t served = compiled_->devices_per_run;
   std::vector<Memory> results;
   if (served == std::ssize(inputs_)) {

@@ -11,9 +11,10 @@ namespace nybble::pjrt {
 // One call of a program on all of its devices. It keeps what it needs, so it may run later.
 class Call {
  public:
-  // `inputs` has an entry for each device.
+  // `inputs` has an entry for each device, of which the host may choose a lone one.
   Call(std::shared_ptr<const Compiled> compiled, std::shared_ptr<ThreadPool> pool,
-       std::vector<Inputs> inputs, const PJRT_ExecuteOptions& options);
+       std::vector<Inputs> inputs, const PJRT_Device& first_device,
+       const PJRT_ExecuteOptions& options);
 
   runtime::Event ready() const;
   // Once ready, and only once. The results of the first device, then of the second, and so on.
@@ -27,6 +28,7 @@ class Call {
   std::shared_ptr<const Compiled> compiled_;
   std::shared_ptr<ThreadPool> pool_;
   std::vector<Inputs> inputs_;
+  int64_t first_device_id_;
   HostCallbacks host_;
   std::vector<runtime::UserData> user_data_;
   int64_t id_;

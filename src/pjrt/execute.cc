@@ -113,7 +113,7 @@ void execute(PJRT_LoadedExecutable_Execute_Args& args) {
                      args.num_args, "argument_lists"),
         devices[i], kept);
   }
-  Call call(compiled, args.executable->client->pool, std::move(inputs), options);
+  Call call(compiled, args.executable->client->pool, std::move(inputs), *devices[0], options);
 
   const bool is_long = compiled->seconds.load(std::memory_order_relaxed) > kLongSeconds;
   // JAX keeps its mesh in the calling thread, where it would get in the way of callbacks.

@@ -53,6 +53,9 @@ struct Launch {
   Host* host = nullptr;
   std::span<const UserData> user_data;
   int64_t id = 0;
+  // The host's id of each device of the grid, at replica * partitions + partition.
+  std::span<const int64_t> device_ids;
+  int64_t partitions = 1;
 };
 
 }  // namespace nybble::runtime

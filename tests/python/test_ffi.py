@@ -37,6 +37,21 @@ def handlers(tmp_path_factory):
     stages = {"instantiate": capsule(library.MakeCounter), "execute": capsule(library.Count)}
     jax.ffi.register_ffi_target("count", stages)
     jax.ffi.register_ffi_target("untyped", capsule(library.untyped), api_version=0)
+    jax.ffi.register_ffi_target(
+        "old_misalignment", capsule(library.untyped_misalignment), api_version=0
+    )
+    early = capsule(library.EarlyState)
+    jax.ffi.register_ffi_target("early_state", {"instantiate": early, "execute": early}, "nybble")
+    for name in ["Misalignment", "Ordinal", "RunId", "Place", "Extended"]:
+        if hasattr(library, name):
+            jax.ffi.register_ffi_target(name, capsule(getattr(library, name)), "nybble")
+    return library
+
+
+@pytest.fixture
+def version_6(handlers):
+    if not hasattr(handlers, "Place"):
+        pytest.skip("this jaxlib's FFI is older than version 0.6")
 
 
 def affine(mode="add", **layouts):
@@ -71,6 +86,57 @@ def test_state(handlers):
     call = jax.ffi.ffi_call("count", np.float32(0), has_side_effect=True)
     count = jax.jit(lambda: call(first=np.float32(7)))
     assert [count() for _ in range(3)] == [7, 8, 9]
+
+
+def test_state_of_a_handler_built_for_version_1(handlers):
+    assert jax.ffi.ffi_call("early_state", np.float32(0))() == 42
+
+
+@pytest.mark.parametrize("aliases", [{}, {0: 1}])
+@pytest.mark.parametrize(("target", "version"), [("Misalignment", 4), ("old_misalignment", 1)])
+def test_slices_arrive_aligned(handlers, target, version, aliases):
+    row = np.zeros(1001, np.float32)
+    options = {"custom_call_api_version": version, "input_output_aliases": aliases}
+    call = jax.ffi.ffi_call(target, (row, row), **options)
+    x = np.arange(5 * 1001, dtype=np.float32).reshape(5, 1001)
+    for y, z, expected in [
+        (*jax.jit(lambda x: call(x[1]))(x), x[1, 1]),
+        (*jax.jit(lambda x, i: call(jnp.sort(x)[i]))(x, 3), x[3, 1]),
+        (*jax.jit(lambda x: jax.lax.map(call, x))(x), x[:, 1]),
+    ]:
+        np.testing.assert_array_equal(y[..., 0], 0)
+        np.testing.assert_array_equal(z[..., 0], expected)
+
+
+def on_each(devices, call):
+    mesh = jax.sharding.Mesh(devices, "i")
+    split = jax.P("i")
+    each = jax.shard_map(call, mesh=mesh, in_specs=split, out_specs=split, check_vma=False)
+    return jax.jit(each)(np.arange(len(devices), dtype=np.float32)).tolist()
+
+
+def test_the_device_ordinal_is_the_id_of_the_device(handlers):
+    x = np.zeros(1, np.float32)
+    call = jax.ffi.ffi_call("Ordinal", x)
+    devices = [jax.devices()[i] for i in (5, 2, 7)]
+    assert [jax.jit(call)(jax.device_put(x, device))[0] for device in devices] == [5, 2, 7]
+    assert on_each(devices, call) == [5, 2, 7]
+
+
+def test_each_run_has_an_id_of_its_own(handlers):
+    call = jax.jit(jax.ffi.ffi_call("RunId", np.int64(0), has_side_effect=True))
+    assert len({int(call()) for _ in range(3)}) == 3
+
+
+def test_a_handler_knows_its_place_in_the_grid(version_6):
+    call = jax.ffi.ffi_call("Place", np.zeros(5, np.float32))
+    assert call(jax.device_put(X, jax.devices()[3])).tolist() == [0, 0, 1, 1, 0]
+    assert on_each(jax.devices()[6:3:-2], call) == [0, 0, 1, 2, 0, 0, 1, 1, 2, 0]
+
+
+def test_an_extension_that_is_absent_is_an_error(version_6):
+    with pytest.raises(jax.errors.JaxRuntimeError, match="Extension Absent not found"):
+        jax.ffi.ffi_call("Extended", X)().block_until_ready()
 
 
 def test_untyped_functions(handlers):

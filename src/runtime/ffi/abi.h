@@ -1,4 +1,5 @@
-// The memory layouts of XLA's foreign function interface, version 0.3.
+// The memory layouts of XLA's foreign function interface, version 0.6. Handlers that were built for
+// 0.1 or later differ from it only in their state and their instantiate stage.
 #pragma once
 
 #include <cstddef>
@@ -18,6 +19,8 @@ struct Head {  // NOLINT(bugprone-crtp-constructor-accessibility): it must stay 
 enum class Stage : int { Instantiate, Prepare, Initialize, Execute };
 enum class AttributeKind : int { Array = 1, Dictionary, Scalar, String };
 constexpr int kBufferKind = 1;
+// XLA:CPU aligns every buffer to this, and handlers rely on it.
+constexpr size_t kBufferAlignment = 64;
 
 struct Bytes {
   const char* data;
@@ -53,6 +56,26 @@ struct Attributes : Head<Attributes> {
   const AttributeKind* kinds;
   const Bytes* const* names;
   const void* const* values;
+};
+
+struct Version : Head<Version> {
+  int major = 0;
+  int minor = 6;
+};
+
+struct Metadata {
+  size_t struct_size = sizeof(Metadata);
+  Version version;
+  uint32_t traits = 0;
+  int64_t state_type = 0;
+};
+
+// A handler that finds this among a frame's extensions only describes itself.
+struct MetadataRequest {
+  size_t struct_size = sizeof(MetadataRequest);
+  int type = 1;
+  void* next = nullptr;
+  Metadata* metadata;
 };
 
 // Handlers see these three only as pointers, and an Error likewise.

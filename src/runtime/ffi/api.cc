@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "base/idle_memory.h"
 #include "runtime/ffi/context.h"
 #include "runtime/ffi/registry.h"
 #include "runtime/spare_threads.h"
@@ -82,31 +83,48 @@ struct GetUserData : CallInContext {
   }
 };
 
+// Before version 0.3 these two calls name no stage, and in 0.1 a deleter follows the object, so the
+// size does not tell their layouts apart. But no address of a type is as small as a stage.
 struct StateCall : CallInContext {
-  Stage stage;
-  const int64_t* type;
-  void* object;
+  struct Fields {
+    const int64_t* type;
+    void* object;
+  };
+  union {
+    struct {
+      uint32_t stage;
+      Fields fields;
+    } staged;
+    struct {
+      Fields fields;
+      Deleter* deleter;
+    } early;
+  };
 
+  bool is_full_size() const { return struct_size >= sizeof(StateCall); }
+  bool has_stage() const { return is_full_size() && staged.stage < alignof(int64_t); }
+  Fields& fields() { return has_stage() ? staged.fields : early.fields; }
   State& state() const {
-    const auto index = static_cast<size_t>(stage);
-    require(struct_size >= sizeof(StateCall) && index < context->states.size(),
-            "a handler with state must be built for version 0.3 of the FFI or later");
-    return context->states[index];
+    const size_t stage = has_stage() ? staged.stage : 0;
+    require(stage < context->states.size(), "stage {} of a handler has no state here", stage);
+    return context->states[stage];
   }
 };
 
 struct SetState : StateCall {
-  void call() const {
-    State& slot = state();
-    Deleter* deleter = find_deleter(*type);
+  void call() {
+    const auto [type, object] = fields();
+    Deleter* deleter = is_full_size() && !has_stage() ? early.deleter : find_deleter(*type);
     require(deleter != nullptr, "the type of a handler's state is not registered");
-    slot = {*type, std::shared_ptr<void>(object, deleter)};
+    if (state().object) fail(ErrorCode::FailedPrecondition, "the handler's state is already set");
+    state() = {*type, std::shared_ptr<void>(object, deleter)};
   }
 };
 
 struct GetState : StateCall {
   void call() {
     const State& slot = state();
+    auto& [type, object] = fields();
     require(slot.object && slot.type == *type, "the handler has no state of type {}", *type);
     object = slot.object.get();
   }
@@ -118,7 +136,8 @@ struct Allocate : CallInContext {
   void* data;
 
   void call() {
-    if (posix_memalign(&data, std::max(alignment, sizeof(void*)), size) != 0) {
+    data = allocate_aligned(std::max(alignment, kBufferAlignment), size);
+    if (data == nullptr) {
       fail(ErrorCode::ResourceExhausted, "cannot allocate {} bytes aligned to {}", size, alignment);
     }
   }
@@ -174,17 +193,54 @@ struct GetRunId : CallInContext {
 struct GetDevice : CallInContext {
   int32_t device;
 
-  void call() { device = static_cast<int32_t>(context->launch.device); }
+  void call() {
+    const Launch& launch = context->launch;
+    const int64_t id = launch.device_ids.empty() ? launch.device : launch.device_ids[launch.device];
+    device = context->is_running ? static_cast<int32_t>(id) : -1;
+  }
+};
+
+// Extensions carry what a GPU has, such as its communicators and command buffers.
+struct FindExtension : CallInContext {
+  int64_t type;
+  const void* extension;
+
+  void call() { extension = nullptr; }
+};
+
+// No version of PJRT that Nybble knows can carry options with a call.
+struct GetCustomOptions : CallInContext {
+  const Attributes* options;
+
+  void call() {
+    static constexpr Attributes kNone{};
+    options = &kNone;
+  }
+};
+
+struct GetPlaceInGrid : CallInContext {
+  int32_t replica;
+  int32_t partition;
+  int32_t replicas;
+  int32_t partitions;
+
+  void call() {
+    require(struct_size >= sizeof(GetPlaceInGrid) && context != nullptr,
+            "the request for a logical device is too short, or has no context");
+    if (!context->is_running) {
+      fail(ErrorCode::FailedPrecondition, "a handler has no device while it is instantiated");
+    }
+    const Launch& launch = context->launch;
+    partitions = static_cast<int32_t>(launch.partitions);
+    replicas = std::max(static_cast<int32_t>(launch.device_ids.size()) / partitions, 1);
+    replica = static_cast<int32_t>(launch.device) / partitions;
+    partition = static_cast<int32_t>(launch.device) % partitions;
+  }
 };
 
 template <class Args>
 struct Entry {
   Error* (*function)(Args*) = guarded<Args>;
-};
-
-struct Version : Head<Version> {
-  int major = 0;
-  int minor = 3;
 };
 
 }  // namespace
@@ -210,6 +266,9 @@ struct Api : Head<Api> {
   Entry<FailFuture> fail_future;
   Entry<GetRunId> get_run_id;
   Entry<GetDevice> get_device;
+  Entry<FindExtension> find_extension;
+  Entry<GetCustomOptions> get_custom_options;
+  Entry<GetPlaceInGrid> get_place_in_grid;
 };
 
 const Api* api() {

@@ -1,12 +1,15 @@
 #include "runtime/ffi/call.h"
 
 #include <algorithm>
+#include <cstring>
 #include <deque>
 
+#include "base/arithmetic.h"
 #include "base/xla_types.h"
 #include "ir/custom_call.h"
 #include "runtime/ffi/context.h"
 #include "runtime/ffi/registry.h"
+#include "runtime/transfer.h"
 
 namespace nybble::runtime::ffi {
 namespace {
@@ -82,10 +85,7 @@ class BoundCall {
     const std::vector<Buffer> results = describe_buffers(node.shapes, attrs_.result_dims);
     buffers_.insert(buffers_.end(), results.begin(), results.end());
     kinds_.assign(buffers_.size(), kBufferKind);
-    const Launch none;
-    Context context{none, 1};
-    call(Stage::Instantiate, context, buffers_);
-    instance_ = context.states[0];
+    instance_ = instantiate();
   }
 
   std::vector<Memory> run(std::vector<Memory> operands, ThreadPool& pool,
@@ -101,19 +101,36 @@ class BoundCall {
   }
 
  private:
-  void call(Stage stage, Context& context, std::vector<Buffer>& buffers) const {
+  State instantiate() const {
+    const Launch none;
+    const auto call_with = [&](std::vector<Buffer> buffers, void* extensions) {
+      Context context{none, 1, {}, /*is_running=*/false};
+      call(Stage::Instantiate, context, buffers, extensions);
+      return context.states[0];
+    };
+    Metadata metadata;
+    MetadataRequest request{.metadata = &metadata};
+    call_with(buffers_, &request);
+    // Up to version 0.1, this stage refuses to be shown any buffer.
+    const bool is_early = metadata.version.major == 0 && metadata.version.minor <= 1;
+    return call_with(is_early ? std::vector<Buffer>() : buffers_, nullptr);
+  }
+
+  void call(Stage stage, Context& context, std::vector<Buffer>& buffers,
+            void* extensions = nullptr) const {
     Handler* handler = handlers_[static_cast<size_t>(stage)];
     if (handler == nullptr) return;
     std::vector<Buffer*> pointers;
     pointers.reserve(buffers.size());
     for (Buffer& buffer : buffers) pointers.push_back(&buffer);
-    const int64_t operands = std::ssize(node_.operands);
+    const int64_t operands = buffers.empty() ? 0 : std::ssize(node_.operands);
     CallFrame frame{
+        .extensions = extensions,
         .api = api(),
         .context = &context,
         .stage = stage,
         .operands = {{}, operands, kinds_.data(), pointers.data()},
-        .results = {{}, std::ssize(node_.shapes), kinds_.data(), pointers.data() + operands},
+        .results = {{}, std::ssize(buffers) - operands, kinds_.data(), pointers.data() + operands},
         .attributes = attributes_.table()};
     std::unique_ptr<Error> error(handler(&frame));
     const std::unique_ptr<Future> future(frame.future);
@@ -130,21 +147,34 @@ class BoundCall {
   State instance_;
 };
 
+// An array that ends at a guard page is only as aligned as its size.
+Memory allocate_buffer(int64_t size) {
+  return Memory::allocate(round_up(size, kBufferAlignment)).slice(0, size);
+}
+
+Memory copy_to_buffer(const Memory& operand) {
+  Memory copy = allocate_buffer(operand.size());
+  if (operand.size() > 0) std::memcpy(copy.data(), operand.data(), operand.size());
+  return copy;
+}
+
 }  // namespace
 
 CallMemory prepare_memory(const ir::Node& node, std::vector<Memory>& operands) {
   CallMemory memory;
   auto& [results, addresses] = memory;
-  for (const Memory& operand : operands) addresses.push_back(operand.data());
+  for (Memory& operand : operands) {
+    if (!is_aligned(operand.data(), kBufferAlignment)) operand = copy_to_buffer(operand);
+    addresses.push_back(operand.data());
+  }
   for (size_t i = 0; i < node.shapes.size(); ++i) {
     const int64_t size = node.shapes[i].bytes();
     const int64_t alias = node.attrs<ir::ForeignCallAttrs>().aliases[i];
     if (alias < 0 || size == 0) {
-      results.push_back(Memory::allocate(size));
+      results.push_back(allocate_buffer(size));
     } else {
       Memory& operand = operands[alias];
-      results.push_back(operand.can_overwrite() ? std::move(operand)
-                                                : Memory::copy_of(operand.data(), size));
+      results.push_back(operand.can_overwrite() ? std::move(operand) : copy_to_buffer(operand));
       addresses[alias] = results.back().data();
     }
     addresses.push_back(results.back().data());

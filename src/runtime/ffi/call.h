@@ -14,7 +14,8 @@ struct CallMemory {
   std::vector<void*> addresses;  // Of the operands, then the results.
 };
 
-// A result that aliases an operand takes its memory, or a copy if that has another owner.
+// Every address is aligned to kBufferAlignment, for which an operand may be replaced by a copy. A
+// result that aliases an operand takes its memory, or a copy if that has another owner.
 CallMemory prepare_memory(const ir::Node& node, std::vector<Memory>& operands);
 
 }  // namespace nybble::runtime::ffi

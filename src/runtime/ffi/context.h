@@ -20,6 +20,7 @@ struct Context {
   const Launch& launch;
   int64_t threads;
   std::array<State, 4> states;  // By Stage.
+  bool is_running = true;       // A handler is instantiated for no device in particular.
 };
 
 class Future {
