@@ -65,7 +65,8 @@ void add_client_functions(abi::Handlers& handlers) {
          args.platform_name_size);
   });
   handlers.add([](PJRT_Client_PlatformVersion_Args& args) {
-    lend(kPlatformVersion, args.platform_version, args.platform_version_size);
+    lend(need(args.client, "client").topology.platform_version, args.platform_version,
+         args.platform_version_size);
   });
   handlers.add([](PJRT_Client_ProcessIndex_Args& args) { args.process_index = 0; });
   handlers.add([](PJRT_Client_TopologyDescription_Args& args) {

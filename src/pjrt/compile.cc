@@ -5,6 +5,7 @@
 #include "passes/place.h"
 #include "pjrt/executable.h"
 #include "pjrt/functions.h"
+#include "pjrt/result_settings.h"
 #include "pjrt/sharded_signature.h"
 #include "pjrt/stored_executable.h"
 #include "reader/reader.h"
@@ -19,9 +20,14 @@ int memory_kind_named(std::string_view name) {
   return static_cast<int>(found - std::begin(kMemoryKinds));
 }
 
-std::string fingerprint_of(std::string_view source, std::string_view options) {
+// Not of the options' bytes, in which a host writes equal options in any order.
+std::string fingerprint_of(std::string_view source, const CompileOptions& options,
+                           const Settings& settings) {
   const std::hash<std::string_view> hash;
-  return fmt::format("{:016x}{:016x}", hash(source), hash(options) ^ hash(kPlatformVersion));
+  uint64_t rest = hash_combine(hash(platform_version(settings)), options.portable);
+  rest = hash_combine(rest, hash(options.device_assignment()));
+  for (const auto& [name, value] : options.overrides) rest += hash_combine(hash(name), hash(value));
+  return fmt::format("{:016x}{:016x}", hash(source), rest);
 }
 
 // Hosts ask about one device, and a partitioned program does the work of several.
@@ -57,7 +63,7 @@ std::shared_ptr<const Compiled> compile(std::string_view source, std::string_vie
   const Settings settings = options.apply_to(defaults);
   const ir::Grid grid{options.replicas, options.partitions};
   return std::make_shared<Compiled>(passes::place(reader::read_program(source, grid), grid), source,
-                                    std::move(options), settings);
+                                    std::move(options), result_settings(defaults), settings);
 }
 
 std::string_view source_of(const PJRT_Program* given) {
@@ -92,7 +98,8 @@ void load(PJRT_Client_Load_Args& args) {
   std::shared_ptr<const Compiled> compiled = need(args.executable, "executable").compiled;
   const std::string_view options = options_of(args);
   if (!options.empty() && options != compiled->options.bytes) {
-    compiled = compile(compiled->source, options, settings);
+    compiled = compile(compiled->source, options,
+                       with_result_settings(settings, compiled->client_settings));
   }
   args.loaded_executable = new PJRT_LoadedExecutable(args.client, std::move(compiled));
 }
@@ -107,7 +114,8 @@ void deserialize_and_load(PJRT_Executable_DeserializeAndLoad_Args& args) {
                               args.overridden_serialized_compile_options_size};
   }
   args.loaded_executable = new PJRT_LoadedExecutable(
-      args.client, compile(stored.source, stored.compile_options, settings));
+      args.client, compile(stored.source, stored.compile_options,
+                           with_result_settings(settings, stored.client_settings)));
 }
 
 }  // namespace
@@ -130,14 +138,16 @@ Ports::Ports(std::vector<Shape> port_shapes, const std::vector<ir::Port>& ports)
 }
 
 Compiled::Compiled(const ir::Program& program, std::string_view program_source,
-                   CompileOptions compile_options, const Settings& settings)
+                   CompileOptions compile_options, std::string client_settings,
+                   const Settings& settings)
     : name(program.name.empty() ? "main" : program.name),
       source(program_source),
       options(std::move(compile_options)),
+      client_settings(std::move(client_settings)),
       executable(program.main, settings, name),
       parameters(executable.parameter_shapes(), program.parameters),
       results(executable.result_shapes(), program.results),
-      fingerprint(fingerprint_of(source, options.bytes)),
+      fingerprint(fingerprint_of(source, options, settings)),
       footprint(share_of(executable.footprint(), program.devices_per_run)),
       costs(costs_of(executable.cost(), program.devices_per_run)),
       signature(options.device_count() > 1 ? sharded_signature(program, executable.to_text()) : ""),

@@ -166,7 +166,8 @@ void add_executable_functions(abi::Handlers& handlers) {
       [](PJRT_Executable_SizeOfGeneratedCodeInBytes_Args& args) { args.size_in_bytes = 0; });
   handlers.add([](PJRT_Executable_Serialize_Args& args) {
     const Compiled& compiled = compiled_of(args);
-    give(StoredExecutable{compiled.source, compiled.options.bytes}.serialize(),
+    give(StoredExecutable{compiled.source, compiled.options.bytes, compiled.client_settings}
+             .serialize(),
          args.serialized_bytes, args.serialized_bytes_size, args.serialized_executable,
          args.serialized_executable_deleter);
   });

@@ -42,8 +42,9 @@ struct Ports {
 
 // A compiled program, which belongs to no client.
 struct Compiled {
+  // `settings` are those of the client, after the options have changed them.
   Compiled(const ir::Program& program, std::string_view source, CompileOptions options,
-           const Settings& settings);
+           std::string client_settings, const Settings& settings);
 
   // What Executable_OptimizedProgram answers: an MLIR module.
   std::string optimized_program() const;
@@ -51,6 +52,7 @@ struct Compiled {
   const std::string name;
   const std::string source;
   const CompileOptions options;
+  const std::string client_settings;  // From result_settings(), before the options.
   const runtime::Executable executable;
   const Ports parameters;
   const Ports results;

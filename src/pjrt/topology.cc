@@ -7,9 +7,10 @@
 #include "base/xla_types.h"
 #include "pjrt/arguments.h"
 #include "pjrt/functions.h"
+#include "pjrt/result_settings.h"
 
 PJRT_TopologyDescription::PJRT_TopologyDescription(const nybble::Settings& settings)
-    : settings(settings) {
+    : settings(settings), platform_version(nybble::pjrt::platform_version(settings)) {
   for (int id = 0; id < settings.devices; ++id) {
     devices.push_back({id, fmt::format("NybbleDevice(id={})", id)});
   }
@@ -33,7 +34,7 @@ std::string serialize(const PJRT_TopologyDescription& topology) {
   std::string bytes;
   protozero::pbf_writer message(bytes);
   message.add_string(kPlatformName, topology.settings.platform);
-  message.add_string(kVersion, std::string(kPlatformVersion));
+  message.add_string(kVersion, topology.platform_version);
   message.add_message(kOwnPart, own_part);
   return bytes;
 }
@@ -49,7 +50,7 @@ Settings deserialize(std::string_view bytes) try {
   Settings settings = Settings::from_environment();
   settings.platform = field(bytes, kPlatformName);
   settings.set("devices", field(own_part, kValue));
-  return settings;
+  return with_result_settings(std::move(settings), result_settings_in(field(bytes, kVersion)));
 } catch (const protozero::exception& error) {
   invalid("the serialised topology is damaged: {}", error.what());
 }
@@ -139,7 +140,8 @@ void add_topology_functions(abi::Handlers& handlers) {
          args.platform_name_size);
   });
   handlers.add([](PJRT_TopologyDescription_PlatformVersion_Args& args) {
-    lend(kPlatformVersion, args.platform_version, args.platform_version_size);
+    lend(need(args.topology, "topology").platform_version, args.platform_version,
+         args.platform_version_size);
   });
   handlers.add([](PJRT_TopologyDescription_GetDeviceDescriptions_Args& args) {
     lend(need(args.topology, "topology").device_handles, args.descriptions, args.num_descriptions);

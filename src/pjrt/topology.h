@@ -18,13 +18,12 @@ struct PJRT_TopologyDescription {
   PJRT_TopologyDescription(const PJRT_TopologyDescription&) = delete;
 
   nybble::Settings settings;
+  std::string platform_version;
   std::vector<PJRT_DeviceDescription> devices;
   std::vector<PJRT_DeviceDescription*> device_handles;
 };
 
 namespace nybble::pjrt {
-
-constexpr std::string_view kPlatformVersion = "Nybble " NYBBLE_VERSION;
 
 // Each device has one memory of each kind, as hosts expect. All are the machine's RAM.
 // A kind's id is its position, and the first is the default.
