@@ -58,8 +58,8 @@ const Dictionary* typed_config(const Dictionary& attributes) {
 
 bool has_tuple_operand(const Site& site) {
   return std::ranges::any_of(site.op.operands, [&](ValueId id) {
-    const Type::Kind kind = site.importer.module().value_types[id]->kind;
-    return kind == Type::Kind::Tuple || kind == Type::Kind::Future;
+    const Type& type = *site.importer.module().value_types[id];
+    return type.kind == Type::Kind::Tuple || leaf_count(type) != 1;
   });
 }
 
