@@ -14,6 +14,7 @@ from safetensors.numpy import save_file
 import nybble
 
 rng = np.random.default_rng(0)
+HOLDS_FP6 = jax.__version_info__ >= (0, 11)
 
 
 def floats(array):
@@ -52,7 +53,7 @@ def test_a_wrong_length_gives_both():
 
 
 ERRORS = {"int8": 0.01, "int4": 0.1, "int2": 0.45, "mxfp8": 0.04, "mxfp4": 0.13, "nvfp4": 0.11}
-if hasattr(jnp, "float6_e2m3fn"):
+if HOLDS_FP6:
     ERRORS["mxfp6"] = 0.04
 
 
@@ -100,7 +101,7 @@ def test_mx_scales_follow_the_ocp_rules():
     assert q.nbytes == 6 * 17
 
 
-@pytest.mark.skipif(hasattr(jnp, "float6_e2m3fn"), reason="this JAX has FP6")
+@pytest.mark.skipif(HOLDS_FP6, reason="this JAX holds FP6 arrays")
 def test_a_jax_without_fp6_is_named():
     with pytest.raises(TypeError, match="cannot hold arrays of float6_e2m3fn"):
         nybble.quantize(np.ones((1, 32)), "mxfp6")

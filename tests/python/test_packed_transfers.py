@@ -3,10 +3,9 @@
 import pickle
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
-from test_low_bit_helpers import write_safetensors
+from test_low_bit_helpers import HOLDS_FP6, write_safetensors
 
 import nybble
 
@@ -15,8 +14,8 @@ ONE_BIT = {"int1": 1, "uint1": 1}
 
 
 def random_values(name, shape):
-    if not hasattr(jnp, name):
-        pytest.skip(f"this JAX has no {name}")
+    if name.startswith("float6") and not HOLDS_FP6:
+        pytest.skip("this JAX cannot hold FP6 arrays")
     bits = (BITS | ONE_BIT)[name]
     return np.random.default_rng(0).integers(0, 2**bits, shape, np.uint8).view(name)
 
