@@ -72,10 +72,10 @@ class Heap {
       merged.end = next->second;
       remove_free({block.end, merged.end});
     }
-    auto previous = by_address_.lower_bound(block.begin);
-    if (previous != by_address_.begin() && (--previous)->second == block.begin &&
+    const auto after = by_address_.lower_bound(block.begin);
+    if (after != by_address_.begin() && std::prev(after)->second == block.begin &&
         !chunks_.contains(block.begin)) {
-      merged.begin = previous->first;
+      merged.begin = std::prev(after)->first;
       remove_free({merged.begin, block.begin});
     }
     add_free(merged);
@@ -180,9 +180,9 @@ class Heap {
   void unmap_cold_beyond(int64_t allowed_bytes) {
     std::pair<int64_t, intptr_t> hole{INT64_MAX, 0};
     while (free_bytes_ - warm_bytes_ > allowed_bytes) {
-      auto smaller = by_size_.lower_bound(hole);
-      if (smaller == by_size_.begin() || (--smaller)->first < kLeastHeapBlock) return;
-      hole = *smaller;
+      const auto done = by_size_.lower_bound(hole);
+      if (done == by_size_.begin() || std::prev(done)->first < kLeastHeapBlock) return;
+      hole = *std::prev(done);
       const auto [size, begin] = hole;
       for (intptr_t at = begin; at < begin + size;) {
         const auto warm = warm_.upper_bound(at);

@@ -211,7 +211,7 @@ TEST_F(IdleMemory, IncludesTheScratchOfEveryThread) {
 }
 
 TEST_F(IdleMemory, LeavesLiveArraysAloneInAnyOrderOfEvents) {
-  std::mt19937 random;
+  std::mt19937 random;  // NOLINT(bugprone-random-generator-seed): a failure must repeat.
   std::vector<Memory> live(64, touched(0));
   for (int i = 0; i < 3000; ++i) {
     Memory& chosen = live[random() % live.size()];
