@@ -274,11 +274,15 @@ bool heap_could_supply(int64_t size) {
   return release_idle_memory() && LockedHeap()->could_supply(size);
 }
 
-bool heap_sweep() noexcept try { return LockedHeap()->sweep(); } catch (const std::bad_alloc&) {
+bool heap_sweep() noexcept try {
+  return LockedHeap()->sweep();  // Splitting a chunk allocates.
+} catch (const std::bad_alloc&) {
   return true;
 }
 
-bool heap_release() noexcept try { return LockedHeap()->release(); } catch (const std::bad_alloc&) {
+bool heap_release() noexcept try {
+  return LockedHeap()->release();  // So does this.
+} catch (const std::bad_alloc&) {
   return false;
 }
 

@@ -31,6 +31,7 @@ Call::Call(std::shared_ptr<const Compiled> compiled, std::shared_ptr<ThreadPool>
       host_(options, inputs_.size(), *pool_),
       id_(options.launch_id != 0 ? options.launch_id : unique_launch_id()) {
   if (options.context != nullptr) user_data_ = options.context->user_data;
+  if (compiled_->calls_handlers) custom_options_ = CustomOptions::read(options);
   require_memory();
   for (Inputs& some : inputs_) some.claim();
 }
@@ -69,6 +70,7 @@ std::vector<Memory> Call::run() {
   runtime::Launch launch{
       0, &network, &host_, user_data_, id_, options.device_ids, options.partitions};
   if (inputs_.size() == 1) launch.device_ids = {&first_device_id_, 1};
+  if (custom_options_) launch.custom_options = &custom_options_->table();
   const int64_t served = compiled_->devices_per_run;
   std::vector<Memory> results;
   if (served == std::ssize(inputs_)) {

@@ -3,6 +3,7 @@
 #include <memory>
 #include <vector>
 
+#include "pjrt/custom_options.h"
 #include "pjrt/host_callbacks.h"
 #include "pjrt/inputs.h"
 
@@ -31,6 +32,7 @@ class Call {
   int64_t first_device_id_;
   HostCallbacks host_;
   std::vector<runtime::UserData> user_data_;
+  std::unique_ptr<CustomOptions> custom_options_;
   int64_t id_;
 };
 

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "base/arithmetic.h"
+#include "ir/custom_call.h"
 #include "passes/place.h"
 #include "pjrt/executable.h"
 #include "pjrt/functions.h"
@@ -55,6 +56,12 @@ bool reaches_outside(const ir::Node& node) {
     return contains(*call->body, reaches_outside);
   }
   return node.has_effects && (node.op == ir::Op::HostTransfer || node.op == ir::Op::CustomCall);
+}
+
+bool calls_handler(const ir::Node& node) {
+  const auto* call = node.attributes.find<ir::PerDeviceAttrs>();
+  return call != nullptr ? contains(*call->body, calls_handler)
+                         : node.attributes.find<ir::ForeignCallAttrs>() != nullptr;
 }
 
 std::shared_ptr<const Compiled> compile(std::string_view source, std::string_view option_bytes,
@@ -154,6 +161,7 @@ Compiled::Compiled(const ir::Program& program, std::string_view program_source,
       devices_per_run(program.devices_per_run),
       new_bytes(executable.footprint().needed_bytes - donated_bytes(parameters) * devices_per_run),
       has_effects(program.main->has_effects && contains(*program.main, reaches_outside)),
+      calls_handlers(contains(*program.main, calls_handler)),
       seconds(executable.cost().seconds) {}
 
 std::string Compiled::optimized_program() const {

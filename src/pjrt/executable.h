@@ -63,6 +63,7 @@ struct Compiled {
   const int64_t devices_per_run;
   const int64_t new_bytes;  // The least that a run needs beyond what is donated to it.
   const bool has_effects;   // On the world outside the program's own devices.
+  const bool calls_handlers;
   // How long the last call took, or a guess at the first.
   mutable std::atomic<double> seconds;
 };

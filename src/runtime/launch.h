@@ -8,6 +8,10 @@
 
 namespace nybble::runtime {
 
+namespace ffi {
+struct Attributes;
+}
+
 // The way of a stream of arrays from one device to another.
 struct Address {
   int64_t from;
@@ -56,6 +60,7 @@ struct Launch {
   // The host's id of each device of the grid, at replica * partitions + partition.
   std::span<const int64_t> device_ids;
   int64_t partitions = 1;
+  const ffi::Attributes* custom_options = nullptr;
 };
 
 }  // namespace nybble::runtime

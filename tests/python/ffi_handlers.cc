@@ -62,6 +62,16 @@ ffi::Error place(ffi::LogicalDeviceInfo device, ffi::Dictionary options, Input /
   return ffi::Error::Success();
 }
 
+ffi::Error read_options(ffi::Dictionary options, Output y) {
+  float* out = y->typed_data();
+  out[0] = options.get<bool>("flag").value();
+  out[1] = options.get<int64_t>("count").value();
+  out[2] = options.get<float>("scale").value();
+  out[3] = options.get<std::string_view>("text").value().size();
+  out[4] = options.get<ffi::Span<const int64_t>>("list").value()[1];
+  return ffi::Error::Success();
+}
+
 struct Absent {
   using Type = int;
   struct CExtension {
@@ -126,6 +136,8 @@ XLA_FFI_DEFINE_HANDLER_SYMBOL(Place, place,
                                   .Ctx<ffi::CustomOptions>()
                                   .Arg<Input>()
                                   .Ret<Input>());
+XLA_FFI_DEFINE_HANDLER_SYMBOL(Options, read_options,
+                              ffi::Ffi::Bind().Ctx<ffi::CustomOptions>().Ret<Input>());
 XLA_FFI_DEFINE_HANDLER_SYMBOL(Extended, extended,
                               ffi::Ffi::Bind().Ctx<ffi::Extension<Absent>>().Ret<Input>());
 #endif

@@ -42,7 +42,7 @@ def handlers(tmp_path_factory):
     )
     early = capsule(library.EarlyState)
     jax.ffi.register_ffi_target("early_state", {"instantiate": early, "execute": early}, "nybble")
-    for name in ["Misalignment", "Ordinal", "RunId", "Place", "Extended"]:
+    for name in ["Misalignment", "Ordinal", "RunId", "Place", "Options", "Extended"]:
         if hasattr(library, name):
             jax.ffi.register_ffi_target(name, capsule(getattr(library, name)), "nybble")
     return library
@@ -132,6 +132,14 @@ def test_a_handler_knows_its_place_in_the_grid(version_6):
     call = jax.ffi.ffi_call("Place", np.zeros(5, np.float32))
     assert call(jax.device_put(X, jax.devices()[3])).tolist() == [0, 0, 1, 1, 0]
     assert on_each(jax.devices()[6:3:-2], call) == [0, 0, 1, 2, 0, 0, 1, 1, 2, 0]
+
+
+def test_options_of_one_call(version_6):
+    call = jax.jit(jax.ffi.ffi_call("Options", np.zeros(5, np.float32)))
+    for count in [3, 4]:
+        options = {"text": "ab", "flag": True, "scale": 0.5, "list": [6, 7], "count": count}
+        with jax.execution_options(custom_options=options):
+            assert call().tolist() == [1, count, 0.5, 2, 7]
 
 
 def test_an_extension_that_is_absent_is_an_error(version_6):

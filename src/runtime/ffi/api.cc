@@ -208,13 +208,12 @@ struct FindExtension : CallInContext {
   void call() { extension = nullptr; }
 };
 
-// No version of PJRT that Nybble knows can carry options with a call.
 struct GetCustomOptions : CallInContext {
   const Attributes* options;
 
   void call() {
     static constexpr Attributes kNone{};
-    options = &kNone;
+    options = context->launch.custom_options != nullptr ? context->launch.custom_options : &kNone;
   }
 };
 

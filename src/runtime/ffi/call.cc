@@ -2,67 +2,17 @@
 
 #include <algorithm>
 #include <cstring>
-#include <deque>
 
 #include "base/arithmetic.h"
 #include "base/xla_types.h"
 #include "ir/custom_call.h"
+#include "runtime/ffi/attribute_table.h"
 #include "runtime/ffi/context.h"
 #include "runtime/ffi/registry.h"
 #include "runtime/transfer.h"
 
 namespace nybble::runtime::ffi {
 namespace {
-
-// Attributes as a handler reads them. They point into the node.
-class AttributeTable {
- public:
-  explicit AttributeTable(const std::vector<ir::CallAttribute>& attributes) {
-    for (const ir::CallAttribute& attribute : attributes) {
-      names_.push_back(&strings_.emplace_back(Bytes{attribute.name.data(), attribute.name.size()}));
-      add_value(attribute);
-    }
-    table_ = {{}, std::ssize(kinds_), kinds_.data(), names_.data(), values_.data()};
-  }
-
-  const Attributes& table() const { return table_; }
-
- private:
-  void add(AttributeKind kind, const void* value) {
-    kinds_.push_back(kind);
-    values_.push_back(value);
-  }
-
-  void add_value(const ir::CallAttribute& attribute) {
-    using Kind = ir::CallAttribute::Kind;
-    const Shape& shape = attribute.tensor.shape;
-    const void* data = attribute.tensor.memory.data();
-    switch (attribute.kind) {
-      case Kind::Scalar:
-        return add(AttributeKind::Scalar,
-                   &scalars_.emplace_back(Scalar{xla_code(shape.type), data}));
-      case Kind::Array:
-        return add(AttributeKind::Array,
-                   &arrays_.emplace_back(
-                       Array{xla_code(shape.type), static_cast<size_t>(shape.count()), data}));
-      case Kind::String:
-        return add(AttributeKind::String,
-                   &strings_.emplace_back(Bytes{attribute.text.data(), attribute.text.size()}));
-      case Kind::Dictionary:
-        nested_.push_back(std::make_unique<AttributeTable>(attribute.entries));
-        return add(AttributeKind::Dictionary, &nested_.back()->table());
-    }
-  }
-
-  std::deque<Bytes> strings_;
-  std::deque<Scalar> scalars_;
-  std::deque<Array> arrays_;
-  std::vector<std::unique_ptr<AttributeTable>> nested_;
-  std::vector<AttributeKind> kinds_;
-  std::vector<const Bytes*> names_;
-  std::vector<const void*> values_;
-  Attributes table_;
-};
 
 std::vector<Buffer> describe_buffers(const std::vector<Shape>& shapes,
                                      const std::vector<Dims>& dims) {
