@@ -58,7 +58,8 @@ std::string GatherAttrs::describe() const { return describe_positions(strides, r
 std::string ScatterAttrs::describe() const {
   return describe_positions(strides, ranges) + (clamps ? " clamps" : "") +
          (windows_overlap ? " overlapping" : "") +
-         (most_repeats != 0 ? fmt::format(" repeats<={}", most_repeats) : "");
+         (most_repeats != 0 ? fmt::format(" repeats<={}", most_repeats) : "") +
+         (spills ? " spills" : "");
 }
 
 std::string PadAttrs::describe() const {

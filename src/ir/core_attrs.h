@@ -65,6 +65,10 @@ struct ScatterAttrs {
   bool windows_overlap = false;
   // If not zero, no more updates than this are expected to meet. Only accuracy depends on it.
   int64_t most_repeats = 0;
+  // For a sum of floats. After every few windows, the totals under one of them move to a second
+  // target, of spill_shape(), and start again from zero. The more updates an element takes, the
+  // more often that happens to it, so no total grows long. The second updates are not used.
+  bool spills = false;
 
   std::string describe() const;
   void verify(const Node& node) const;

@@ -29,6 +29,10 @@ Value strip_reshapes(Value value) {
   return value;
 }
 
+bool is_uniform_along(Value value, int64_t axis) {
+  return value.op() == Op::View && value.node->attrs<ViewAttrs>().strides[axis] == 0;
+}
+
 bool is_dense(const Dims& dims, const Dims& strides) {
   const Dims dense = row_major_strides(dims);
   for (size_t axis = 0; axis < dims.size(); ++axis) {

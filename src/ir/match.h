@@ -14,6 +14,8 @@ std::optional<uint64_t> splat_bits(Value value);
 std::optional<double> splat_number(Value value);
 
 Value strip_reshapes(Value value);
+// Whether a value is a broadcast along an axis.
+bool is_uniform_along(Value value, int64_t axis);
 // Whether the strides of a view or a gather walk over consecutive elements.
 bool is_dense(const Dims& dims, const Dims& strides);
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/arithmetic.h"
+
 namespace nybble::ir {
 
 Value scatter_positions(Builder& builder, const Dims& dims, const Values& indices,
@@ -32,13 +34,23 @@ Value scatter_positions(Builder& builder, const Dims& dims, const Values& indice
   return builder.select(inside, position, constant(-1));
 }
 
+Dims meeting_axes(const ScatterAttrs& attrs) {
+  Dims axes = sequence(std::ssize(attrs.strides));
+  std::erase_if(axes, [&](int64_t axis) { return attrs.strides[axis] != 0; });
+  return axes;
+}
+
+Shape spill_shape(const ScatterAttrs& attrs, const Shape& updates) {
+  const Dims meeting = meeting_axes(attrs);
+  const int64_t rows = ceil_div(product(pick(updates.dims, meeting)), kSpillPeriod);
+  return {updates.type,
+          concat(Dims{rows}, pick(updates.dims, other_axes(updates.rank(), meeting)))};
+}
+
 int64_t most_repeats(const Node& scatter) {
   const auto& attrs = scatter.attrs<ScatterAttrs>();
   const Dims& dims = scatter.operands[scatter.shapes.size()].dims();
-  int64_t windows = 1;
-  for (size_t axis = 0; axis < dims.size(); ++axis) {
-    if (attrs.strides[axis] == 0) windows *= dims[axis];
-  }
+  const int64_t windows = product(pick(dims, meeting_axes(attrs)));
   return attrs.most_repeats == 0 ? windows : std::min(windows, attrs.most_repeats);
 }
 

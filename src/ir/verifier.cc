@@ -5,6 +5,7 @@
 #include "base/arithmetic.h"
 #include "ir/core_attrs.h"
 #include "ir/match.h"
+#include "ir/scatter.h"
 
 namespace nybble::ir {
 namespace {
@@ -208,13 +209,20 @@ void ScatterAttrs::verify(const Node& node) const {
   const Dims& dims = node.operands[count].dims();
   for (size_t i = 0; i < count; ++i) {
     const ElementType type = node.shapes[i].type;
-    expect_shape(node.operands[i].shape(), {type, node.shape().dims}, "a target");
-    expect_shape(node.shapes[i], {type, node.shape().dims}, "a result");
+    const Shape target = spills && i == 1 ? spill_shape(*this, node.operands[count].shape())
+                                          : Shape{type, node.shape().dims};
+    expect_shape(node.operands[i].shape(), target, "a target");
+    expect_shape(node.shapes[i], target, "a result");
     expect_shape(node.operands[count + i].shape(), {type, dims}, "an update");
   }
   verify_indices(node, 2 * count, dims);
   if (node.shape().count() > 0) verify_reach(node.shape(), dims, strides, 0, ranges);
-  if (!node.regions.empty()) verify_combiner(node);
+  if (spills) {
+    require(count == 2 && !node.regions.empty() && monoid_of(*node.regions[0]) == Op::Add,
+            "only a sum of one array can spill");
+  } else if (!node.regions.empty()) {
+    verify_combiner(node);
+  }
 }
 
 void PadAttrs::verify(const Node& node) const {

@@ -1,5 +1,6 @@
 #include "kernel/nest/emit_nest.h"
 
+#include "ir/scatter.h"
 #include "kernel/nest/accumulator.h"
 #include "kernel/nest/elements.h"
 #include "kernel/nest/index_maps.h"
@@ -67,6 +68,7 @@ class NestEmitter {
 
   void continue_at(int level) {
     if (level == levels()) return body();
+    if (spill_row_ && plan_.meets_along(plan_.order[level])) return continue_at(level + 1);
     walk_blocks(level, plan_.blocks[level], builder_.index(0),
                 builder_.index(plan_.trips(plan_.order[level])));
   }
@@ -78,9 +80,56 @@ class NestEmitter {
     builder_.loop(quotient(begin, size), quotient(end + (size - 1), size), [&](Reg block) {
       const Reg first = block * size;
       for (Accumulator& accumulator : accumulators_) accumulator.open_block();
-      walk_blocks(level, sizes.first(sizes.size() - 1), first, min(first + size, end));
+      const Reg last = min(first + size, end);
+      walk_blocks(level, sizes.first(sizes.size() - 1), first, last);
       for (Accumulator& accumulator : accumulators_) accumulator.close_block();
+      if (nest_.spills()) spill(level, first, last);
     });
+  }
+
+  // Fills the rows of the second target whose periods start in some trips of a loop. Each takes the
+  // loops within that one again, for a single window.
+  void spill(int level, Reg first_trip, Reg end_trip) {
+    Index outer;
+    int64_t windows = 1;
+    int64_t in_a_trip = 1;
+    for (int axis = 0; axis < levels(); ++axis) {
+      if (!plan_.meets_along(axis)) continue;
+      const int64_t extent = plan_.axes[axis].extent;
+      windows *= extent;
+      if (axis > level) in_a_trip *= extent;
+      if (axis <= level) outer = outer * extent + (axis < level ? coordinates_[axis] : Index());
+    }
+    const Reg start = Addressing(builder_, space_, 1).value(outer, Type::I64);
+    const auto row_from = [&](Reg trip) {
+      return quotient((start + trip) * in_a_trip + (ir::kSpillPeriod - 1), ir::kSpillPeriod);
+    };
+    const std::vector<Index> coordinates = coordinates_;
+    builder_.loop(row_from(first_trip), row_from(end_trip), [&](Reg row) {
+      Reg rest = ir::spilled_window(row, windows);
+      for (int axis = levels() - 1; axis >= 0; --axis) {
+        if (!plan_.meets_along(axis)) continue;
+        const int64_t extent = plan_.axes[axis].extent;
+        const Reg digit = extent == windows ? rest : arithmetic(Prim::RemUnsigned, rest, extent);
+        coordinates_[axis] = space_.data(extent - 1, 0, digit);
+        rest = quotient(rest, extent);
+      }
+      spill_row_ = space_.data((windows - 1) / ir::kSpillPeriod, 0, row);
+      continue_at(level + 1);
+      spill_row_.reset();
+    });
+    coordinates_ = coordinates;
+  }
+
+  void move_to_spill_row(Addressing& addressing, const Shape& shape, const Index& position) {
+    Index place = *spill_row_;
+    for (int axis = 0; axis < levels(); ++axis) {
+      if (!plan_.meets_along(axis)) place = place * plan_.axes[axis].extent + coordinates_[axis];
+    }
+    builder_.fence();
+    const Reg totals = addressing.load(outputs_[0], shape, position);
+    addressing.store(outputs_[1], shape.type, place, totals);
+    addressing.store(outputs_[0], shape.type, position, constant_like(totals, -0.0));
   }
 
   // Runs `inside` for trips `begin` to `end` of one loop.
@@ -172,14 +221,18 @@ class NestEmitter {
   void scatter(Elements& elements, const Index& flat) {
     const ir::Node& node = *nest_.folds[0].node;
     const auto& attrs = node.attrs<ir::ScatterAttrs>();
-    const size_t count = node.shapes.size();
+    const size_t count = attrs.spills ? 1 : node.shapes.size();
     Reg valid = builder_.constant_bits(Type::Mask, 1);
     const Index position = elements.indexed(node, flat, nest_.dims, attrs.strides, attrs.ranges, {},
                                             attrs.clamps ? nullptr : &valid);
+    if (spill_row_) {
+      return builder_.when(
+          valid, [&] { move_to_spill_row(elements.addressing(), node.shape(), position); });
+    }
     std::vector<Reg> values;
     values.reserve(2 * count);
     for (size_t i = 0; i < count; ++i)
-      values.push_back(elements.at(node.operands[count + i], flat));
+      values.push_back(elements.at(node.operands[node.shapes.size() + i], flat));
     builder_.when(valid, [&] {
       if (!node.regions.empty()) {
         builder_.fence();
@@ -204,6 +257,7 @@ class NestEmitter {
   std::vector<Index> coordinates_;
   int lanes_ = 1;
   std::vector<Accumulator> accumulators_;
+  std::optional<Index> spill_row_;  // While the loops run for a spill.
 };
 
 }  // namespace

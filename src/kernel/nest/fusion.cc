@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ir/scatter.h"
+
 namespace nybble::kernel {
 namespace {
 
@@ -63,6 +65,10 @@ ir::Values Nest::Fold::sources() const {
   return {operands.begin(), operands.begin() + count};
 }
 
+bool Nest::spills() const {
+  return has(Op::Scatter) && folds[0].node->attrs<ir::ScatterAttrs>().spills;
+}
+
 std::vector<Nest> nests_of(const Fusion& fusion) {
   const ir::Node& first = *fusion.outputs[0].node;
   if (fusion.outputs.size() == 1 && is_assembled(first)) return assembly(first);
@@ -79,6 +85,8 @@ std::vector<Nest> nests_of(const Fusion& fusion) {
         nest.folded_axes = {node.attrs<ir::CumulateAttrs>().axis};
       } else if (node.op != Op::Scatter) {
         nest.folded_axes = node.attrs<ir::ReduceAttrs>().axes;
+      } else if (nest.spills()) {
+        nest.folded_axes = ir::meeting_axes(node.attrs<ir::ScatterAttrs>());
       }
     }
   }

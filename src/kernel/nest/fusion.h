@@ -52,6 +52,7 @@ struct Nest {
   std::vector<Write> writes;
   std::vector<Fold> folds;
 
+  bool spills() const;
   bool has(ir::Op op) const { return !folds.empty() && folds[0].node->op == op; }
 };
 

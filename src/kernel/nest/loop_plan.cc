@@ -5,6 +5,7 @@
 
 #include "base/arithmetic.h"
 #include "ir/match.h"
+#include "ir/scatter.h"
 #include "kernel/nest/accumulator.h"
 
 namespace nybble::kernel {
@@ -50,7 +51,8 @@ class Planner {
     estimate(plan, best);
     choose_sharing(plan);
     choose_unrolling(plan);
-    choose_blocks(plan);
+    plan.blocks.resize(plan.order.size());
+    nest_.spills() ? choose_spills(plan) : choose_blocks(plan);
     return plan;
   }
 
@@ -113,7 +115,11 @@ class Planner {
     for (const Survey::Visit& visit : survey_.visits) {
       const std::optional<int64_t> step = stride(visit, axis);
       const bool once = visit.stores && visit.index != survey_.flat && is_reduction(nest_);
+      // Lanes that stay a multiple of a kilobyte apart for a whole scan share few cache sets.
+      const bool collides =
+          nest_.has(Op::Cumulate) && step.value_or(0) != 0 && *step * visit.bits % 8192 == 0;
       const double each = !step                      ? 3 * lanes
+                          : collides                 ? 6 * lanes
                           : *step == 0 || *step == 1 ? 1
                           : visit.stores             ? 2.5 * lanes
                           : std::abs(*step) <= 4     ? 1 + 1.5 * std::abs(*step)
@@ -211,9 +217,25 @@ class Planner {
     }
   }
 
+  void choose_spills(LoopPlan& plan) const {
+    plan.meeting_axes = survey_.meeting_axes;
+    int64_t windows = 1;  // In one trip of the level in hand.
+    for (int level = static_cast<int>(plan.order.size()) - 1; level >= 0; --level) {
+      const int axis = plan.order[level];
+      if (!plan.meets_along(axis)) continue;
+      const bool is_outermost = plan.meeting_axes % (AxisSet{1} << axis) == 0;
+      if (is_outermost || windows * axes_[axis].extent >= ir::kSpillPeriod) {
+        plan.blocks[level] = {ceil_div(ir::kSpillPeriod, windows)};
+        plan.unrolled_levels =
+            std::min(plan.unrolled_levels, static_cast<int>(plan.order.size()) - 1 - level);
+        return;
+      }
+      windows *= axes_[axis].extent;
+    }
+  }
+
   void choose_blocks(LoopPlan& plan) const {
     const int levels = static_cast<int>(plan.order.size());
-    plan.blocks.resize(levels);
     int64_t all_steps = 1;
     for (const int axis : plan.order) all_steps *= axes_[axis].serial ? plan.trips(axis) : 1;
     const auto wants_blocks = [](const Nest::Fold& fold) { return adds_in_blocks(*fold.node); };

@@ -21,6 +21,10 @@ struct LoopPlan {
   // For each loop, the trips in its nested blocks, smallest first. Each block of a sum has a total
   // of its own, so no total takes many roundings and the error grows as the length's logarithm.
   std::vector<Dims> blocks;
+  // A scatter that spills has one loop with blocks, and spills after each.
+  AxisSet meeting_axes = 0;
+
+  bool meets_along(int axis) const { return (meeting_axes >> axis & 1) != 0; }
 
   // The outermost loops, whose iterations together are the units that a call's range counts.
   int shared_levels = 0;

@@ -151,6 +151,7 @@ void mark_serial_scatter_axes(const Nest& nest, Survey& survey) {
   const auto& scatter = nest.folds[0].node->attrs<ir::ScatterAttrs>();
   const Index window = strided_position(survey.space, survey.flat, nest.dims, scatter.strides);
   for (int axis = 0; axis < survey.axes.size(); ++axis) {
+    if (survey.axes[axis].serial) survey.meeting_axes |= AxisSet{1} << axis;
     survey.axes[axis].serial =
         scatter.windows_overlap || survey.space.stride(window, axis).value_or(0) == 0;
   }

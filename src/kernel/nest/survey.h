@@ -28,6 +28,7 @@ struct Survey {
   std::vector<Visit> visits;
   int cost = 0;  // The arithmetic for one point, in instructions.
   bool has_wide_lanes = false;
+  AxisSet meeting_axes = 0;  // Of a scatter that spills: those that count its windows.
 };
 
 Survey survey_nest(const Fusion& fusion, const Nest& nest);

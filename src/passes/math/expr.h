@@ -52,6 +52,7 @@ inline Expr operator&(Operand a, Operand b) { return apply(ir::Op::And, {a, b});
 inline Expr operator|(Operand a, Operand b) { return apply(ir::Op::Or, {a, b}); }
 inline Expr operator<<(Operand a, Operand b) { return apply(ir::Op::ShiftLeft, {a, b}); }
 inline Expr operator>>(Operand a, Operand b) { return apply(ir::Op::ShiftRightLogical, {a, b}); }
+inline Expr shr_unsigned(Operand a, Operand b) { return a >> b; }
 inline Expr operator==(Operand a, Operand b) { return apply(ir::Op::Equal, {a, b}); }
 inline Expr operator!=(Operand a, Operand b) { return apply(ir::Op::NotEqual, {a, b}); }
 inline Expr operator<(Operand a, Operand b) { return apply(ir::Op::Less, {a, b}); }

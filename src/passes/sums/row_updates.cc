@@ -22,10 +22,6 @@ struct Rows {
   Value values;  // [rows, width]
 };
 
-bool is_uniform_along(Value index, int axis) {
-  return index.op() == Op::View && index.node->attrs<ir::ViewAttrs>().strides[axis] == 0;
-}
-
 int64_t own_row_width(const Node& scatter) {
   const auto& attrs = scatter.attrs<ir::ScatterAttrs>();
   const Dims& dims = scatter.operands[1].dims();
@@ -41,8 +37,9 @@ int64_t own_row_width(const Node& scatter) {
   int64_t width = 1;
   for (int axis = static_cast<int>(dims.size()) - 1; axis >= 0; --axis) {
     if (dims[axis] == 1) continue;
-    const bool is_window = std::all_of(scatter.operands.begin() + 2, scatter.operands.end(),
-                                       [&](Value index) { return is_uniform_along(index, axis); });
+    const bool is_window =
+        std::all_of(scatter.operands.begin() + 2, scatter.operands.end(),
+                    [&](Value index) { return ir::is_uniform_along(index, axis); });
     if (attrs.strides[axis] != width || !is_window) break;
     width *= dims[axis];
     if (starts_at_multiples(width, axis)) best = width;
@@ -120,7 +117,7 @@ int64_t merging_cost(std::span<const Node> scatters) {
   for (const Node& scatter : scatters) count += scatter.operands[1].count();
   const int64_t width = row_width(scatters);
   const int64_t rows = count / width;
-  return 3 * count + (are_few(rows, width) ? rows * count / 2 : kCallCost + kRowCost * rows);
+  return 4 * count + (are_few(rows, width) ? rows * count / 2 : kCallCost + kRowCost * rows);
 }
 
 Value add_merged(Builder& builder, Value target, std::span<const Node> scatters) {
