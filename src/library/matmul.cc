@@ -134,6 +134,8 @@ class Matmul::Plan {
 };
 
 Matmul::Matmul(const MatmulSpec& spec) : plan_(std::make_shared<Plan>(without_factors(spec))) {
+  if (!is_float(spec.type) && (is_float(spec.lhs.type) || is_float(spec.rhs.type)))
+    internal_error("a product of integers has an operand of floats");
   if (!defers_scales(spec)) return;
   MatmulSpec plain = spec;
   plain.arithmetic = Arithmetic::Plain;

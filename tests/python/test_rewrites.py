@@ -151,3 +151,13 @@ def test_scales_of_sums_do_not_overflow_the_activations():
 
     x, w = np.full((4, 8, 32), 2.0**100, np.float32), np.zeros((64, 8, 32), jnp.int4)
     assert_array_equal(jax.jit(product)(x, w, np.full((4, 8), 2.0**40, np.float32)), 0)
+
+
+@pytest.mark.parametrize("via", ["float32", "bfloat16"])
+def test_integers_that_passed_through_floats_multiply_as_integers(via):
+    def product(x, w):
+        # No strides describe this transpose and reshape together.
+        return x @ w.astype(via).T.reshape(40, 63).astype("int32")
+
+    x, w = rng.integers(-9, 9, (8, 40), np.int32), rng.integers(-128, 128, (56, 45), np.int8)
+    assert_array_equal(jax.jit(product)(x, w), product(x, w))

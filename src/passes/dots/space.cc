@@ -139,8 +139,12 @@ void Space::split(size_t axis, int64_t inner_size) {
 }
 
 Access Space::trace(Access access) {
+  // Integers may have passed through a float on their way. The trail must not end there.
+  const bool takes_floats = is_float(access.array.type());
+  Access furthest = access;
   while (true) {
     const ir::Node& node = *access.array.node;
+    if (takes_floats || !is_float(access.array.type())) furthest = access;
     std::optional<Access> source;
     if (node.op == Op::Reshape || (node.op == Op::Convert && changes_no_value(node))) {
       source = {node.operands[0], access.offset, access.strides};
@@ -150,7 +154,7 @@ Access Space::trace(Access access) {
     } else if (node.op == Op::Gather) {
       source = through_gather(access);
     }
-    if (!source) return access;
+    if (!source) return furthest;
     access = *std::move(source);
   }
 }

@@ -58,7 +58,8 @@ class Space {
   bool varies(const Access& access, int64_t axis) const;
 
   // The same elements in the furthest array back that holds them: behind reshapes, views, dynamic
-  // slices, gathers of whole matrices, and conversions that change no value.
+  // slices, gathers of whole matrices, and conversions that change no value. Integers stay
+  // integers.
   Access trace(Access access);
 
   // Sees through a view that repeats each element along an axis, when the last repeat is cut short.
