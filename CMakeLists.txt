@@ -43,9 +43,12 @@ nybble_source_options("-fno-strict-aliasing;-fno-math-errno"
                       src/kernel/lane_ops.cc src/kernel/interpreter.cc)
 nybble_layer(library nybble_base)
 include(cmake/simd.cmake)
-nybble_layer(passes nybble_kernel nybble_library)
-nybble_layer(reader nybble_passes)
-nybble_layer(runtime nybble_passes)
+nybble_layer(expand nybble_kernel nybble_library)
+nybble_layer(spmd nybble_ir)
+nybble_layer(opt nybble_expand)
+nybble_layer(schedule nybble_kernel)
+nybble_layer(reader nybble_expand nybble_spmd nybble_schedule)
+nybble_layer(runtime nybble_opt nybble_schedule)
 
 include(cmake/products.cmake)
 

@@ -232,4 +232,4 @@ def write_header(path: str, namespace: str, fits: list[Fit]) -> None:
 
 if __name__ == "__main__":
     write_header("src/kernel/math/coefficients.h", "nybble::kernel::math", KERNEL_FITS)
-    write_header("src/passes/math/coefficients.h", "nybble::passes::math", SPECIAL_FITS)
+    write_header("src/expand/math/coefficients.h", "nybble::expand::math", SPECIAL_FITS)

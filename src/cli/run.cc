@@ -8,9 +8,9 @@
 #include "cli/interpreter_ops.h"
 #include "cli/npy.h"
 #include "cli/tensor_text.h"
-#include "passes/partition.h"
 #include "reader/import/entry.h"
 #include "runtime/run_parallel.h"
+#include "spmd/partition.h"
 
 namespace nybble::cli {
 namespace {
@@ -76,7 +76,7 @@ std::vector<Memory> run_on_whole_arrays(const ir::Program& program, const ir::Gr
       return shardings;
     };
     graph =
-        passes::partition(*graph, grid, replicated(graph->parameters), replicated(graph->results));
+        spmd::partition(*graph, grid, replicated(graph->parameters), replicated(graph->results));
     for (size_t i = 0; arguments.size() < graph->parameters.size(); ++i) {
       arguments.push_back(arguments[i]);
     }

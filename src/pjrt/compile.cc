@@ -3,13 +3,13 @@
 
 #include "base/arithmetic.h"
 #include "ir/custom_call.h"
-#include "passes/place.h"
 #include "pjrt/executable.h"
 #include "pjrt/functions.h"
 #include "pjrt/result_settings.h"
 #include "pjrt/sharded_signature.h"
 #include "pjrt/stored_executable.h"
 #include "reader/reader.h"
+#include "spmd/place.h"
 
 namespace nybble::pjrt {
 namespace {
@@ -69,7 +69,7 @@ std::shared_ptr<const Compiled> compile(std::string_view source, std::string_vie
   CompileOptions options = CompileOptions::parse(option_bytes);
   const Settings settings = options.apply_to(defaults);
   const ir::Grid grid{options.replicas, options.partitions};
-  return std::make_shared<Compiled>(passes::place(reader::read_program(source, grid), grid), source,
+  return std::make_shared<Compiled>(spmd::place(reader::read_program(source, grid), grid), source,
                                     std::move(options), result_settings(defaults), settings);
 }
 

@@ -5,7 +5,7 @@
 
 #include "base/float_mode.h"
 #include "ir/printer.h"
-#include "passes/pipeline.h"
+#include "opt/pipeline.h"
 #include "runtime/plan/cost.h"
 #include "runtime/plan/dump.h"
 #include "runtime/plan/footprint.h"
@@ -20,30 +20,30 @@ namespace {
 // kind, and is expected to run this many times more for each run so far.
 constexpr double kRunsPerRepeat = 4000;
 
-std::string kernels_text(const std::vector<passes::ScheduledTask>& tasks) {
+std::string kernels_text(const std::vector<schedule::ScheduledTask>& tasks) {
   std::string text;
-  for (const passes::ScheduledTask& task : tasks) {
-    for (const passes::Schedule& region : task.regions) text += kernels_text(region.tasks);
+  for (const schedule::ScheduledTask& task : tasks) {
+    for (const schedule::Schedule& region : task.regions) text += kernels_text(region.tasks);
     text += kernels_text(task.stages);
     if (!task.fusion) continue;
     for (const kernel::FusedCode& part : task.fusion->generate()) {
-      text += fmt::format("%{} = {}, {} units\n{}\n", task.outputs[0].id(), passes::name_of(task),
+      text += fmt::format("%{} = {}, {} units\n{}\n", task.outputs[0].id(), schedule::name_of(task),
                           part.units, kernel::to_string(part.code));
     }
   }
   return text;
 }
 
-passes::Schedule compile(const ir::Region& graph, const Settings& settings,
-                         const std::string& name) {
+schedule::Schedule compile(const ir::Region& graph, const Settings& settings,
+                           const std::string& name) {
   Dump dump(settings.dump, name);
   const auto observe = [&](std::string_view pass, const ir::Graph& result) {
     dump.write(pass, [&] { return ir::to_string(result); });
   };
   observe("imported", *graph);
-  passes::Schedule schedule =
-      passes::make_schedule(passes::run_pipeline(graph, settings, observe), settings);
-  dump.write("schedule", [&] { return passes::to_string(schedule); });
+  schedule::Schedule schedule =
+      schedule::make_schedule(opt::run_pipeline(graph, settings, observe), settings);
+  dump.write("schedule", [&] { return schedule::to_string(schedule); });
   dump.write("kernels", [&] { return kernels_text(schedule.tasks); });
   return schedule;
 }
@@ -70,7 +70,7 @@ struct Executable::Compiled {
 
   std::vector<Shape> parameter_shapes;
   std::vector<Shape> result_shapes;
-  passes::Schedule schedule;
+  schedule::Schedule schedule;
   Footprint footprint;
   Cost cost;
   Plan plan;
@@ -98,7 +98,7 @@ const Cost& Executable::cost() const { return compiled_->cost; }
 
 std::string Executable::to_text() const {
   return ir::to_string(*compiled_->schedule.graph) + "\nschedule " +
-         passes::to_string(compiled_->schedule);
+         schedule::to_string(compiled_->schedule);
 }
 
 std::vector<Memory> Executable::run(std::vector<Memory> arguments, ThreadPool& pool,

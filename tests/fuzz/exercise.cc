@@ -5,11 +5,11 @@
 
 #include "base/arithmetic.h"
 #include "ir/rewrite.h"
-#include "passes/place.h"
-#include "passes/trip_count.h"
+#include "ir/trip_count.h"
 #include "pjrt/executable.h"
 #include "reader/import/entry.h"
 #include "runtime/run_parallel.h"
+#include "spmd/place.h"
 
 // A failed allocation is an error that Nybble reports, and no finding.
 // NOLINTNEXTLINE(bugprone-reserved-identifier, readability-identifier-naming)
@@ -29,7 +29,7 @@ constexpr std::string_view kOpsThatNeedTheirShape[] = {
 // A loop that never ends is the program's own fault, so loops get a counter that stops them.
 std::optional<ir::Values> bound_loop(ir::Builder& builder, const ir::Node& node) {
   if (node.op != ir::Op::While) return std::nullopt;
-  if (passes::trip_count(node).value_or(INT64_MAX) <= kMostTrips) return std::nullopt;
+  if (ir::trip_count(node).value_or(INT64_MAX) <= kMostTrips) return std::nullopt;
   const auto rest = [](const ir::Values& all) { return ir::Values(all.begin() + 1, all.end()); };
   const auto first_invariant = node.operands.begin() + std::ssize(node.shapes);
   ir::Values carried(node.operands.begin(), first_invariant);
@@ -150,7 +150,7 @@ void exercise(std::string_view source, std::string_view compile_options) {
   ir::Program program = import_program(*module, reader::entry_function(*module), {.grid = grid});
   program.main = ir::rewrite(*program.main, bound_loop);
   const bool is_small = elements_touched(*program.main) <= kMostElements;
-  const pjrt::Compiled compiled(passes::place(std::move(program), grid), source, std::move(options),
+  const pjrt::Compiled compiled(spmd::place(std::move(program), grid), source, std::move(options),
                                 random_settings(random));
   compiled.executable.to_text();
   if (is_small && compiled.executable.cost().flops <= kMostFlops &&

@@ -1,7 +1,7 @@
 // CHLO's ops, however they arrive: as themselves, as composites or as custom calls.
 #include <algorithm>
 
-#include "passes/special_functions.h"
+#include "expand/special_functions.h"
 #include "reader/import/elementwise.h"
 
 namespace nybble::reader {
@@ -18,10 +18,10 @@ Values import_special(Site& site) {
   if (name == "stablehlo.custom_call") name = site.attributes.string("call_target_name");
   name.remove_prefix(name.find('.') + 1);
   if (name.starts_with("broadcast_")) name.remove_prefix(name.find('_') + 1);
-  if (site.op.name == "stablehlo.composite" && !passes::is_special_function(name)) {
+  if (site.op.name == "stablehlo.composite" && !expand::is_special_function(name)) {
     return site.decompose();
   }
-  return {passes::build_special_function(site.builder, name, site.operands)};
+  return {expand::build_special_function(site.builder, name, site.operands)};
 }
 
 // NumPy's broadcasting, unless broadcast_dimensions places the operand of lower rank.

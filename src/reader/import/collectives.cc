@@ -1,5 +1,5 @@
 // The ops by which a program meets other devices and its host.
-#include "passes/collectives.h"
+#include "spmd/collectives.h"
 
 #include <algorithm>
 
@@ -15,8 +15,8 @@ namespace {
 using ir::Op;
 using ir::Value;
 using ir::Values;
-using passes::Collectives;
-using passes::GroupMode;
+using spmd::Collectives;
+using spmd::GroupMode;
 using Route = ir::TransferAttrs::Route;
 
 const ir::Grid& grid_of(const Site& site) { return site.importer.options().grid; }
@@ -53,7 +53,7 @@ GroupMode mode_of(const Site& site, GroupMode with_channel) {
 Collectives collectives_of(const Site& site, GroupMode with_channel) {
   const ir::Grid& grid = grid_of(site);
   return {site.builder,
-          passes::device_groups(rows_of(site, "replica_groups"), mode_of(site, with_channel), grid),
+          spmd::device_groups(rows_of(site, "replica_groups"), mode_of(site, with_channel), grid),
           grid.size()};
 }
 
@@ -66,7 +66,7 @@ Collectives complete_collectives_of(const Site& site, GroupMode with_channel) {
 
 std::vector<Dims> pairs_of(const Site& site, GroupMode mode) {
   const std::vector<Dims> pairs = rows_of(site, "source_target_pairs");
-  return pairs.empty() ? pairs : passes::device_groups(pairs, mode, grid_of(site));
+  return pairs.empty() ? pairs : spmd::device_groups(pairs, mode, grid_of(site));
 }
 
 // The combiner may use values from around it, and control flow.
@@ -165,9 +165,9 @@ Values import_cross_replica_sum(Site& site) {
 }
 
 Values import_permute(Site& site) {
-  return {passes::collective_permute(site.builder, site.operand(),
-                                     pairs_of(site, mode_of(site, GroupMode::CrossPartition)),
-                                     grid_of(site).size())};
+  return {spmd::collective_permute(site.builder, site.operand(),
+                                   pairs_of(site, mode_of(site, GroupMode::CrossPartition)),
+                                   grid_of(site).size())};
 }
 
 // JAX starts an asynchronous collective with a custom call that holds its attributes as JSON.
@@ -195,7 +195,7 @@ Values import_id(Site& site) {
   const ir::Grid& grid = grid_of(site);
   Dims table = sequence(grid.size());
   for (int64_t& id : table) id = kReplica ? id / grid.partitions : id % grid.partitions;
-  return {site.builder.convert(passes::device_entry(site.builder, table), ElementType::U32)};
+  return {site.builder.convert(spmd::device_entry(site.builder, table), ElementType::U32)};
 }
 
 ir::TransferAttrs transfer_of(const Site& site, bool receives) {
@@ -206,7 +206,7 @@ ir::TransferAttrs transfer_of(const Site& site, bool receives) {
   const std::vector<Dims> pairs =
       pairs_of(site, grid.partitions > 1 ? GroupMode::CrossPartition : GroupMode::CrossReplica);
   if (site.attributes.flag("is_host_transfer") || pairs.empty()) return {Route::Channel, channel};
-  return {Route::Peer, channel, passes::other_ends(pairs, grid.size(), receives)};
+  return {Route::Peer, channel, spmd::other_ends(pairs, grid.size(), receives)};
 }
 
 // Effects keep their order, so tokens need not be threaded through.

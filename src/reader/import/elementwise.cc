@@ -2,7 +2,7 @@
 
 #include <limits>
 
-#include "passes/sort_keys.h"
+#include "expand/sort_keys.h"
 
 namespace nybble::reader {
 namespace {
@@ -74,7 +74,7 @@ Value weak_order_key(ir::Builder& builder, Value x) {
   const Value zero = builder.splat(x.shape(), 0);
   const Value nan = builder.splat(x.shape(), std::numeric_limits<double>::quiet_NaN());
   const Value number = builder.select(builder.binary(Op::Equal, x, zero), zero, x);
-  return passes::total_order_key(builder,
+  return expand::total_order_key(builder,
                                  builder.select(builder.binary(Op::NotEqual, x, x), nan, number));
 }
 
@@ -85,7 +85,7 @@ constexpr Enumerator<decltype(&own_key)> kOrders[] = {
     {"FLOAT", own_key},
     {"SIGNED", own_key},
     {"UNSIGNED", own_key},
-    {"TOTALORDER", passes::total_order_key},
+    {"TOTALORDER", expand::total_order_key},
     {"WEAKORDER", weak_order_key},
 };
 

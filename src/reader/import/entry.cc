@@ -1,9 +1,9 @@
 #include "reader/import/entry.h"
 
-#include "passes/manual_regions.h"
 #include "reader/import/layouts.h"
 #include "reader/import/sharding.h"
 #include "reader/import/sharding_syntax.h"
+#include "spmd/manual_regions.h"
 
 namespace nybble::reader {
 namespace {
@@ -85,7 +85,7 @@ ir::Program import_program(const Module& module, const Operation& function,
   check_types(type.results, program.main->results, "the function's result");
   check_entry_layouts(module.root.attributes);
   if (options.grid.partitions > 1 && has_manual_regions(module.root)) {
-    program.main = passes::outline_manual_regions(*program.main);
+    program.main = spmd::outline_manual_regions(*program.main);
   }
   program.parameters = read_ports(importer, program.main->parameters, type.members,
                                   function.attributes.array("arg_attrs"));

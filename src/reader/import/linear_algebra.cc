@@ -1,11 +1,11 @@
 // Products, convolutions, transforms and factorisations.
-#include "passes/linear_algebra.h"
+#include "expand/linear_algebra.h"
 
 #include <algorithm>
 
+#include "expand/fft.h"
 #include "ir/convolution.h"
 #include "ir/dot.h"
-#include "passes/fft.h"
 #include "reader/import/einsum.h"
 #include "reader/import/scaled_dot.h"
 
@@ -159,31 +159,31 @@ Values import_convolution(Site& site) {
 }
 
 Values import_fft(Site& site) {
-  using enum passes::FftKind;
-  constexpr Enumerator<passes::FftKind> kKinds[] = {
+  using enum expand::FftKind;
+  constexpr Enumerator<expand::FftKind> kKinds[] = {
       {"FFT", Forward}, {"IFFT", Inverse}, {"RFFT", RealForward}, {"IRFFT", RealInverse}};
-  return {passes::fft(site.builder, site.operand(), enum_attribute(site, "fft_type", kKinds),
+  return {expand::fft(site.builder, site.operand(), enum_attribute(site, "fft_type", kKinds),
                       site.attributes.integers("fft_length"))};
 }
 
 Values import_cholesky(Site& site) {
-  return {passes::cholesky(site.builder, site.operand(), site.attributes.flag("lower"))};
+  return {expand::cholesky(site.builder, site.operand(), site.attributes.flag("lower"))};
 }
 
 Values import_triangular_solve(Site& site) {
-  using enum passes::Transpose;
-  constexpr Enumerator<passes::Transpose> kTransposes[] = {
+  using enum expand::Transpose;
+  constexpr Enumerator<expand::Transpose> kTransposes[] = {
       {"NO_TRANSPOSE", None}, {"TRANSPOSE", Plain}, {"ADJOINT", Adjoint}};
-  return {passes::triangular_solve(
+  return {expand::triangular_solve(
       site.builder, site.operand(0), site.operand(1),
       {site.attributes.flag("left_side"), site.attributes.flag("lower"),
        site.attributes.flag("unit_diagonal"), enum_attribute(site, "transpose_a", kTransposes)})};
 }
 
-Values import_qr(Site& site) { return passes::qr(site.builder, site.operand()); }
+Values import_qr(Site& site) { return expand::qr(site.builder, site.operand()); }
 
 Values import_householder_product(Site& site) {
-  return {passes::householder_product(site.builder, site.operand(0), site.operand(1))};
+  return {expand::householder_product(site.builder, site.operand(0), site.operand(1))};
 }
 
 constexpr OpImporter kImporters[] = {

@@ -3,9 +3,9 @@
 #include <numbers>
 
 #include "ir/routine.h"
-#include "passes/fold.h"
 #include "reader/import/random_bits.h"
 #include "reader/import/site.h"
+#include "schedule/fold.h"
 
 namespace nybble::reader {
 namespace {
@@ -105,7 +105,7 @@ Values import_rng(Site& site) {
   require(shape.rank() == 1, "the shape must be a vector, not {}", shape.shape());
   // A static result type stands in for a shape that is known only at run time.
   const bool is_static = site.result_types.size() == 1 && site.result_types[0]->is_static();
-  const Dims dims = is_static && !passes::evaluate_constant(shape)
+  const Dims dims = is_static && !schedule::evaluate_constant(shape)
                         ? site.result_shape().dims
                         : constant_integers(shape, "the shape");
   require(shape.count() == std::ssize(dims), "the shape has {} entries for a result of {}",

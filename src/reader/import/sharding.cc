@@ -1,5 +1,5 @@
 // Annotations of where data live, and regions that run on each device. With one partition they
-// all vanish; otherwise passes/partition.h resolves what is built here.
+// all vanish; otherwise spmd/partition.h resolves what is built here.
 #include "reader/import/sharding.h"
 
 #include <algorithm>

@@ -5,7 +5,7 @@
 namespace nybble::reader {
 
 // Under GSPMD's annotations, each device works on its own from SPMDFullToShardShape to
-// SPMDShardToFullShape. passes/manual_regions.h finds the ops in between.
+// SPMDShardToFullShape. spmd/manual_regions.h finds the ops in between.
 bool has_manual_regions(const Operation& op);
 
 // A call that is known to be such a region as a whole, so that even its effects on constants happen

@@ -1,7 +1,7 @@
 #include "reader/import/site.h"
 
 #include "ir/match.h"
-#include "passes/fold.h"
+#include "schedule/fold.h"
 
 namespace nybble::reader {
 namespace {
@@ -65,7 +65,7 @@ Dims constant_integers(ir::Value value, std::string_view what) {
           "expected a few integers for {}, but found {}", what, value.shape());
   const Tensor* literal = ir::constant_of(value);
   const std::optional<Tensor> tensor =
-      literal != nullptr ? *literal : passes::evaluate_constant(value);
+      literal != nullptr ? *literal : schedule::evaluate_constant(value);
   if (!tensor) unimplemented("{} must be known at compile time", what);
   Dims integers(value.count());
   for (size_t i = 0; i < integers.size(); ++i) integers[i] = tensor->integer(i);

@@ -1,7 +1,7 @@
 #include <algorithm>
 
+#include "expand/top_k.h"
 #include "ir/sort.h"
-#include "passes/top_k.h"
 #include "reader/import/scalar_regions.h"
 
 namespace nybble::reader {
@@ -91,7 +91,7 @@ int64_t read_k(const Site& site, std::string_view name, size_t operand) {
 
 Values import_top_k(Site& site) {
   const Dictionary& parameters = parameters_of(site);
-  return passes::top_k(site.builder, site.operand(), read_k(site, "k", 1),
+  return expand::top_k(site.builder, site.operand(), read_k(site, "k", 1),
                        parameters.integer("largest", 1) != 0);
 }
 

@@ -21,7 +21,7 @@ class AliasStep final : public Step {
 
 class WindowStep final : public Step {
  public:
-  WindowStep(const passes::ScheduledTask& task, Slots slots)
+  WindowStep(const schedule::ScheduledTask& task, Slots slots)
       : Step(std::move(slots)),
         bits_(bit_width(task.node->shape().type)),
         bytes_(task.node->shape().bytes()) {
@@ -95,9 +95,9 @@ class ServiceStep final : public Step {
 
 }  // namespace
 
-std::unique_ptr<Step> make_array_step(const passes::ScheduledTask& task, Slots slots) {
+std::unique_ptr<Step> make_array_step(const schedule::ScheduledTask& task, Slots slots) {
   const ir::Node& node = *task.node;
-  if (task.kind == passes::Task::Window)
+  if (task.kind == schedule::Task::Window)
     return std::make_unique<WindowStep>(task, std::move(slots));
   if (task.is_alias()) return std::make_unique<AliasStep>(std::move(slots));
   if (node.op == ir::Op::Routine) return std::make_unique<RoutineStep>(node, std::move(slots));

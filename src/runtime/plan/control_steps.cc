@@ -1,9 +1,9 @@
 #include <bit>
 #include <cstring>
 
-#include "passes/schedule/loop_kernel.h"
-#include "passes/trip_count.h"
+#include "ir/trip_count.h"
 #include "runtime/plan/plan.h"
+#include "schedule/loop_kernel.h"
 
 namespace nybble::runtime {
 namespace {
@@ -12,9 +12,9 @@ bool is_true(const Memory& condition) { return *condition.data() != std::byte{0}
 
 class CaseStep final : public Step {
  public:
-  CaseStep(const passes::ScheduledTask& task, Slots slots, const Settings& settings)
+  CaseStep(const schedule::ScheduledTask& task, Slots slots, const Settings& settings)
       : Step(std::move(slots)) {
-    for (const passes::Schedule& branch : task.regions) branches_.emplace_back(branch, settings);
+    for (const schedule::Schedule& branch : task.regions) branches_.emplace_back(branch, settings);
   }
 
   void run(Frame& frame, const Context& context) const override {
@@ -39,8 +39,8 @@ class CaseStep final : public Step {
 
 class WhileStep : public Step {
  public:
-  WhileStep(const passes::ScheduledTask& task, Slots slots, const Settings& settings)
-      : Step(std::move(slots)), trips_(passes::trip_count(*task.node)) {
+  WhileStep(const schedule::ScheduledTask& task, Slots slots, const Settings& settings)
+      : Step(std::move(slots)), trips_(ir::trip_count(*task.node)) {
     if (!trips_ || task.regions[0].graph->has_effects)
       condition_.emplace(task.regions[0], settings);
   }
@@ -84,7 +84,7 @@ class WhileStep : public Step {
 // Runs the body task by task. Carried arrays are handed on, never copied.
 class PlannedWhileStep final : public WhileStep {
  public:
-  PlannedWhileStep(const passes::ScheduledTask& task, Slots slots, const Settings& settings)
+  PlannedWhileStep(const schedule::ScheduledTask& task, Slots slots, const Settings& settings)
       : WhileStep(task, std::move(slots), settings),
         body_(task.regions[1], settings, task.outputs.size()) {}
 
@@ -114,8 +114,8 @@ class PlannedWhileStep final : public WhileStep {
 // Runs the loop as one kernel: in stretches while it is interpreted, so that it can change tier.
 class FusedWhileStep final : public WhileStep {
  public:
-  FusedWhileStep(const passes::ScheduledTask& task, Slots slots, const Settings& settings,
-                 passes::LoopKernel loop)
+  FusedWhileStep(const schedule::ScheduledTask& task, Slots slots, const Settings& settings,
+                 schedule::LoopKernel loop)
       : WhileStep(task, std::move(slots), settings),
         constants_(std::move(loop.constants)),
         scratch_bytes_(loop.scratch_bytes),
@@ -154,15 +154,15 @@ class FusedWhileStep final : public WhileStep {
 
 }  // namespace
 
-std::unique_ptr<Step> make_case_step(const passes::ScheduledTask& task, Slots slots,
+std::unique_ptr<Step> make_case_step(const schedule::ScheduledTask& task, Slots slots,
                                      const Settings& settings) {
   return std::make_unique<CaseStep>(task, std::move(slots), settings);
 }
 
-std::unique_ptr<Step> make_while_step(const passes::ScheduledTask& task, Slots slots,
+std::unique_ptr<Step> make_while_step(const schedule::ScheduledTask& task, Slots slots,
                                       const Settings& settings) {
-  if (std::optional<passes::LoopKernel> loop =
-          settings.optimize ? passes::make_loop_kernel(task) : std::nullopt) {
+  if (std::optional<schedule::LoopKernel> loop =
+          settings.optimize ? schedule::make_loop_kernel(task) : std::nullopt) {
     return std::make_unique<FusedWhileStep>(task, std::move(slots), settings, *std::move(loop));
   }
   return std::make_unique<PlannedWhileStep>(task, std::move(slots), settings);

@@ -4,7 +4,7 @@
 
 #include "ir/devices.h"
 #include "ir/routine.h"
-#include "passes/trip_count.h"
+#include "ir/trip_count.h"
 
 namespace nybble::runtime {
 namespace {
@@ -49,29 +49,29 @@ std::vector<int64_t> bytes_read(const ir::Graph& graph) {
 }
 
 // Loops of unknown length count once.
-double guess_seconds(const passes::ScheduledTask& task) {
+double guess_seconds(const schedule::ScheduledTask& task) {
   constexpr double kFlopsPerSecond = 2e11;
   constexpr double kBytesPerSecond = 4e10;
   const ir::Node& node = *task.node;
   if (task.fusion) return task.fusion->native_ns() * 1e-9;
   double seconds = 0;
-  for (const passes::ScheduledTask& stage : task.stages) seconds += guess_seconds(stage);
-  for (const passes::Schedule& region : task.regions) {
-    for (const passes::ScheduledTask& inner : region.tasks) seconds += guess_seconds(inner);
+  for (const schedule::ScheduledTask& stage : task.stages) seconds += guess_seconds(stage);
+  for (const schedule::Schedule& region : task.regions) {
+    for (const schedule::ScheduledTask& inner : region.tasks) seconds += guess_seconds(inner);
   }
   if (task.stages.empty() && node.op == Op::Routine) {
     seconds = node.attrs<ir::RoutineAttrs>().routine->flops() / kFlopsPerSecond +
               static_cast<double>(total_bytes(task.inputs)) / kBytesPerSecond;
   }
-  const int64_t times = node.op == Op::While ? passes::trip_count(node).value_or(1) : task.copies();
+  const int64_t times = node.op == Op::While ? ir::trip_count(node).value_or(1) : task.copies();
   return seconds * static_cast<double>(times);
 }
 
-double bytes_accessed(const passes::Schedule& schedule) {
+double bytes_accessed(const schedule::Schedule& schedule) {
   const std::vector<int64_t> read = bytes_read(*schedule.graph);
   double bytes = 0;
-  for (const passes::ScheduledTask& task : schedule.tasks) {
-    for (const passes::Schedule& region : task.regions) {
+  for (const schedule::ScheduledTask& task : schedule.tasks) {
+    for (const schedule::Schedule& region : task.regions) {
       bytes += static_cast<double>(task.copies()) * bytes_accessed(region);
     }
     if (task.shares_memory() || !task.regions.empty()) continue;
@@ -83,9 +83,9 @@ double bytes_accessed(const passes::Schedule& schedule) {
 
 }  // namespace
 
-Cost estimate_cost(const passes::Schedule& schedule) {
+Cost estimate_cost(const schedule::Schedule& schedule) {
   Cost cost{.bytes_accessed = bytes_accessed(schedule)};
-  for (const passes::ScheduledTask& task : schedule.tasks) cost.seconds += guess_seconds(task);
+  for (const schedule::ScheduledTask& task : schedule.tasks) cost.seconds += guess_seconds(task);
   count_arithmetic(*schedule.graph, 1, cost);
   return cost;
 }

@@ -1,11 +1,11 @@
 #pragma once
 
-#include "passes/schedule/schedule.h"
 #include "runtime/executable.h"
+#include "schedule/schedule.h"
 
 namespace nybble::runtime {
 
 // For a schedule that measure_footprint() has accepted.
-Cost estimate_cost(const passes::Schedule& schedule);
+Cost estimate_cost(const schedule::Schedule& schedule);
 
 }  // namespace nybble::runtime

@@ -8,14 +8,14 @@ namespace {
 using ir::Op;
 
 // The scratch of one thread.
-int64_t tile_bytes(const passes::ScheduledTask& task) {
+int64_t tile_bytes(const schedule::ScheduledTask& task) {
   int64_t bytes = task.stages.empty() ? 0 : -total_bytes(task.outputs);
-  for (const passes::ScheduledTask& stage : task.stages) bytes += total_bytes(stage.outputs);
+  for (const schedule::ScheduledTask& stage : task.stages) bytes += total_bytes(stage.outputs);
   return bytes / task.rows * task.tile_rows;
 }
 
 // The input whose memory an output takes, if the plan owns it.
-bool reuses_input(const passes::ScheduledTask& task, size_t output, std::vector<int64_t>& owned) {
+bool reuses_input(const schedule::ScheduledTask& task, size_t output, std::vector<int64_t>& owned) {
   const ir::Values updated = task.updated();
   for (size_t i = 0; i < task.inputs.size(); ++i) {
     const ir::Value input = task.inputs[i];
@@ -36,14 +36,14 @@ struct Usage {
   int64_t live = 0;       // In the end, those of its results.
 };
 
-Usage replay(const passes::Schedule& schedule, size_t owned_parameters) {
+Usage replay(const schedule::Schedule& schedule, size_t owned_parameters) {
   std::vector<int64_t> owned(schedule.graph->value_count);
   for (size_t i = 0; i < owned_parameters; ++i) {
     owned[schedule.graph->parameters[i].id()] = schedule.graph->parameters[i].shape().bytes();
   }
   Usage usage;
   auto& [peak, sure_peak, live] = usage;
-  for (const passes::ScheduledTask& task : schedule.tasks) {
+  for (const schedule::ScheduledTask& task : schedule.tasks) {
     const int64_t before = live;
     for (size_t i = 0; i < task.outputs.size(); ++i) {
       if (!reuses_input(task, i, owned) && !task.shares_memory())
@@ -52,14 +52,14 @@ Usage replay(const passes::Schedule& schedule, size_t owned_parameters) {
     sure_peak = std::max(sure_peak, live + tile_bytes(task));
     peak = std::max(peak, sure_peak);
     const bool loops = task.node->op == Op::While;
-    for (const passes::Schedule& region : task.regions) {
+    for (const schedule::Schedule& region : task.regions) {
       const Usage inner = replay(region, loops ? task.outputs.size() : 0);
       const int64_t outside = loops ? live : before;
       peak = std::max(peak, outside + task.copies() * inner.peak);
       if (task.node->op != Op::Case) sure_peak = std::max(sure_peak, outside + inner.sure_peak);
     }
     // A window keeps the whole of its array alive.
-    if (task.kind == passes::Task::Window && task.consumes[0])
+    if (task.kind == schedule::Task::Window && task.consumes[0])
       std::swap(owned[task.inputs[0].id()], owned[task.outputs[0].id()]);
     for (const ir::Value value : task.released) live -= owned[value.id()];
   }
@@ -67,7 +67,7 @@ Usage replay(const passes::Schedule& schedule, size_t owned_parameters) {
 }
 
 // No sum that replay() makes is larger.
-double bytes_of_every_array(const passes::Schedule& schedule) {
+double bytes_of_every_array(const schedule::Schedule& schedule) {
   double bytes = 0;
   for (const auto& node : schedule.graph->nodes) {
     for (const Shape& shape : node->shapes) bytes += static_cast<double>(shape.bytes());
@@ -75,9 +75,9 @@ double bytes_of_every_array(const passes::Schedule& schedule) {
   for (const ir::Value result : schedule.results) {
     bytes += static_cast<double>(result.shape().bytes());
   }
-  for (const passes::ScheduledTask& task : schedule.tasks) {
+  for (const schedule::ScheduledTask& task : schedule.tasks) {
     for (const ir::Value input : task.inputs) bytes += static_cast<double>(input.shape().bytes());
-    for (const passes::Schedule& region : task.regions) {
+    for (const schedule::Schedule& region : task.regions) {
       bytes += static_cast<double>(task.copies()) * bytes_of_every_array(region);
     }
   }
@@ -86,7 +86,7 @@ double bytes_of_every_array(const passes::Schedule& schedule) {
 
 }  // namespace
 
-Footprint measure_footprint(const passes::Schedule& schedule) {
+Footprint measure_footprint(const schedule::Schedule& schedule) {
   require(bytes_of_every_array(schedule) <= 0x1p62,
           "the program's arrays together take more than 2^62 bytes");
   const Usage usage = replay(schedule, 0);

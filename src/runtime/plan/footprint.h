@@ -1,11 +1,11 @@
 #pragma once
 
-#include "passes/schedule/schedule.h"
 #include "runtime/executable.h"
+#include "schedule/schedule.h"
 
 namespace nybble::runtime {
 
 // Replays the memory plan. Refuses a program whose sizes could overflow a sum.
-Footprint measure_footprint(const passes::Schedule& schedule);
+Footprint measure_footprint(const schedule::Schedule& schedule);
 
 }  // namespace nybble::runtime

@@ -9,7 +9,7 @@ constexpr double kGrainNs = 4000;
 
 class FusionStep final : public Step {
  public:
-  FusionStep(const passes::ScheduledTask& task, Slots slots, const Settings& settings)
+  FusionStep(const schedule::ScheduledTask& task, Slots slots, const Settings& settings)
       : Step(std::move(slots)),
         input_count_(task.fusion->fusion().inputs.size()),
         updates_(task.fusion->is_scatter()),
@@ -60,7 +60,7 @@ class FusionStep final : public Step {
 
 }  // namespace
 
-std::unique_ptr<Step> make_fusion_step(const passes::ScheduledTask& task, Slots slots,
+std::unique_ptr<Step> make_fusion_step(const schedule::ScheduledTask& task, Slots slots,
                                        const Settings& settings) {
   return std::make_unique<FusionStep>(task, std::move(slots), settings);
 }

@@ -9,7 +9,7 @@ namespace {
 
 class PerDeviceStep final : public Step {
  public:
-  PerDeviceStep(const passes::ScheduledTask& task, Slots slots, const Settings& settings)
+  PerDeviceStep(const schedule::ScheduledTask& task, Slots slots, const Settings& settings)
       : Step(std::move(slots)),
         partitions_(task.node->attrs<ir::PerDeviceAttrs>().partitions),
         body_(task.regions[0], settings) {}
@@ -44,7 +44,7 @@ class PerDeviceStep final : public Step {
 
 }  // namespace
 
-std::unique_ptr<Step> make_per_device_step(const passes::ScheduledTask& task, Slots slots,
+std::unique_ptr<Step> make_per_device_step(const schedule::ScheduledTask& task, Slots slots,
                                            const Settings& settings) {
   return std::make_unique<PerDeviceStep>(task, std::move(slots), settings);
 }

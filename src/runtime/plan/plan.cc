@@ -8,11 +8,12 @@ namespace {
 
 constexpr int kNoSlot = -1;
 
-std::unique_ptr<Step> make_step(const passes::ScheduledTask& task, Slots slots,
+std::unique_ptr<Step> make_step(const schedule::ScheduledTask& task, Slots slots,
                                 const Settings& settings) {
   try {
     if (task.fusion) return make_fusion_step(task, std::move(slots), settings);
-    if (task.kind == passes::Task::Tiled) return make_tiled_step(task, std::move(slots), settings);
+    if (task.kind == schedule::Task::Tiled)
+      return make_tiled_step(task, std::move(slots), settings);
     if (task.node->op == ir::Op::While) return make_while_step(task, std::move(slots), settings);
     if (task.node->op == ir::Op::Case) return make_case_step(task, std::move(slots), settings);
     if (!task.regions.empty()) return make_per_device_step(task, std::move(slots), settings);
@@ -25,7 +26,7 @@ std::unique_ptr<Step> make_step(const passes::ScheduledTask& task, Slots slots,
 
 }  // namespace
 
-Plan::Plan(const passes::Schedule& schedule, const Settings& settings, size_t first_invariant)
+Plan::Plan(const schedule::Schedule& schedule, const Settings& settings, size_t first_invariant)
     : is_profiled_(!settings.profile.empty()) {
   const ir::Graph& graph = *schedule.graph;
   std::vector<int> slots(graph.value_count, kNoSlot);
@@ -50,7 +51,7 @@ Plan::Plan(const passes::Schedule& schedule, const Settings& settings, size_t fi
     is_used[result.id()] = true;
   }
 
-  for (const passes::ScheduledTask& task : schedule.tasks) {
+  for (const schedule::ScheduledTask& task : schedule.tasks) {
     Slots task_slots;
     for (size_t i = 0; i < task.inputs.size(); ++i) {
       task_slots.inputs.push_back(

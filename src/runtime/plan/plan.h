@@ -13,7 +13,7 @@ namespace nybble::runtime {
 class Plan {
  public:
   // Parameters from `first_invariant` on stay in the frame for the next run.
-  Plan(const passes::Schedule& schedule, const Settings& settings,
+  Plan(const schedule::Schedule& schedule, const Settings& settings,
        size_t first_invariant = SIZE_MAX);
 
   // The caller puts the parameters in the first slots.
@@ -28,7 +28,7 @@ class Plan {
   struct Entry {
     std::unique_ptr<Step> step;
     std::vector<int> released;
-    const passes::Task* task;
+    const schedule::Task* task;
   };
 
   int slot_count_ = 0;

@@ -10,7 +10,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/fork.h"
-#include "passes/schedule/schedule.h"
+#include "schedule/schedule.h"
 
 namespace nybble::runtime {
 namespace {
@@ -106,8 +106,8 @@ void start_profile(const std::string& folder) { Profile::instance().start(folder
 ProfiledSpan::ProfiledSpan(std::string name)
     : name_(std::move(name)), parent_(std::exchange(innermost_span, this)), start_(Clock::now()) {}
 
-ProfiledSpan::ProfiledSpan(const passes::Task& task) : ProfiledSpan(std::string()) {
-  name_ = passes::name_of(task);
+ProfiledSpan::ProfiledSpan(const schedule::Task& task) : ProfiledSpan(std::string()) {
+  name_ = schedule::name_of(task);
   if (!task.outputs.empty()) name_ += " " + to_string(task.outputs[0].shape());
   if (task.node->location) source_ = *task.node->location;
   start_ = Clock::now();

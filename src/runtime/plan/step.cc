@@ -21,7 +21,7 @@ Memory Output::obtain(Frame& frame) const {
   return allocate_array(bytes);
 }
 
-std::vector<Output> plan_outputs(const passes::ScheduledTask& task, const Slots& slots) {
+std::vector<Output> plan_outputs(const schedule::ScheduledTask& task, const Slots& slots) {
   std::vector<Output> outputs;
   for (size_t output = 0; output < task.outputs.size(); ++output) {
     outputs.push_back({task.outputs[output].shape().bytes()});

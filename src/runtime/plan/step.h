@@ -7,8 +7,8 @@
 #include "base/memory.h"
 #include "base/settings.h"
 #include "base/thread_pool.h"
-#include "passes/schedule/schedule.h"
 #include "runtime/plan/tiering.h"
+#include "schedule/schedule.h"
 
 namespace nybble::runtime {
 
@@ -53,18 +53,18 @@ class Step {
 };
 
 // The task outlives its step.
-std::unique_ptr<Step> make_fusion_step(const passes::ScheduledTask& task, Slots slots,
+std::unique_ptr<Step> make_fusion_step(const schedule::ScheduledTask& task, Slots slots,
                                        const Settings& settings);
-std::unique_ptr<Step> make_tiled_step(const passes::ScheduledTask& task, Slots slots,
+std::unique_ptr<Step> make_tiled_step(const schedule::ScheduledTask& task, Slots slots,
                                       const Settings& settings);
-std::unique_ptr<Step> make_while_step(const passes::ScheduledTask& task, Slots slots,
+std::unique_ptr<Step> make_while_step(const schedule::ScheduledTask& task, Slots slots,
                                       const Settings& settings);
-std::unique_ptr<Step> make_case_step(const passes::ScheduledTask& task, Slots slots,
+std::unique_ptr<Step> make_case_step(const schedule::ScheduledTask& task, Slots slots,
                                      const Settings& settings);
-std::unique_ptr<Step> make_per_device_step(const passes::ScheduledTask& task, Slots slots,
+std::unique_ptr<Step> make_per_device_step(const schedule::ScheduledTask& task, Slots slots,
                                            const Settings& settings);
 // For windows, aliases, routines and services.
-std::unique_ptr<Step> make_array_step(const passes::ScheduledTask& task, Slots slots);
+std::unique_ptr<Step> make_array_step(const schedule::ScheduledTask& task, Slots slots);
 
 // The spare bits of a packed array's last byte are zero.
 Memory allocate_array(int64_t bytes);
@@ -79,7 +79,7 @@ struct Output {
   // Takes such an input if nobody else owns it, so call this after reading the inputs' addresses.
   Memory obtain(Frame& frame) const;
 };
-std::vector<Output> plan_outputs(const passes::ScheduledTask& task, const Slots& slots);
+std::vector<Output> plan_outputs(const schedule::ScheduledTask& task, const Slots& slots);
 
 // The addresses for one call, on the stack unless there are many.
 class Addresses {

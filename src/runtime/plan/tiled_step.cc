@@ -9,7 +9,7 @@ namespace {
 
 class TiledStep final : public Step {
  public:
-  TiledStep(const passes::ScheduledTask& task, Slots slots, const Settings& settings)
+  TiledStep(const schedule::ScheduledTask& task, Slots slots, const Settings& settings)
       : Step(std::move(slots)),
         rows_(task.rows),
         tile_rows_(task.tile_rows),
@@ -25,7 +25,7 @@ class TiledStep final : public Step {
       }
       return position;
     };
-    for (const passes::ScheduledTask& member : task.stages) {
+    for (const schedule::ScheduledTask& member : task.stages) {
       Stage& stage = stages_.emplace_back(make_stage(member, settings.tier));
       for (const ir::Value input : member.inputs) stage.arrays.push_back(position_of(input));
       for (const ir::Value output : member.outputs) stage.arrays.push_back(position_of(output));
@@ -66,7 +66,7 @@ class TiledStep final : public Step {
     int64_t tile_bytes;
   };
 
-  Stage make_stage(const passes::ScheduledTask& task, Tier tier) const {
+  Stage make_stage(const schedule::ScheduledTask& task, Tier tier) const {
     if (!task.fusion) {
       const auto& routine = task.node->attrs<ir::RoutineAttrs>().routine;
       return {{}, routine, routine->batches() / rows_, task.inputs.size()};
@@ -115,7 +115,7 @@ class TiledStep final : public Step {
 
 }  // namespace
 
-std::unique_ptr<Step> make_tiled_step(const passes::ScheduledTask& task, Slots slots,
+std::unique_ptr<Step> make_tiled_step(const schedule::ScheduledTask& task, Slots slots,
                                       const Settings& settings) {
   return std::make_unique<TiledStep>(task, std::move(slots), settings);
 }

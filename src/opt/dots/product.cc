@@ -1,0 +1,207 @@
+#include "opt/dots/product.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <utility>
+
+namespace nybble::opt::dots {
+namespace {
+
+using ir::Value;
+
+// With this many rows at a time, reading the other operand once more costs little.
+constexpr int64_t kEnoughLines = 64;
+
+bool includes(const Dims& axes, int64_t axis) { return std::ranges::count(axes, axis) > 0; }
+
+class ProductBuilder {
+ public:
+  ProductBuilder(ir::Builder& builder, const Space& space, Operand lhs, Operand rhs)
+      : builder_(builder), space_(space), lhs_(std::move(lhs)), rhs_(std::move(rhs)) {}
+
+  Product build(ElementType type, library::Arithmetic arithmetic) {
+    choose_depth();
+    rows_ = choose_lines(lhs_, rhs_, {});
+    columns_ = choose_lines(rhs_, lhs_, rows_);
+    batch_ = space_.result_axes();
+    std::erase_if(batch_, [&](int64_t a) { return includes(rows_, a) || includes(columns_, a); });
+
+    const Dims result_strides = space_.strides(space_.result());
+    library::MatmulSpec spec{
+        .type = type,
+        .batch = space_.sizes(batch_),
+        .rows = count(rows_),
+        .columns = count(columns_),
+        .depth = count(depth_),
+        .out = {innermost(result_strides, rows_), innermost(result_strides, columns_),
+                pick(result_strides, batch_)},
+        .arithmetic = arithmetic};
+    add_operand(lhs_, rows_, 0, spec.lhs, spec.lhs_quantization);
+    add_operand(rhs_, columns_, kOperandArrays, spec.rhs, spec.rhs_quantization);
+
+    const Dims axes = space_.result_axes();
+    auto routine = std::make_shared<const ProductRoutine>(std::move(spec), std::move(arrays_));
+    const Value result =
+        ir::call_routine(builder_, routine, inputs_, {{type, space_.sizes(axes)}})[0];
+    return {result, std::move(routine), lhs_.values.array, rhs_.values.array};
+  }
+
+ private:
+  int64_t count(const Dims& axes) const { return product(space_.sizes(axes)); }
+
+  static int64_t innermost(const Dims& strides, const Dims& axes) {
+    return axes.empty() ? 0 : strides[axes.back()];
+  }
+
+  // Whether the axes, outermost first, step through an array as one would.
+  bool merge(const Access& access, const Dims& axes) const {
+    const Dims strides = space_.strides(access);
+    for (size_t i = 1; i < axes.size(); ++i) {
+      if (strides[axes[i - 1]] != strides[axes[i]] * space_.axis(axes[i]).size) return false;
+    }
+    return true;
+  }
+
+  // Copies an array so that the given axes come last, in that order.
+  void copy(Access& access, const Dims& last) {
+    Dims order = space_.result_axes();
+    std::erase_if(order, [&](int64_t a) { return includes(last, a) || !space_.varies(access, a); });
+    order = concat(order, last);
+    access = space_.dense(space_.load(builder_, access, order), order);
+  }
+
+  bool is_smaller(const Operand& operand, const Operand& other) const {
+    return space_.distinct_elements(operand.values) < space_.distinct_elements(other.values);
+  }
+
+  // Any order of the depth gives the same sum, so it follows the larger operand if it can.
+  void choose_depth() {
+    depth_ = space_.axes({Role::Depth});
+    Operand* larger = is_smaller(lhs_, rhs_) ? &rhs_ : &lhs_;
+    Operand* smaller = larger == &lhs_ ? &rhs_ : &lhs_;
+    for (const Operand* leader : {larger, smaller}) {
+      const Dims strides = space_.strides(leader->values);
+      std::ranges::sort(depth_, [&](int64_t a, int64_t b) {
+        return std::pair(std::abs(strides[a]), b) > std::pair(std::abs(strides[b]), a);
+      });
+      if (merge(leader->values, depth_)) break;
+    }
+    for (Operand* operand : {larger, smaller}) {
+      if (!merge(operand->values, depth_)) copy(operand->values, depth_);
+    }
+  }
+
+  // The rows or columns: the longest run of axes along which only `own` changes.
+  Dims choose_lines(Operand& own, Operand& other, const Dims& taken) {
+    Dims candidates = space_.result_axes();
+    std::erase_if(candidates, [&](int64_t axis) {
+      const auto varies = [&](const Access* array) { return space_.varies(*array, axis); };
+      const auto is_indexed = [&](const Access* array) { return indexes(*array, axis); };
+      return includes(taken, axis) || std::ranges::any_of(other.arrays(), varies) ||
+             std::ranges::any_of(own.arrays(), is_indexed);
+    });
+    Dims in_place = longest_run(candidates, own.values);
+    Dims if_copied = longest_run(candidates, space_.result());
+    if (count(in_place) >= std::min(kEnoughLines, count(if_copied)) || !is_smaller(own, other)) {
+      return in_place;
+    }
+    copy(own.values, concat(if_copied, depth_));
+    return if_copied;
+  }
+
+  bool indexes(const Access& access, int64_t axis) const {
+    const Dims strides = space_.strides(access);
+    return std::ranges::any_of(space_.axes({Role::Index}), [&](int64_t index) {
+      return strides[index] != 0 && space_.varies(space_.axis(index).index, axis);
+    });
+  }
+
+  Dims longest_run(const Dims& axes, const Access& access) const {
+    Dims best;
+    Dims run;
+    for (const int64_t axis : axes) {
+      run.push_back(axis);
+      if (!merge(access, run) || !merge(space_.result(), run)) run = {axis};
+      if (count(run) >= count(best)) best = run;
+    }
+    return best;
+  }
+
+  // Without the innermost axes along which an array stays the same.
+  Dims between_groups(const Access& access, Dims axes) const {
+    while (!axes.empty() && !space_.varies(access, axes.back())) axes.pop_back();
+    return axes;
+  }
+
+  void add_operand(Operand& operand, const Dims& lines, size_t first, library::MatrixLayout& layout,
+                   library::Quantization& quantization) {
+    layout = add_array(operand.values, lines, depth_, first);
+    quantization.zero = add_groups(operand.zero, lines, first + 1);
+    quantization.scale = add_groups(operand.scale, lines, first + 2);
+    quantization.bias = add_groups(operand.bias, lines, first + 3);
+    quantization.has_table = static_cast<bool>(operand.table);
+    if (operand.table) arrays_[first + 4] = ArrayInput{add_input(operand.table)};
+    quantization.factor = add_groups(operand.factor, lines, first + 5);
+  }
+
+  std::optional<library::GroupLayout> add_groups(std::optional<Access>& access, const Dims& lines,
+                                                 size_t slot) {
+    if (!access) return std::nullopt;
+    const Dims outer_lines = between_groups(*access, lines);
+    const Dims outer_depth = between_groups(*access, depth_);
+    if (const auto uneven =
+            depth_.size() == 1 ? space_.uneven_groups(*access, depth_[0]) : std::nullopt) {
+      const auto& [numbers, group] = *uneven;
+      if (merge(numbers, outer_lines)) {
+        return library::GroupLayout{add_array(numbers, outer_lines, depth_, slot),
+                                    count(lines) / count(outer_lines), group};
+      }
+    }
+    if (!merge(*access, outer_lines) || !merge(*access, outer_depth)) {
+      copy(*access, concat(outer_lines, outer_depth));
+    }
+    return library::GroupLayout{add_array(*access, outer_lines, outer_depth, slot),
+                                count(lines) / count(outer_lines),
+                                count(depth_) / count(outer_depth)};
+  }
+
+  library::MatrixLayout add_array(const Access& access, const Dims& lines, const Dims& depth,
+                                  size_t slot) {
+    const Dims strides = space_.strides(access);
+    ArrayInput& array = arrays_[slot].emplace(ArrayInput{add_input(access.array)});
+    for (const int64_t number : space_.axes({Role::Index})) {
+      if (strides[number] == 0) continue;
+      const Axis& axis = space_.axis(number);
+      array.indices.push_back({add_input(axis.index.array), axis.index.array.type(),
+                               axis.index.offset, pick(space_.strides(axis.index), batch_),
+                               axis.size - 1, strides[number]});
+    }
+    return {access.array.type(), innermost(strides, lines), innermost(strides, depth),
+            access.offset, pick(strides, batch_)};
+  }
+
+  size_t add_input(Value value) {
+    inputs_.push_back(value);
+    return inputs_.size() - 1;
+  }
+
+  ir::Builder& builder_;
+  const Space& space_;
+  Operand lhs_;
+  Operand rhs_;
+  Dims batch_;
+  Dims rows_;
+  Dims columns_;
+  Dims depth_;
+  ir::Values inputs_;
+  ArrayInputs arrays_;
+};
+
+}  // namespace
+
+Product build_product(ir::Builder& builder, const Space& space, Operand lhs, Operand rhs,
+                      ElementType type, library::Arithmetic arithmetic) {
+  return ProductBuilder(builder, space, std::move(lhs), std::move(rhs)).build(type, arithmetic);
+}
+
+}  // namespace nybble::opt::dots

@@ -1,0 +1,320 @@
+#include "schedule/loop_kernel.h"
+
+#include <algorithm>
+
+#include "base/arithmetic.h"
+#include "ir/match.h"
+#include "ir/trip_count.h"
+#include "kernel/elementwise.h"
+#include "kernel/nest/elements.h"
+#include "kernel/reg_ops.h"
+
+namespace nybble::schedule {
+namespace {
+
+using ir::Op;
+using kernel::Place;
+using kernel::Reg;
+using kernel::Type;
+
+// A longer task gains more from threads than from losing its dispatch.
+constexpr double kMaxTaskNs = 8000;
+constexpr int kMaxTasks = 400;
+constexpr int64_t kMaxElementsInRegisters = 16;
+constexpr int64_t kMaxElementsCopiedSingly = 4;
+// A loop that would copy more than this at once is run by swapping buffers instead.
+constexpr int64_t kMaxCopyBytes = 32 << 10;
+// An inner loop of unknown length cannot be interrupted to compile it, so it counts as long.
+constexpr int64_t kUnknownTrips = 1 << 20;
+
+bool is_eligible(const ScheduledTask& task, int& tasks) {
+  if (++tasks > kMaxTasks) return false;
+  if (task.fusion) return task.fusion->native_ns() < kMaxTaskNs;
+  return task.node->kind() == ir::OpKind::Control &&
+         std::ranges::all_of(task.regions, [&](const Schedule& region) {
+           return std::ranges::all_of(region.tasks,
+                                      [&](const auto& inner) { return is_eligible(inner, tasks); });
+         });
+}
+
+struct Array {
+  Place place;
+  bool writable = false;
+
+  bool is_at(const Array& other) const {
+    return place.address && place.address.id == other.place.address.id;
+  }
+};
+using Arrays = std::vector<Array>;
+
+// Where a value that control flow passes on is kept: a variable for a scalar, else memory.
+using Homes = Arrays;
+
+class LoopEmitter {
+ public:
+  explicit LoopEmitter(const ScheduledTask& loop)
+      : loop_(loop), scratch_(builder_.argument(loop.inputs.size())) {}
+
+  std::optional<LoopKernel> emit() {
+    Arrays operands;
+    for (size_t i = 0; i < loop_.inputs.size(); ++i) {
+      operands.push_back({{builder_.argument(static_cast<int>(i))}, i < loop_.outputs.size()});
+    }
+    Place status = allocate({ElementType::Bool, {}}).place;
+    const Homes homes = adopt(loop_, operands);
+    const Reg budget = builder_.variable(builder_.end());
+    iterate(loop_, homes, operands, [&](Reg goes_on) {
+      addressing_.store(status, ElementType::Bool, {}, goes_on);
+      const Reg left = builder_.get(budget) - 1;
+      builder_.set(budget, left);
+      return goes_on & (left != 0);
+    });
+    const Arrays results = current(homes);
+    for (size_t i = 0; i < homes.size(); ++i) {
+      if (results[i].place.scalar) copy(results[i], operands[i], loop_.outputs[i].shape());
+    }
+    if (copies_too_much_) return std::nullopt;
+    kernel_.code = builder_.finish();
+    return std::move(kernel_);
+  }
+
+ private:
+  Array allocate(const Shape& shape) {
+    const int64_t offset = kernel_.scratch_bytes;
+    kernel_.scratch_bytes += round_up(shape.bytes() + 1, 64);
+    return {{scratch_ + offset}, true};
+  }
+
+  Reg scalar(const Array& array, const Shape& shape) {
+    builder_.fence();
+    return addressing_.load(array.place, shape, {});
+  }
+
+  void copy(const Array& from, Array to, const Shape& shape) {
+    if (shape.count() == 1) return addressing_.store(to.place, shape.type, {}, scalar(from, shape));
+    if (!from.place.known.empty() && shape.count() <= kMaxElementsCopiedSingly) {
+      // A wide load of narrow stores would wait for them to reach the cache.
+      builder_.fence();
+      for (int64_t i = 0; i < shape.count(); ++i)
+        addressing_.store(to.place, shape.type, {i}, addressing_.load(from.place, shape, {i}));
+      return;
+    }
+    const int64_t bytes = shape.bytes();
+    copies_too_much_ |= bytes > kMaxCopyBytes;
+    builder_.fence();
+    const auto move = [&](Reg offset, int64_t lanes, int width) {
+      if (lanes == 0) return;
+      builder_.store(
+          {to.place.address + offset, width},
+          builder_.load(Type::I32, static_cast<int>(lanes), {from.place.address + offset, width}));
+    };
+    const int64_t blocks = bytes / 128;
+    if (blocks > 0)
+      builder_.loop(builder_.index(0), builder_.index(blocks),
+                    [&](Reg block) { move(block * 128, 32, 32); });
+    move(builder_.index(blocks * 128), bytes % 128 / 4, 32);
+    move(builder_.index(bytes / 4 * 4), bytes % 4, 8);
+  }
+
+  Array writable_copy(const Array& array, const Shape& shape) {
+    const Array fresh = allocate(shape);
+    copy(array, fresh, shape);
+    return fresh;
+  }
+
+  // Makes homes for the carried operands, and loads invariant scalars once.
+  Homes adopt(const ScheduledTask& loop, Arrays& operands) {
+    Homes homes;
+    for (size_t i = 0; i < operands.size(); ++i) {
+      const Shape& shape = loop.inputs[i].shape();
+      if (i >= loop.outputs.size()) {
+        operands[i].writable = false;
+        if (shape.count() == 1) operands[i].place = {{}, scalar(operands[i], shape)};
+      } else if (shape.count() == 1) {
+        homes.push_back({{{}, builder_.variable(scalar(operands[i], shape))}});
+      } else {
+        homes.push_back(operands[i].writable ? operands[i] : writable_copy(operands[i], shape));
+        homes.back().place.known.clear();
+      }
+    }
+    return homes;
+  }
+
+  Arrays current(Homes homes) {
+    for (Array& home : homes) {
+      if (home.place.scalar) home.place.scalar = builder_.get(home.place.scalar);
+    }
+    return homes;
+  }
+
+  // Moves all results at once, as if each were read before any is written.
+  void send_home(Arrays results, const Homes& homes, const ir::Values& values) {
+    for (size_t i = 0; i < homes.size(); ++i) {
+      const auto occupies = [&](const Array& home) { return results[i].is_at(home); };
+      if (homes[i].place.scalar) {
+        builder_.set(homes[i].place.scalar, scalar(results[i], values[i].shape()));
+      } else if (!occupies(homes[i]) && std::ranges::any_of(homes, occupies)) {
+        results[i] = writable_copy(results[i], values[i].shape());
+      }
+    }
+    for (size_t i = 0; i < homes.size(); ++i) {
+      if (homes[i].place.address && !results[i].is_at(homes[i]))
+        copy(results[i], homes[i], values[i].shape());
+    }
+  }
+
+  // Runs the body at least once. `repeats` has the last word on the loop's condition.
+  void iterate(const ScheduledTask& loop, const Homes& homes, Arrays operands,
+               FunctionRef<Reg(Reg)> repeats) {
+    builder_.repeat([&] {
+      std::ranges::copy(current(homes), operands.begin());
+      const Arrays results = emit_schedule(loop.regions[1], operands, homes);
+      const Reg goes_on = scalar(results.back(), {ElementType::Bool, {}});
+      send_home(results, homes, loop.outputs);
+      return repeats(goes_on);
+    });
+  }
+
+  Arrays emit_while(const ScheduledTask& loop, Arrays operands) {
+    Arrays read_only = operands;
+    for (Array& operand : read_only) operand.writable = false;
+    const Arrays first = emit_schedule(loop.regions[0], read_only, {});
+    const Reg starts = scalar(first[0], {ElementType::Bool, {}});
+    const Homes homes = adopt(loop, operands);
+    const double outer_repeats = repeats_;
+    repeats_ *= static_cast<double>(ir::trip_count(*loop.node).value_or(kUnknownTrips));
+    builder_.when(starts,
+                  [&] { iterate(loop, homes, operands, [](Reg goes_on) { return goes_on; }); });
+    repeats_ = outer_repeats;
+    return current(homes);
+  }
+
+  Arrays emit_case(const ScheduledTask& task, const Arrays& operands) {
+    const Reg index = scalar(operands[0], task.inputs[0].shape());
+    Homes homes;
+    for (const ir::Value output : task.outputs) {
+      const Reg zero = builder_.constant_bits(kernel::register_type(output.type()), 0);
+      homes.push_back(output.count() == 1 ? Array{{{}, builder_.variable(zero)}}
+                                          : allocate(output.shape()));
+    }
+    const auto last = static_cast<int64_t>(task.regions.size()) - 1;
+    for (int64_t branch = 0; branch <= last; ++branch) {
+      builder_.when(branch < last ? index == branch : ~less_unsigned(index, last), [&] {
+        send_home(
+            emit_schedule(task.regions[branch], {operands.begin() + 1, operands.end()}, homes),
+            homes, task.outputs);
+      });
+    }
+    return current(homes);
+  }
+
+  // `vacant_home` gives the home of an output, if nothing else lives there but the input.
+  Arrays emit_fusion(const ScheduledTask& task, const Arrays& operands,
+                     FunctionRef<Array(size_t)> vacant_home) {
+    const size_t input_count = task.fusion->fusion().inputs.size();
+    Arrays outputs;
+    for (size_t i = 0; i < task.outputs.size(); ++i) {
+      const Shape& shape = task.outputs[i].shape();
+      if (task.fusion->is_scatter()) {
+        const Array& target = operands[input_count + i];
+        outputs.push_back(target.writable && target.place.address ? target
+                                                                  : writable_copy(target, shape));
+        outputs.back().place.known.clear();
+      } else if (shape.count() == 1) {
+        outputs.emplace_back();
+      } else {
+        const Array home = vacant_home(i);
+        outputs.push_back(home.place.address ? home : allocate(shape));
+        if (shape.count() <= kMaxElementsInRegisters)
+          outputs.back().place.known.resize(shape.count());
+      }
+    }
+    std::vector<Place> places;
+    places.reserve(input_count + outputs.size());
+    for (size_t i = 0; i < input_count; ++i) places.push_back(operands[i].place);
+    for (const Array& output : outputs) places.push_back(output.place);
+    builder_.fence();
+    task.fusion->emit(builder_, std::span(places).first(input_count),
+                      std::span(places).subspan(input_count));
+    for (size_t i = 0; i < outputs.size(); ++i) outputs[i].place = places[input_count + i];
+    kernel_.native_ns += repeats_ * task.fusion->native_ns();
+    kernel_.interpreted_ns += repeats_ * task.fusion->interpreted_ns();
+    return outputs;
+  }
+
+  // Writes results straight to `homes` where it can.
+  Arrays emit_schedule(const Schedule& schedule, const Arrays& parameters, const Homes& homes) {
+    Arrays arrays(schedule.graph->value_count);
+    std::vector<int> occupants(homes.size());
+    const auto occupy = [&](ir::Value value, int change) {
+      for (size_t i = 0; i < homes.size(); ++i)
+        occupants[i] += arrays[value.id()].is_at(homes[i]) ? change : 0;
+    };
+    const auto array_of = [&](ir::Value value) {
+      const Tensor* constant = ir::constant_of(value);
+      if (constant == nullptr) return arrays[value.id()];
+      if (value.count() == 1)
+        return Array{{{}, kernel::immediate(builder_, value.type(), constant->bits(0))}};
+      kernel_.constants.push_back(constant->memory);
+      return Array{
+          {builder_.argument(static_cast<int>(loop_.inputs.size() + kernel_.constants.size()))}};
+    };
+    for (size_t i = 0; i < parameters.size(); ++i) {
+      arrays[schedule.graph->parameters[i].id()] = parameters[i];
+      occupy(schedule.graph->parameters[i], 1);
+    }
+
+    for (const ScheduledTask& task : schedule.tasks) {
+      Arrays operands;
+      for (size_t i = 0; i < task.inputs.size(); ++i)
+        operands.emplace_back(array_of(task.inputs[i])).writable &= task.consumes[i];
+      const auto vacant_home = [&](size_t output) {
+        const size_t home =
+            std::ranges::find(schedule.results, task.outputs[output]) - schedule.results.begin();
+        if (home >= homes.size()) return Array();
+        bool is_vacant = occupants[home] == 0;
+        for (size_t i = 0; i < operands.size(); ++i) {
+          is_vacant |=
+              operands[i].is_at(homes[home]) && operands[i].writable && task.may_replace(i, output);
+        }
+        return is_vacant ? homes[home] : Array();
+      };
+      const Arrays outputs = task.fusion                  ? emit_fusion(task, operands, vacant_home)
+                             : task.node->op == Op::While ? emit_while(task, operands)
+                                                          : emit_case(task, operands);
+      for (size_t i = 0; i < outputs.size(); ++i) {
+        arrays[task.outputs[i].id()] = outputs[i];
+        occupy(task.outputs[i], 1);
+      }
+      for (const ir::Value value : task.released) occupy(value, -1);
+    }
+
+    Arrays results;
+    for (const ir::Value result : schedule.results) results.push_back(array_of(result));
+    return results;
+  }
+
+  const ScheduledTask& loop_;
+  kernel::Builder builder_;
+  kernel::IndexSpace space_;
+  kernel::Addressing addressing_{builder_, space_, 1};
+  Reg scratch_;
+  LoopKernel kernel_;
+  double repeats_ = 1;
+  bool copies_too_much_ = false;
+};
+
+}  // namespace
+
+std::optional<LoopKernel> make_loop_kernel(const ScheduledTask& loop) {
+  int tasks = 0;
+  if (!is_eligible(loop, tasks) || ir::contains(*loop.regions[1].graph, [](const ir::Node& node) {
+        return std::ranges::any_of(node.shapes,
+                                   [](const Shape& shape) { return is_complex(shape.type); });
+      })) {
+    return std::nullopt;
+  }
+  return LoopEmitter(loop).emit();
+}
+
+}  // namespace nybble::schedule

@@ -1,0 +1,28 @@
+// A whole While over small arrays as one kernel, with no dispatch between its steps. Scalars live
+// in registers, and the other temporaries in one block of scratch memory.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "base/memory.h"
+#include "kernel/code.h"
+#include "schedule/schedule.h"
+
+namespace nybble::schedule {
+
+// Its arguments are the loop's operands, the scratch block, and the constants. Call it when the
+// condition holds. It updates the carried arrays in place for at most `end` iterations, and leaves
+// the condition in the first byte of the scratch block.
+struct LoopKernel {
+  kernel::Code code;
+  std::vector<Memory> constants;
+  int64_t scratch_bytes = 0;
+  double native_ns = 0;  // For one iteration.
+  double interpreted_ns = 0;
+};
+
+// Nothing if the loop calls a routine, or is better run task by task.
+std::optional<LoopKernel> make_loop_kernel(const ScheduledTask& loop);
+
+}  // namespace nybble::schedule

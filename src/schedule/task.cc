@@ -1,0 +1,19 @@
+#include "schedule/task.h"
+
+#include "ir/devices.h"
+
+namespace nybble::schedule {
+
+ir::Values Task::updated() const {
+  const auto count = static_cast<int64_t>(outputs.size());
+  if (node->op == ir::Op::Scatter) return {inputs.end() - count, inputs.end()};
+  if (node->op == ir::Op::While) return {inputs.begin(), inputs.begin() + count};
+  return {};
+}
+
+int64_t Task::copies() const {
+  const auto* call = node->attributes.find<ir::PerDeviceAttrs>();
+  return call != nullptr ? call->partitions : 1;
+}
+
+}  // namespace nybble::schedule
