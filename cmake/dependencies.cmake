@@ -51,7 +51,7 @@ add_library(nybble_llvm INTERFACE)
 target_include_directories(nybble_llvm SYSTEM INTERFACE ${llvm_include})
 target_link_libraries(nybble_llvm INTERFACE ${llvm_archives} ${NYBBLE_ZLIB} ${NYBBLE_ZSTD}
                                             ${CMAKE_DL_LIBS})
-# What LLVM allocates with. src/kernel/memory_reserve.cc wraps them.
+# What LLVM allocates with. src/kernel/native/memory_reserve.cc wraps them.
 foreach(function malloc calloc realloc _Znwm _Znam _ZnwmRKSt9nothrow_t
                  _ZnwmSt11align_val_tRKSt9nothrow_t)
   target_link_options(nybble_llvm INTERFACE -Wl,--wrap=${function})

@@ -18,7 +18,7 @@ add_link_options(${${NYBBLE_SANITIZE}_flags})
 
 # LLVM's archives are not instrumented, and its headers must agree with them.
 nybble_source_options(-fno-sanitize=all
-                      src/kernel/llvm_ir.cc src/kernel/llvm_target.cc src/kernel/native.cc)
+                      src/kernel/native/llvm_ir.cc src/kernel/native/llvm_target.cc src/kernel/native/native.cc)
 
 nybble_source_options(-DNYBBLE_SANITIZED src/base/scratch_cache.cc)
 

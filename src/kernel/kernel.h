@@ -7,9 +7,9 @@
 
 #include "base/error.h"
 #include "base/fork.h"
-#include "kernel/code.h"
-#include "kernel/interpreter.h"
-#include "kernel/native.h"
+#include "kernel/code/code.h"
+#include "kernel/interpreter/interpreter.h"
+#include "kernel/native/native.h"
 
 namespace nybble::kernel {
 

@@ -4,7 +4,7 @@
 
 #include "ir/match.h"
 #include "ir/rewrite.h"
-#include "kernel/elementwise.h"
+#include "kernel/lowering/elementwise.h"
 #include "kernel/nest/elements.h"
 #include "kernel/nest/index_maps.h"
 #include "opt/simplify_updates.h"

@@ -6,7 +6,7 @@
 #include "base/float_mode.h"
 #include "ir/builder.h"
 #include "ir/match.h"
-#include "kernel/interpreter.h"
+#include "kernel/interpreter/interpreter.h"
 #include "schedule/schedule.h"
 
 namespace nybble::schedule {

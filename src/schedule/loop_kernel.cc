@@ -5,9 +5,9 @@
 #include "base/arithmetic.h"
 #include "ir/match.h"
 #include "ir/trip_count.h"
-#include "kernel/elementwise.h"
+#include "kernel/code/reg_ops.h"
+#include "kernel/lowering/elementwise.h"
 #include "kernel/nest/elements.h"
-#include "kernel/reg_ops.h"
 
 namespace nybble::schedule {
 namespace {

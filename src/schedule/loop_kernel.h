@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "base/memory.h"
-#include "kernel/code.h"
+#include "kernel/code/code.h"
 #include "schedule/schedule.h"
 
 namespace nybble::schedule {

@@ -31,7 +31,7 @@ nybble_test(threads nybble_pjrt)
 nybble_test(memory nybble_pjrt)
 target_link_options(memory_test PRIVATE -Wl,--wrap=posix_memalign -Wl,--wrap=mmap)
 # A copy of the plugin's own wrappers, over allocators that can be made to fail.
-set(wrappers ${PROJECT_SOURCE_DIR}/src/kernel/memory_reserve.cc)
+set(wrappers ${PROJECT_SOURCE_DIR}/src/kernel/native/memory_reserve.cc)
 target_sources(memory_test PRIVATE ${wrappers})
 nybble_source_options(
   "-D__real_malloc=failing_malloc;-D__real_calloc=failing_calloc;-D__real_realloc=failing_realloc"

@@ -1,7 +1,7 @@
 // Math functions of F32 and F64 registers, within 3 ULP everywhere, with C's special cases.
 #pragma once
 
-#include "kernel/builder.h"
+#include "kernel/code/builder.h"
 
 namespace nybble::kernel::math {
 

@@ -3,7 +3,7 @@
 
 #include <numbers>
 
-#include "kernel/float_bits.h"
+#include "kernel/lowering/float_bits.h"
 #include "kernel/math/polynomial.h"
 
 namespace nybble::kernel::math {

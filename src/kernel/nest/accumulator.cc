@@ -4,7 +4,7 @@
 #include <limits>
 
 #include "ir/match.h"
-#include "kernel/reg_ops.h"
+#include "kernel/code/reg_ops.h"
 
 namespace nybble::kernel {
 

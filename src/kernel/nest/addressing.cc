@@ -4,8 +4,8 @@
 #include <numeric>
 
 #include "base/arithmetic.h"
-#include "kernel/elementwise.h"
-#include "kernel/reg_ops.h"
+#include "kernel/code/reg_ops.h"
+#include "kernel/lowering/elementwise.h"
 
 namespace nybble::kernel {
 namespace {

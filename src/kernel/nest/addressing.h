@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "base/shape.h"
-#include "kernel/builder.h"
+#include "kernel/code/builder.h"
 #include "kernel/nest/index.h"
 
 namespace nybble::kernel {

@@ -2,9 +2,9 @@
 
 #include "base/arithmetic.h"
 #include "ir/match.h"
-#include "kernel/elementwise.h"
+#include "kernel/code/reg_ops.h"
+#include "kernel/lowering/elementwise.h"
 #include "kernel/nest/index_maps.h"
-#include "kernel/reg_ops.h"
 
 namespace nybble::kernel {
 

@@ -1,10 +1,10 @@
 #include "kernel/nest/emit_nest.h"
 
 #include "ir/scatter.h"
+#include "kernel/code/reg_ops.h"
 #include "kernel/nest/accumulator.h"
 #include "kernel/nest/elements.h"
 #include "kernel/nest/index_maps.h"
-#include "kernel/reg_ops.h"
 
 namespace nybble::kernel {
 namespace {

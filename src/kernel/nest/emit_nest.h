@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "kernel/builder.h"
+#include "kernel/code/builder.h"
 #include "kernel/nest/addressing.h"
 #include "kernel/nest/fusion.h"
 #include "kernel/nest/loop_plan.h"

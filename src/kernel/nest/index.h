@@ -7,7 +7,7 @@
 #include <optional>
 #include <vector>
 
-#include "kernel/builder.h"
+#include "kernel/code/builder.h"
 
 namespace nybble::kernel {
 

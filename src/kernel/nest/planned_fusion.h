@@ -3,7 +3,7 @@
 #include <span>
 #include <vector>
 
-#include "kernel/code.h"
+#include "kernel/code/code.h"
 #include "kernel/nest/addressing.h"
 #include "kernel/nest/fusion.h"
 #include "kernel/nest/loop_plan.h"

@@ -7,7 +7,7 @@
 #include "base/arithmetic.h"
 #include "ir/builder.h"
 #include "ir/match.h"
-#include "kernel/elementwise.h"
+#include "kernel/lowering/elementwise.h"
 #include "kernel/nest/elements.h"
 
 namespace nybble::opt {

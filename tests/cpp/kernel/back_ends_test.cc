@@ -3,9 +3,9 @@
 #include <cmath>
 #include <numeric>
 
-#include "kernel/interpreter.h"
-#include "kernel/native.h"
-#include "kernel/reg_ops.h"
+#include "kernel/code/reg_ops.h"
+#include "kernel/interpreter/interpreter.h"
+#include "kernel/native/native.h"
 
 namespace nybble::kernel {
 namespace {

@@ -12,10 +12,10 @@
 #include "base/scalar.h"
 #include "ir/builder.h"
 #include "ir/verifier.h"
-#include "kernel/elementwise.h"
-#include "kernel/interpreter.h"
-#include "kernel/native.h"
-#include "kernel/reg_ops.h"
+#include "kernel/code/reg_ops.h"
+#include "kernel/interpreter/interpreter.h"
+#include "kernel/lowering/elementwise.h"
+#include "kernel/native/native.h"
 
 namespace nybble::kernel {
 

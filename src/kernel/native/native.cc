@@ -1,4 +1,4 @@
-#include "kernel/native.h"
+#include "kernel/native/native.h"
 
 #include <dlfcn.h>
 #include <llvm/ExecutionEngine/RuntimeDyld.h>
@@ -10,9 +10,9 @@
 
 #include "base/arithmetic.h"
 #include "base/idle_memory.h"
-#include "kernel/lane_ops.h"
-#include "kernel/llvm_target.h"
-#include "kernel/memory_reserve.h"
+#include "kernel/code/lane_ops.h"
+#include "kernel/native/llvm_target.h"
+#include "kernel/native/memory_reserve.h"
 
 namespace nybble::kernel {
 namespace {

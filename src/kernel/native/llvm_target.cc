@@ -1,4 +1,4 @@
-#include "kernel/llvm_target.h"
+#include "kernel/native/llvm_target.h"
 
 #include <llvm/Config/llvm-config.h>
 #include <llvm/IR/DiagnosticInfo.h>
@@ -17,7 +17,7 @@
 
 #include "base/error.h"
 #include "base/fork.h"
-#include "kernel/llvm_ir.h"
+#include "kernel/native/llvm_ir.h"
 
 // LLVM's call of this is all that would tie the plugin to glibc 2.36, which Ubuntu 22.04 lacks.
 extern "C" [[gnu::visibility("hidden")]] uint32_t arc4random() noexcept {

@@ -1,4 +1,4 @@
-#include "kernel/memory_reserve.h"
+#include "kernel/native/memory_reserve.h"
 
 #include <pthread.h>
 #include <sys/mman.h>

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "base/element_type.h"
-#include "kernel/builder.h"
+#include "kernel/code/builder.h"
 
 namespace nybble::kernel {
 

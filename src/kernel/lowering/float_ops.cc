@@ -1,10 +1,10 @@
-#include "kernel/float_ops.h"
+#include "kernel/lowering/float_ops.h"
 
 #include <utility>
 
-#include "kernel/float_bits.h"
+#include "kernel/lowering/float_bits.h"
+#include "kernel/lowering/narrow_float.h"
 #include "kernel/math/support.h"
-#include "kernel/narrow_float.h"
 
 namespace nybble::kernel::floats {
 

@@ -1,9 +1,9 @@
-#include "kernel/conversion.h"
+#include "kernel/lowering/conversion.h"
 
 #include "base/arithmetic.h"
 #include "base/scalar.h"
-#include "kernel/float_bits.h"
-#include "kernel/narrow_float.h"
+#include "kernel/lowering/float_bits.h"
+#include "kernel/lowering/narrow_float.h"
 
 namespace nybble::kernel {
 namespace {

@@ -1,8 +1,8 @@
-#include "kernel/narrow_float.h"
+#include "kernel/lowering/narrow_float.h"
 
 #include "base/arithmetic.h"
 #include "base/scalar.h"
-#include "kernel/float_bits.h"
+#include "kernel/lowering/float_bits.h"
 
 namespace nybble::kernel {
 namespace {

@@ -1,15 +1,15 @@
-#include "kernel/elementwise.h"
+#include "kernel/lowering/elementwise.h"
 
 #include <algorithm>
 #include <array>
 
 #include "ir/core_attrs.h"
-#include "kernel/conversion.h"
-#include "kernel/float_bits.h"
-#include "kernel/float_ops.h"
-#include "kernel/integer_ops.h"
+#include "kernel/lowering/conversion.h"
+#include "kernel/lowering/float_bits.h"
+#include "kernel/lowering/float_ops.h"
+#include "kernel/lowering/integer_ops.h"
+#include "kernel/lowering/narrow_float.h"
 #include "kernel/math/functions.h"
-#include "kernel/narrow_float.h"
 
 namespace nybble::kernel {
 namespace {

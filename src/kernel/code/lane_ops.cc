@@ -1,4 +1,4 @@
-#include "kernel/lane_ops.h"
+#include "kernel/code/lane_ops.h"
 
 #include <bit>
 #include <cmath>

@@ -1,10 +1,10 @@
-#include "kernel/integer_ops.h"
+#include "kernel/lowering/integer_ops.h"
 
 #include <algorithm>
 
 #include "base/arithmetic.h"
-#include "kernel/conversion.h"
-#include "kernel/float_bits.h"
+#include "kernel/lowering/conversion.h"
+#include "kernel/lowering/float_bits.h"
 
 namespace nybble::kernel::integers {
 namespace {

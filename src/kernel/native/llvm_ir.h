@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernel/code.h"
+#include "kernel/code/code.h"
 
 namespace llvm {
 class Function;

@@ -1,4 +1,4 @@
-#include "kernel/interpreter.h"
+#include "kernel/interpreter/interpreter.h"
 
 #include <algorithm>
 #include <cstring>
@@ -6,7 +6,7 @@
 
 #include "base/arithmetic.h"
 #include "base/memory.h"
-#include "kernel/lane_ops.h"
+#include "kernel/code/lane_ops.h"
 
 namespace nybble::kernel {
 namespace {

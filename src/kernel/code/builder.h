@@ -5,13 +5,13 @@
 #include <optional>
 
 #include "base/function_ref.h"
-#include "kernel/code.h"
+#include "kernel/code/code.h"
 
 namespace nybble::kernel {
 
 class Builder;
 
-// A value in a kernel. kernel/reg_ops.h gives it operators.
+// A value in a kernel. kernel/code/reg_ops.h gives it operators.
 struct Reg {
   Builder* builder = nullptr;
   int id = kNone;

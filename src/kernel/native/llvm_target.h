@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "kernel/code.h"
+#include "kernel/code/code.h"
 
 namespace nybble::kernel {
 

@@ -1,4 +1,4 @@
-#include "kernel/code.h"
+#include "kernel/code/code.h"
 
 #include <string_view>
 

@@ -5,7 +5,7 @@
 #include <concepts>
 #include <type_traits>
 
-#include "kernel/builder.h"
+#include "kernel/code/builder.h"
 
 namespace nybble::kernel {
 

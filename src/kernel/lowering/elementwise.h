@@ -5,7 +5,7 @@
 #include <span>
 
 #include "ir/graph.h"
-#include "kernel/conversion.h"
+#include "kernel/lowering/conversion.h"
 
 namespace nybble::kernel {
 

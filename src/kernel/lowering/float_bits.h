@@ -5,7 +5,7 @@
 #include <cmath>
 #include <limits>
 
-#include "kernel/reg_ops.h"
+#include "kernel/code/reg_ops.h"
 
 namespace nybble::kernel {
 

@@ -1,4 +1,4 @@
-#include "kernel/llvm_ir.h"
+#include "kernel/native/llvm_ir.h"
 
 #include <llvm/IR/Dominators.h>
 #include <llvm/IR/IRBuilder.h>

@@ -3,7 +3,7 @@
 
 #include "base/element_type.h"
 #include "ir/core_attrs.h"
-#include "kernel/builder.h"
+#include "kernel/code/builder.h"
 
 namespace nybble::kernel::floats {
 

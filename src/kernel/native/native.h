@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "kernel/code.h"
+#include "kernel/code/code.h"
 
 namespace nybble::kernel {
 

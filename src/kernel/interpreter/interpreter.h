@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <memory>
 
-#include "kernel/code.h"
+#include "kernel/code/code.h"
 
 namespace nybble::kernel {
 

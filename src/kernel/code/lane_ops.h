@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "kernel/code.h"
+#include "kernel/code/code.h"
 
 namespace nybble::kernel {
 

@@ -1,4 +1,4 @@
-#include "kernel/builder.h"
+#include "kernel/code/builder.h"
 
 #include <algorithm>
 #include <bit>
@@ -6,7 +6,7 @@
 #include <unordered_map>
 
 #include "base/arithmetic.h"
-#include "kernel/lane_ops.h"
+#include "kernel/code/lane_ops.h"
 
 namespace nybble::kernel {
 namespace {
