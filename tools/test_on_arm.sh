@@ -11,7 +11,7 @@ mkdir -p $out
 
 # The headers of fmt are in the host's folder, which must come after the target's own.
 printf '%s\n' src/base/*.cc src/library/matmul.cc src/library/scratch.cc src/library/simd/*.cc \
-  src/library/matmul/*.cc tests/cpp/library/matmul_test.cc \
+  src/library/matmul/*.cc src/library/matmul/*/*.cc tests/cpp/library/matmul_test.cc \
   $gtest/src/gtest-all.cc $gtest/src/gtest_main.cc |
   xargs -P "$(nproc)" -I {} sh -c '
     case {} in *.simd.cc) extra=-O2 ;; */gtest*) extra=-O0 ;; */fmt.cc) extra=-DFMT_HEADER_ONLY ;; *) extra=-O1 ;; esac

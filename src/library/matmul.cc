@@ -3,8 +3,12 @@
 #include <cstring>
 #include <utility>
 
+#include "library/matmul/byte_tiles/method.h"
+#include "library/matmul/dense/methods.h"
 #include "library/matmul/execution.h"
 #include "library/matmul/factors.h"
+#include "library/matmul/small_integers/method.h"
+#include "library/matmul/streams/methods.h"
 
 namespace nybble::library {
 namespace {

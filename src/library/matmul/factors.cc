@@ -2,8 +2,8 @@
 
 #include <atomic>
 
-#include "library/matmul/decode.h"
-#include "library/matmul/streams.h"
+#include "library/matmul/operands/decode.h"
+#include "library/matmul/streams/kernels.h"
 
 namespace nybble::library {
 namespace {

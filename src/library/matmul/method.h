@@ -1,5 +1,6 @@
 // The loops that a product can run as. Each says what it would cost, and the plan takes the
-// cheapest, with the operands either way round.
+// cheapest, with the operands either way round. Each folder here has a header that says what its
+// methods are for.
 #pragma once
 
 #include <cstdint>
@@ -9,7 +10,7 @@
 #include "base/arithmetic.h"
 #include "base/function_ref.h"
 #include "library/matmul.h"
-#include "library/matmul/matrix.h"
+#include "library/matmul/operands/matrix.h"
 #include "library/scratch.h"
 
 namespace nybble::library {
@@ -98,20 +99,5 @@ class Method {
   // The depth over which its running totals gather no more than a few hundred roundings.
   int64_t longest_run = 16384;
 };
-
-// Multiplies in tiles of registers, with the columns in the lanes. Suits every product.
-std::unique_ptr<Method> tile_method(const MatmulSpec& spec, bool lhs_on_demand = false);
-
-// The others are null where they do not apply.
-// A few rows against columns that are contiguous along the depth, with the depth in the lanes.
-std::unique_ptr<Method> dot_method(const MatmulSpec& spec);
-// Integers of up to 8 bits, through the f32 methods.
-std::unique_ptr<Method> small_integer_method(const MatmulSpec& spec);
-// A few rows against narrow weights, which are decoded in registers.
-std::unique_ptr<Method> stream_method(const MatmulSpec& spec);
-// The same where groups run across the depth.
-std::unique_ptr<Method> crossed_group_method(const MatmulSpec& spec);
-// Many rows, rounded to 8 bits, against weights of up to 4.
-std::unique_ptr<Method> byte_tile_method(const MatmulSpec& spec);
 
 }  // namespace nybble::library

@@ -1,7 +1,7 @@
 // Weights of up to 4 bits as unsigned bytes. For *.simd.cc files.
 #pragma once
 
-#include "library/matmul/chunk_formats.h"
+#include "library/matmul/operands/chunk_formats.h"
 #include "library/simd/lookup.h"
 
 NYBBLE_SIMD_BEGIN

@@ -1,8 +1,8 @@
 // Limbs against weights that are contiguous along the depth. For *.simd.cc files.
 #pragma once
 
-#include "library/matmul/limb_rounding.h"
-#include "library/matmul/stream_loops.h"
+#include "library/matmul/streams/limb_rounding.h"
+#include "library/matmul/streams/stream_loops.h"
 #include "library/simd/byte_products.h"
 
 NYBBLE_SIMD_BEGIN

@@ -3,9 +3,10 @@
 #include <vector>
 
 #include "base/arithmetic.h"
-#include "library/matmul/decode.h"
-#include "library/matmul/method.h"
-#include "library/matmul/weights.h"
+#include "library/matmul/dense/methods.h"
+#include "library/matmul/operands/decode.h"
+#include "library/matmul/operands/weights.h"
+#include "library/matmul/streams/methods.h"
 #include "library/scratch.h"
 
 namespace nybble::library {

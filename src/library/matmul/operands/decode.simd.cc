@@ -1,9 +1,9 @@
-#include "library/matmul/decode.h"
+#include "library/matmul/operands/decode.h"
 
 #include <algorithm>
 #include <array>
 
-#include "library/matmul/byte_planes.h"
+#include "library/matmul/operands/byte_planes.h"
 
 NYBBLE_SIMD_BEGIN
 namespace {

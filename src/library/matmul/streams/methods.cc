@@ -1,14 +1,13 @@
-// The methods for a few rows against narrow weights. Each row passes over a block of the weights
-// with a kernel of streams.h, so only the first waits for memory.
-#include "library/matmul/streams.h"
+#include "library/matmul/streams/methods.h"
 
 #include <limits>
 #include <numeric>
 #include <vector>
 
 #include "base/arithmetic.h"
-#include "library/matmul/method.h"
-#include "library/matmul/weights.h"
+#include "library/matmul/dense/methods.h"
+#include "library/matmul/operands/weights.h"
+#include "library/matmul/streams/kernels.h"
 #include "library/scratch.h"
 
 namespace nybble::library {

@@ -1,4 +1,4 @@
-#include "library/matmul/codes.h"
+#include "library/matmul/operands/codes.h"
 
 #include <algorithm>
 #include <vector>

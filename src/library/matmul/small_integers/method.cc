@@ -1,10 +1,11 @@
-// Floats multiply about twice as fast as 32-bit integers, and are exact while a sum stays within
-// 2^24. So small integers are multiplied as floats, a part of the depth at a time.
+#include "library/matmul/small_integers/method.h"
+
 #include <algorithm>
 #include <numeric>
 
 #include "base/scalar.h"
-#include "library/matmul/method.h"
+#include "library/matmul/dense/methods.h"
+#include "library/matmul/streams/methods.h"
 
 namespace nybble::library {
 namespace {

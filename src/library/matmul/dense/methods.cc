@@ -1,11 +1,11 @@
-// The methods that multiply plain numbers, decoded a block at a time if they are stored otherwise.
+#include "library/matmul/dense/methods.h"
+
 #include <array>
 #include <cstdlib>
 
 #include "base/arithmetic.h"
-#include "library/matmul/method.h"
-#include "library/matmul/tiles.h"
-#include "library/matmul/weights.h"
+#include "library/matmul/dense/kernels.h"
+#include "library/matmul/operands/weights.h"
 #include "library/scratch.h"
 
 namespace nybble::library {

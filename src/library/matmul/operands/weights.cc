@@ -1,8 +1,8 @@
-#include "library/matmul/weights.h"
+#include "library/matmul/operands/weights.h"
 
 #include <numeric>
 
-#include "library/matmul/decode.h"
+#include "library/matmul/operands/decode.h"
 
 namespace nybble::library {
 namespace {

@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "library/matmul/method.h"
-#include "library/matmul/streams.h"
+#include "library/matmul/streams/kernels.h"
 #include "library/scratch.h"
 
 namespace nybble::library {

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "library/matmul/codes.h"
+#include "library/matmul/operands/codes.h"
 #include "library/simd/lookup.h"
 
 NYBBLE_SIMD_BEGIN

@@ -7,7 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "library/matmul/codes.h"
+#include "library/matmul/operands/codes.h"
 #include "library/simd/isa.h"
 
 namespace nybble::library {

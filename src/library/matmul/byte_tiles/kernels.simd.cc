@@ -1,8 +1,8 @@
-#include "library/matmul/byte_tiles.h"
+#include "library/matmul/byte_tiles/kernels.h"
 
 #include <algorithm>
 
-#include "library/matmul/chunk_formats.h"
+#include "library/matmul/operands/chunk_formats.h"
 #include "library/simd/byte_products.h"
 
 NYBBLE_SIMD_BEGIN

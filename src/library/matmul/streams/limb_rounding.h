@@ -5,7 +5,7 @@
 // Where a block's outlier leaves its neighbours too few bits, what is left of them is taken again.
 #pragma once
 
-#include "library/matmul/byte_planes.h"
+#include "library/matmul/operands/byte_planes.h"
 
 NYBBLE_SIMD_BEGIN
 

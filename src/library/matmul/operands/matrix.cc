@@ -1,4 +1,4 @@
-#include "library/matmul/matrix.h"
+#include "library/matmul/operands/matrix.h"
 
 #include <array>
 #include <cstdlib>
@@ -7,7 +7,7 @@
 
 #include "base/arithmetic.h"
 #include "base/packing.h"
-#include "library/matmul/decode.h"
+#include "library/matmul/operands/decode.h"
 #include "library/scratch.h"
 
 namespace nybble::library {

@@ -1,7 +1,7 @@
 // The streaming kernels that decode a chunk of weights into a few vectors of floats: planes.
 #include <algorithm>
 
-#include "library/matmul/stream_loops.h"
+#include "library/matmul/streams/stream_loops.h"
 
 NYBBLE_SIMD_BEGIN
 namespace {

@@ -1,10 +1,10 @@
-// What the kernels of streams.h share. For *.simd.cc files.
+// What the kernels of kernels.h share. For *.simd.cc files.
 #pragma once
 
 #include <algorithm>
 
-#include "library/matmul/chunk_formats.h"
-#include "library/matmul/streams.h"
+#include "library/matmul/operands/chunk_formats.h"
+#include "library/matmul/streams/kernels.h"
 
 NYBBLE_SIMD_BEGIN
 

@@ -1,6 +1,6 @@
 // The streaming kernels for weights of up to 4 bits, which multiply bytes.
-#include "library/matmul/limb_columns.h"
-#include "library/matmul/limb_lines.h"
+#include "library/matmul/streams/limb_columns.h"
+#include "library/matmul/streams/limb_lines.h"
 
 NYBBLE_SIMD_BEGIN
 namespace {

@@ -1,11 +1,12 @@
-#include "library/matmul/byte_tiles.h"
+#include "library/matmul/byte_tiles/method.h"
 
 #include <cstring>
 #include <vector>
 
 #include "base/arithmetic.h"
-#include "library/matmul/method.h"
-#include "library/matmul/weights.h"
+#include "library/matmul/byte_tiles/kernels.h"
+#include "library/matmul/dense/methods.h"
+#include "library/matmul/operands/weights.h"
 #include "library/scratch.h"
 
 namespace nybble::library {

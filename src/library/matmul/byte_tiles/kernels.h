@@ -5,7 +5,7 @@
 #include <array>
 #include <cstdint>
 
-#include "library/matmul/codes.h"
+#include "library/matmul/operands/codes.h"
 #include "library/simd/isa.h"
 
 namespace nybble::library {

@@ -5,8 +5,8 @@
 #include <cstdlib>
 
 #include "base/arithmetic.h"
-#include "library/matmul/limb_rounding.h"
-#include "library/matmul/stream_loops.h"
+#include "library/matmul/streams/limb_rounding.h"
+#include "library/matmul/streams/stream_loops.h"
 #include "library/simd/byte_products.h"
 
 NYBBLE_SIMD_BEGIN

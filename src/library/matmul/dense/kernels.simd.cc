@@ -1,4 +1,4 @@
-#include "library/matmul/tiles.h"
+#include "library/matmul/dense/kernels.h"
 
 #include <algorithm>
 
