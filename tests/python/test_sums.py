@@ -171,6 +171,14 @@ def test_segment_sums(dtype, updates, segments, row):
     assert not np.asarray(sums[1:-1]).any()
 
 
+@pytest.mark.parametrize("dtype", TYPES)
+def test_updates_that_are_subtracted(dtype):
+    count = LONG // 8
+    target, updates = jnp.full(2, -term(dtype)), jnp.full(2 * count, term(dtype))
+    rest = target.at[np.arange(2 * count) % 2].subtract(updates)
+    assert_accurate(rest, -(count + 1) * exactly(term(dtype)), count)
+
+
 @pytest.mark.parametrize("dtype", ["bfloat16", "float32", "float64"])
 @pytest.mark.parametrize("count", [6, 40, 1500])
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@
 
 #include "ir/match.h"
 #include "ir/rewrite.h"
+#include "ir/scatter.h"
 #include "opt/sums/combiners.h"
 #include "opt/sums/scatter_sums.h"
 
@@ -32,6 +33,22 @@ bool is_separable(const Node& node) {
     return false;
   for (size_t i = 0; i < node.shapes.size(); ++i) {
     if (!ir::monoid_of(*node.regions[0], i)) return false;
+  }
+  return true;
+}
+
+// Whether a scatter takes each update from its own target, as x.at[i].subtract(u) does.
+bool subtracts_updates(const Node& node) {
+  if (node.op != Op::Scatter || node.regions.empty() || ir::most_repeats(node) == 1) return false;
+  const ir::Graph& region = *node.regions[0];
+  const size_t count = region.results.size();
+  for (size_t i = 0; i < count; ++i) {
+    const Value result = region.results[i];
+    if (!is_float(result.type()) || !info(result.type()).format.has_sign ||
+        result.op() != Op::Subtract ||
+        result.node->operands != Values{region.parameters[i], region.parameters[count + i]}) {
+      return false;
+    }
   }
   return true;
 }
@@ -74,27 +91,29 @@ Attrs regrouping(Attrs attrs) {
 
 std::optional<Values> make_accurate(Builder& builder, const Node& node);
 
-// Fusion joins the reductions again, and each now fills vectors.
+// Fusion joins the reductions again, and each now fills vectors. A difference becomes a sum.
 Values separately(Builder& builder, const Node& node) {
   const size_t count = node.shapes.size();
   Values results;
   for (size_t i = 0; i < count; ++i) {
     const Shape& shape = node.shapes[i];
+    const std::optional<Op> monoid = ir::monoid_of(*node.regions[0], i);
+    const Value second = node.operands[count + i];
     Node one{node.op,
-             {node.operands[i], node.operands[count + i]},
+             {node.operands[i], monoid ? second : builder.elementwise(Op::Negate, {second})},
              {shape},
              node.attributes,
-             {ir::binary_region(*ir::monoid_of(*node.regions[0], i), shape.type)}};
+             {ir::binary_region(monoid.value_or(Op::Add), shape.type)}};
     one.operands.insert(one.operands.end(), node.operands.begin() + 2 * count, node.operands.end());
     if (node.op == Op::Reduce) one.attributes = ir::ReduceAttrs{node.attrs<ir::ReduceAttrs>().axes};
     const std::optional<Values> better = make_accurate(builder, one);
-    results.push_back(better ? better->front() : builder.add(std::move(one))[0]);
+    results.push_back(better ? better->front() : builder.add(one)[0]);
   }
   return results;
 }
 
 std::optional<Values> make_accurate(Builder& builder, const Node& node) {
-  if (is_separable(node)) return separately(builder, node);
+  if (is_separable(node) || subtracts_updates(node)) return separately(builder, node);
   if (gathers_rounding_error(node)) return Values{scatter_accurately(builder, node)};
   if (has_narrow_accumulator(node)) return fold_in_f32(builder, node);
   if (!is_long_custom_fold(node) || !rounds_and_is_associative(*node.regions[0]))
@@ -110,8 +129,8 @@ std::optional<Values> make_accurate(Builder& builder, const Node& node) {
 
 ir::Region make_sums_accurate(const ir::Region& graph, const Settings& /*settings*/) {
   const auto may_change = [](const Node& node) {
-    return is_separable(node) || gathers_rounding_error(node) || has_narrow_accumulator(node) ||
-           is_long_custom_fold(node);
+    return is_separable(node) || subtracts_updates(node) || gathers_rounding_error(node) ||
+           has_narrow_accumulator(node) || is_long_custom_fold(node);
   };
   return ir::contains(*graph, may_change) ? ir::rewrite(*graph, make_accurate) : graph;
 }
