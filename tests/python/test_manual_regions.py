@@ -9,6 +9,8 @@ from jax import lax
 from jax._src import partition_spec
 from jax._src.lax import parallel
 from jax.sharding import PartitionSpec as P
+from test_ops import forms_of
+from test_recent_ops import HOST_IS_RECENT
 
 X = np.arange(32, dtype=np.float32).reshape(4, 8)
 WHOLE, ROW = "tensor<4x8xf32>", "tensor<1x8xf32>"
@@ -175,6 +177,42 @@ def test_a_quantized_all_reduce_adds_what_the_integers_stand_for(tmp_path):
     program = module(function("main", split("a", "x") + body + join("y", "d"), WHOLE, WHOLE))
     expected = X + X[[1, 0, 3, 2]]
     np.testing.assert_array_equal(evaluate(tmp_path, program, [X], [X.dtype])[0], expected)
+
+
+@pytest.mark.parametrize(
+    ("groups", "roots"),
+    [
+        ([[0, 1, 2, 3]], None),
+        ([[2, 0], [1, 3]], None),
+        ([[1, 0]], None),
+        ([[2, 0], [1, 3]], [1, 0]),
+        ([[1, 0, 2]], [2, 1]),
+    ],
+)
+@pytest.mark.parametrize(("op", "reference"), [("add", np.sum), ("maximum", np.max)])
+def test_collective_reduce_gives_its_totals_to_the_roots(groups, roots, op, reference, tmp_path):
+    scalar, table = "tensor<f32>", f"tensor<{len(groups)}x{len(groups[0])}xi64>"
+    operand, type_, flag = (", %roots", ", tensor<2xi32>", ", has_dynamic_root")
+    if roots is None:
+        operand, type_, flag, roots = "", "", "", [0, 0]
+    body = f"""%b = stablehlo.multiply %a, %a : {ROW}
+      %roots = stablehlo.constant dense<{roots}> : tensor<2xi32>
+      %c:2 = "stablehlo.collective_reduce"(%a, %b{operand}) ({{
+        ^bb0(%p: {scalar}, %q: {scalar}):
+          %total = stablehlo.{op} %p, %q : {scalar}
+          stablehlo.return %total : {scalar}
+      }}) {{replica_groups = dense<{groups}> : {table}{flag},
+        channel_handle = #stablehlo.channel_handle<handle = 1, type = 1>}}
+        : ({ROW}, {ROW}{type_}) -> ({ROW}, {ROW})
+      %d = stablehlo.add %c#0, %c#1 : {ROW}"""
+    program = module(function("main", split("a", "x") + body + join("y", "d"), WHOLE, WHOLE))
+    expected = np.zeros_like(X)
+    for group in groups:
+        for root, values in zip(roots, [X, X * X], strict=True):
+            expected[group[root]] += reference(values[group], axis=0)
+    forms = forms_of(program, turn=4) if HOST_IS_RECENT else [("as written", program)]
+    for form, each in forms:
+        np.testing.assert_array_equal(evaluate(tmp_path, each, [X], [X.dtype])[0], expected, form)
 
 
 def explicit_mesh():
