@@ -166,6 +166,17 @@ def asarray_without_copy():
     assert_array_equal(jnp.asarray(X, copy=False), X)
 
 
+@check(since=(0, 4, 35))
+def negative_polygamma():
+    # At a half-integer it is pi^2 less its value at 1 - x, which is close to 1 / 41 here.
+    assert abs(lax.polygamma(np.float32(1), np.float32(-40.5)) - (np.pi**2 - 1 / 41)) < 1e-5
+
+
+@check(since=(0, 10))
+def signed_int1():
+    assert_array_equal(jax.device_put(np.array([-1, 0], jnp.int1)).astype(jnp.int32), [-1, 0])
+
+
 @check()
 def compiled_text():
     for x in (X, sharded()):

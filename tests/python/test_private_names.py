@@ -29,6 +29,8 @@ NEEDS = {
     "inspect_array_sharding": {"inspect_array_sharding"},
     "dlpack": {"DLPack"},
     "asarray_without_copy": {"asarray(copy=False)"},
+    "negative_polygamma": {"polygamma and zeta at negative arguments"},
+    "signed_int1": {"arithmetic on int1"},
     "compiled_text": {"compiled.as_text()"},
     "lowered_costs": {"lowered.cost_analysis()"},
 }
@@ -53,7 +55,7 @@ def test_every_feature_works(run_python):
     result = run_python(
         f"import runpy; runpy.run_path({str(FEATURES)!r}, run_name='__main__')", NYBBLE_DEVICES=2
     )
-    assert re.fullmatch("1[67] features work\n", result.stdout), result.stderr
+    assert re.fullmatch("1[89] features work\n", result.stdout), result.stderr
     assert result.stderr == ""
 
 
@@ -73,7 +75,7 @@ def test_a_missing_name_costs_only_its_feature(run_python):
     module, name, others = result.stdout.splitlines()
     assert re.match("Nybble cannot have the persistent cache in JAX .*compilation_cache", module)
     assert re.match("Nybble cannot have DLPack in JAX .*_place_array", name)
-    assert re.fullmatch("1[45] features work", others)
+    assert re.fullmatch("1[67] features work", others)
 
 
 @pytest.mark.parametrize(
