@@ -1,10 +1,12 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 
 #include "base/guard_pages.h"
+#include "base/machine.h"
 
 namespace nybble {
 
@@ -26,6 +28,7 @@ struct Settings {
   bool fold = true;
   Tier tier = Tier::Auto;
   GuardSide guard_pages = GuardSide::None;
+  std::optional<Machine> other_machine;  // For tests: plan for this one.
 
   // The defaults, changed by the NYBBLE_* variables that are set and not empty.
   static Settings from_environment();
@@ -34,6 +37,7 @@ struct Settings {
   bool set(std::string_view name, std::string_view value);
 
   int thread_count() const;
+  Machine machine() const { return other_machine.value_or(Machine::here(thread_count())); }
 };
 
 // One row serves the environment (NYBBLE_ and the name in capitals), client create options, and

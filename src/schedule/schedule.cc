@@ -88,7 +88,7 @@ Schedule make_schedule(const ir::Region& graph, const Settings& settings) {
     const ir::Node& node = *task.node;
     if (task.kind == Task::Fusion) {
       const ir::Values inputs(task.inputs.begin(), task.inputs.end() - task.updated().size());
-      task.fusion.emplace(kernel::Fusion{inputs, task.outputs});
+      task.fusion.emplace(kernel::Fusion{inputs, task.outputs}, settings.machine());
     } else if (node.op == Op::While) {
       task.regions.push_back(make_schedule(node.regions[0], settings));
       task.regions.push_back(make_schedule(loop_step(node), settings));
@@ -99,7 +99,7 @@ Schedule make_schedule(const ir::Region& graph, const Settings& settings) {
       task.regions.push_back(make_schedule(call->body, settings));
     }
   }
-  if (settings.optimize) tile_chains(schedule, settings.thread_count());
+  if (settings.optimize) tile_chains(schedule, settings.machine());
   plan_lifetimes(schedule);
   return schedule;
 }

@@ -12,8 +12,8 @@ namespace nybble::schedule {
 namespace {
 
 // All arrays of a tile together, so that they fit a second-level cache with room to spare.
-constexpr int64_t kTileBytes = 128 << 10;
-constexpr int64_t kMaxTileBytes = 512 << 10;
+// A tile shares its core's cache with what streams through, and may at most fill it.
+constexpr int64_t kTilesInCache = 4;
 constexpr int64_t kLeastTiles = 8;
 // A smaller array stays in cache between kernels as it is.
 constexpr int64_t kLeastArrayBytes = 256 << 10;
@@ -38,8 +38,9 @@ int64_t output_partition(const ScheduledTask& task) {
 
 class Tiler {
  public:
-  Tiler(const Schedule& schedule, int threads)
-      : least_batches_(std::max<int64_t>(kLeastTiles, 4 * threads)),
+  Tiler(const Schedule& schedule, const Machine& machine)
+      : cache_bytes_(machine.core_cache_bytes),
+        least_batches_(std::max<int64_t>(kLeastTiles, 4 * machine.cores)),
         readers_(schedule.graph->value_count) {
     for (const ScheduledTask& task : schedule.tasks) {
       for (const ir::Value input : task.inputs) ++readers_[input.id()];
@@ -96,7 +97,7 @@ class Tiler {
         });
     const bool fits = has_routine
                           ? partition >= least_batches_
-                          : partition >= kLeastTiles && total(tiled) / partition <= kMaxTileBytes;
+                          : partition >= kLeastTiles && total(tiled) / partition <= cache_bytes_;
     if (!is_related || !fits) return false;
     partition_ = partition;
     tiled_bytes_ = std::move(tiled);
@@ -140,8 +141,8 @@ class Tiler {
         if (readers_[output.id()] > inner_readers[output.id()]) chain.outputs.push_back(output);
       }
     }
-    const int64_t tiles =
-        std::clamp(ceil_div(total(tiled_bytes_), kTileBytes), kLeastTiles, partition_);
+    const int64_t tiles = std::clamp(ceil_div(total(tiled_bytes_), cache_bytes_ / kTilesInCache),
+                                     std::min(least_batches_, partition_), partition_);
     // The coarsest rows that will do leave the most loops whole.
     chain.rows = partition_;
     for (int64_t factor = 1; factor * factor <= partition_; ++factor) {
@@ -167,6 +168,7 @@ class Tiler {
     tiled_bytes_.clear();
   }
 
+  int64_t cache_bytes_;
   int64_t least_batches_;  // That keep every thread busy.
   std::vector<int> readers_;
   std::vector<ScheduledTask> tasks_;
@@ -182,8 +184,8 @@ class Tiler {
 
 }  // namespace
 
-void tile_chains(Schedule& schedule, int threads) {
-  Tiler tiler(schedule, threads);
+void tile_chains(Schedule& schedule, const Machine& machine) {
+  Tiler tiler(schedule, machine);
   for (ScheduledTask& task : schedule.tasks) tiler.add(std::move(task));
   schedule.tasks = tiler.finish();
 }

@@ -8,7 +8,7 @@
 namespace nybble::schedule {
 
 // Replaces runs of such tasks by Tiled ones. Lifetimes are not planned yet.
-void tile_chains(Schedule& schedule, int threads);
+void tile_chains(Schedule& schedule, const Machine& machine);
 
 // Whether each tile has finished with its part of the input when it writes that of the output, and
 // no tile reads another's part.

@@ -1,5 +1,6 @@
 #include "kernel/nest/accumulator.h"
 
+#include <algorithm>
 #include <bit>
 #include <limits>
 
@@ -87,6 +88,13 @@ Accumulator::Regs Accumulator::add_to(const Level& level, const Regs& terms, int
 }
 
 Accumulator::Regs Accumulator::add(const Regs& sources, int lanes) {
+  if (lanes > lanes_) {
+    for (int first = 0; first < lanes; first += lanes_) {
+      const int count = std::min(lanes_, lanes - first);
+      add(lanes_of(sources, first, count), count);
+    }
+    return {};
+  }
   const Level& level = levels_.back();
   if (node_.op == Op::SumProducts) {
     const Reg sum = lanes_of(current(level), 0, lanes)[0];

@@ -20,7 +20,8 @@ class Accumulator {
   Accumulator(Builder& builder, const ir::Node& node, Elements& elements, int lanes,
               bool across_lanes);
 
-  // Takes the node's sources for the first `lanes` lanes. A Cumulate gives its running results.
+  // Takes the node's sources for the first `lanes` lanes, or piece by piece if there are more than
+  // the totals have. A Cumulate gives its running results.
   std::vector<Reg> add(const std::vector<Reg>& sources, int lanes);
   std::vector<Reg> totals();
 

@@ -172,7 +172,7 @@ class NestEmitter {
     accumulators_.clear();
     for (const Nest::Fold& fold : nest_.folds) {
       accumulators_.emplace_back(builder_, *fold.node, elements,
-                                 across_lanes ? plan_.lanes : lanes_, across_lanes);
+                                 across_lanes ? plan_.summed_lanes : lanes_, across_lanes);
     }
     continue_at(fold_level_);
     if (nest_.has(Op::Cumulate)) return;

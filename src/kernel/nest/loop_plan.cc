@@ -13,10 +13,13 @@ namespace {
 
 using ir::Op;
 
+// Whatever fixes the order of a sum is chosen for registers of this many lanes, on every machine.
 constexpr int kRegisterLanes = 8;
 // Below this, a nest is not worth sharing between threads.
 constexpr double kLeastSharedNs = 8000;
-constexpr int64_t kWantedUnits = 64;
+constexpr int64_t kLeastWantedUnits = 64;
+constexpr int64_t kUnitsPerCore = 8;
+constexpr int kShortBody = 16;
 constexpr int kUnrollBudget = 160;
 constexpr int64_t kMaxTinyCount = 4;
 constexpr int kMaxTinyCost = 24;
@@ -31,8 +34,12 @@ bool is_reduction(const Nest& nest) { return nest.has(Op::Reduce) || nest.has(Op
 
 class Planner {
  public:
-  Planner(const Nest& nest, const Survey& survey)
-      : nest_(nest), survey_(survey), axes_(survey.axes), count_(product(nest.dims)) {
+  Planner(const Nest& nest, const Survey& survey, const Machine& machine)
+      : nest_(nest),
+        survey_(survey),
+        machine_(machine),
+        axes_(survey.axes),
+        count_(product(nest.dims)) {
     for (const LoopAxis& axis : axes_)
       folded_count_ *= axis.serial && is_reduction(nest) ? axis.extent : 1;
     body_size_ = survey.cost + static_cast<int>(survey.visits.size());
@@ -49,10 +56,11 @@ class Planner {
     choose_lanes(plan);
     choose_order(plan);
     estimate(plan, best);
-    choose_sharing(plan);
-    choose_unrolling(plan);
     plan.blocks.resize(plan.order.size());
     nest_.spills() ? choose_spills(plan) : choose_blocks(plan);
+    choose_unrolling(plan);
+    fill_wide_registers(plan);
+    choose_sharing(plan);
     return plan;
   }
 
@@ -142,19 +150,41 @@ class Planner {
   void choose_lanes(LoopPlan& plan) const {
     if (plan.vector_axis == kNone) return;
     const int64_t extent = axes_[plan.vector_axis].extent;
-    int registers = body_size_ <= 16 ? 4 : body_size_ <= 160 ? 2 : 1;
-    if (!is_contiguous(plan.vector_axis)) registers = body_size_ <= 16 ? 2 : 1;
+    int registers = body_size_ <= kShortBody ? 4 : body_size_ <= 160 ? 2 : 1;
+    if (!is_contiguous(plan.vector_axis)) registers = body_size_ <= kShortBody ? 2 : 1;
     int lanes = registers * kRegisterLanes / (survey_.has_wide_lanes ? 2 : 1);
     if (stores_packed()) lanes = std::max(lanes, kRegisterLanes);
     // Narrower vectors that divide the axis save a tail, but a long sum needs its accumulators.
     const bool keeps_width =
-        extent > 4 * lanes && (axes_[plan.vector_axis].serial || body_size_ <= 16);
+        extent > 4 * lanes && (axes_[plan.vector_axis].serial || body_size_ <= kShortBody);
     while (!keeps_width && lanes > kRegisterLanes && extent % lanes != 0 &&
            extent % kRegisterLanes == 0)
       lanes /= 2;
     plan.lanes = static_cast<int>(std::min<int64_t>(lanes, extent));
-    plan.overlaps_tail =
-        extent % plan.lanes != 0 && nest_.folds.empty() && !stores_packed() && body_size_ > 16;
+    plan.summed_lanes = plan.lanes;
+    choose_tail(plan);
+  }
+
+  void choose_tail(LoopPlan& plan) const {
+    plan.overlaps_tail = axes_[plan.vector_axis].extent % plan.lanes != 0 && nest_.folds.empty() &&
+                         !stores_packed() && body_size_ > kShortBody;
+  }
+
+  // A short body has several registers a step already, and waits for memory. So does one that
+  // moves its lanes one by one.
+  void fill_wide_registers(LoopPlan& plan) const {
+    const int axis = plan.vector_axis;
+    const int factor = machine_.vector_bytes / (kRegisterLanes * 4);
+    if (axis == kNone || factor < 2 || body_size_ <= kShortBody || !is_contiguous(axis)) return;
+    const int lanes = factor * plan.lanes;
+    const int64_t extent = axes_[axis].extent;
+    if (lanes > kMaxLanes || (extent % lanes != 0 && extent < 4 * lanes)) return;
+    plan.lanes = lanes;
+    choose_tail(plan);
+    // The blocks of a sum cover the same elements as before.
+    if (axes_[axis].serial && is_reduction(nest_)) {
+      for (int64_t& trips : plan.blocks.back()) trips /= factor;
+    }
   }
 
   // The axis along which loads that jump between lanes are contiguous: the other side of a
@@ -198,18 +228,21 @@ class Planner {
 
   void choose_sharing(LoopPlan& plan) const {
     if (plan.native_ns < kLeastSharedNs || !keeps_bytes_whole(plan.vector_axis)) return;
+    const int64_t wanted = std::max(kLeastWantedUnits, kUnitsPerCore * machine_.cores);
     for (const int axis : plan.order) {
-      if (axes_[axis].serial || plan.units >= kWantedUnits) return;
+      if (axes_[axis].serial || plan.units >= wanted) break;
       plan.units *= plan.trips(axis);
       ++plan.shared_levels;
     }
+    plan.unrolled_levels =
+        std::min(plan.unrolled_levels, static_cast<int>(plan.order.size()) - plan.shared_levels);
   }
 
   // Short loops cost more to count than to write out, and written out, their masks fold away.
   void choose_unrolling(LoopPlan& plan) const {
     int64_t size = body_size_ * ceil_div(plan.lanes, kRegisterLanes);
-    for (int level = static_cast<int>(plan.order.size()) - 1; level >= plan.shared_levels;
-         --level) {
+    for (int level = static_cast<int>(plan.order.size()) - 1;
+         level >= 0 && plan.blocks[level].empty(); --level) {
       const int64_t trips = plan.trips(plan.order[level]);
       size *= trips;
       if (trips > 1 && (trips > 4 || size > kUnrollBudget)) return;
@@ -226,8 +259,6 @@ class Planner {
       const bool is_outermost = plan.meeting_axes % (AxisSet{1} << axis) == 0;
       if (is_outermost || windows * axes_[axis].extent >= ir::kSpillPeriod) {
         plan.blocks[level] = {ceil_div(ir::kSpillPeriod, windows)};
-        plan.unrolled_levels =
-            std::min(plan.unrolled_levels, static_cast<int>(plan.order.size()) - 1 - level);
         return;
       }
       windows *= axes_[axis].extent;
@@ -244,9 +275,8 @@ class Planner {
     int64_t most_steps = kBlockSteps;
     for (int level = levels - 1; level >= 0 && axes_[plan.order[level]].serial; --level) {
       const int64_t trips = plan.trips(plan.order[level]);
-      const bool is_loop = trips > 1 && level < levels - plan.unrolled_levels;
       int64_t size = 1;
-      while (is_loop && steps * ceil_div(trips, size) > most_steps) {
+      while (trips > 1 && steps * ceil_div(trips, size) > most_steps) {
         size *= std::max<int64_t>(most_steps / steps, 1);
         plan.blocks[level].push_back(size);
         if (is_compensated(*nest_.folds[0].node)) return;
@@ -259,6 +289,7 @@ class Planner {
 
   const Nest& nest_;
   const Survey& survey_;
+  const Machine& machine_;
   const std::vector<LoopAxis>& axes_;
   int64_t count_;
   int64_t folded_count_ = 1;
@@ -289,9 +320,9 @@ int64_t LoopPlan::trips(int axis) const {
   return ceil_div(axes[axis].extent, axis == vector_axis ? lanes : 1);
 }
 
-LoopPlan plan_loops(const Fusion& fusion, const Nest& nest) {
+LoopPlan plan_loops(const Fusion& fusion, const Nest& nest, const Machine& machine) {
   const Survey survey = survey_nest(fusion, nest);
-  LoopPlan plan = Planner(nest, survey).plan();
+  LoopPlan plan = Planner(nest, survey, machine).plan();
   plan.read_in_step.assign(fusion.inputs.size(), !plan.overlaps_tail);
   plan.partitions.assign(fusion.inputs.size() + fusion.outputs.size(), 0);
   for (const auto& [array, stores, bits, index] : survey.visits) {

@@ -1,9 +1,10 @@
 // Decides how a nest's loops run: their order, the axis that fills vectors, and how threads share
-// them. No choice depends on the thread count or the tier, so neither changes a result.
+// them. The order of a sum depends on neither the machine nor the tier, so no result does.
 #pragma once
 
 #include <vector>
 
+#include "base/machine.h"
 #include "kernel/nest/fusion.h"
 #include "kernel/nest/survey.h"
 
@@ -14,6 +15,8 @@ struct LoopPlan {
   std::vector<int> order;  // Outermost first.
   int vector_axis = kNone;
   int lanes = 1;
+  // The running totals, if the vector axis is summed. A wider vector enters them piece by piece.
+  int summed_lanes = 1;
   // The last vector is moved back to end with the axis, which saves a second copy of the body.
   // Some elements are then computed twice, so nothing may be updated in place.
   bool overlaps_tail = false;
@@ -43,6 +46,6 @@ struct LoopPlan {
   int64_t trips(int axis) const;
 };
 
-LoopPlan plan_loops(const Fusion& fusion, const Nest& nest);
+LoopPlan plan_loops(const Fusion& fusion, const Nest& nest, const Machine& machine);
 
 }  // namespace nybble::kernel

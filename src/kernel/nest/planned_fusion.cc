@@ -17,9 +17,9 @@ std::vector<Place> argument_places(Builder& builder, size_t first, size_t count)
 
 }  // namespace
 
-PlannedFusion::PlannedFusion(Fusion fusion)
+PlannedFusion::PlannedFusion(Fusion fusion, const Machine& machine)
     : fusion_(std::move(fusion)), nests_(nests_of(fusion_)) {
-  for (const Nest& nest : nests_) plans_.push_back(plan_loops(fusion_, nest));
+  for (const Nest& nest : nests_) plans_.push_back(plan_loops(fusion_, nest, machine));
 }
 
 bool PlannedFusion::may_replace(int input, int output) const {

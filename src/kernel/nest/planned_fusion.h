@@ -21,7 +21,7 @@ struct FusedCode {
 // A fusion with its loops decided.
 class PlannedFusion {
  public:
-  explicit PlannedFusion(Fusion fusion);
+  PlannedFusion(Fusion fusion, const Machine& machine);
 
   const Fusion& fusion() const { return fusion_; }
   bool is_scatter() const { return nests_[0].has(ir::Op::Scatter); }
