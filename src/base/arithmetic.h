@@ -24,6 +24,11 @@ inline int64_t checked_mul(int64_t a, int64_t b) {
   return product;
 }
 
+// The extent of `count` elements that are `pitch` apart.
+inline int64_t dilated(int64_t count, int64_t pitch) {
+  return count == 0 ? 0 : checked_add(checked_mul(count - 1, pitch), 1);
+}
+
 constexpr uint64_t low_mask(int bits) { return bits >= 64 ? ~0ULL : (1ULL << bits) - 1; }
 
 constexpr int64_t sign_extend(uint64_t value, int bits) {

@@ -45,17 +45,11 @@ void validate_axes(std::span<const int64_t> axes, int rank, std::string_view wha
 
 std::string to_string(const Shape& shape);             // f32[2,3]
 std::string to_string(std::span<const int64_t> dims);  // [2,3]
-
-template <>
-inline auto FormatWithToString<Dims>::format(const Dims& value,
-                                             fmt::format_context& context) const {
-  const std::string text = to_string(std::span(value));
-  return std::copy(text.begin(), text.end(), context.out());
-}
+inline std::string dims_text(const Dims& dims) { return to_string(std::span(dims)); }
 
 }  // namespace nybble
 
 template <>
 struct fmt::formatter<nybble::Shape> : nybble::FormatWithToString<nybble::Shape> {};
 template <>
-struct fmt::formatter<nybble::Dims> : nybble::FormatWithToString<nybble::Dims> {};
+struct fmt::formatter<nybble::Dims> : nybble::FormatWith<nybble::Dims, nybble::dims_text> {};

@@ -121,20 +121,17 @@ Value Builder::pad(Value x, Value fill, const Dims& low, const Dims& high, const
     require(interior[axis] >= 0, "interior padding {} is negative", interior);
     const int64_t size = x.dims()[axis];
     const int64_t pitch = size > 1 ? checked_add(interior[axis], 1) : 1;
-    const auto span = [&](int64_t n) {
-      return n == 0 ? 0 : checked_add(checked_mul(n - 1, pitch), 1);
-    };
     const auto cut = [&](int64_t edge) {
       return edge < 0 ? std::min(ceil_div(checked_mul(edge, -1), pitch), size) : 0;
     };
-    dims[axis] = checked_add(checked_add(span(size), low[axis]), high[axis]);
+    dims[axis] = checked_add(checked_add(dilated(size, pitch), low[axis]), high[axis]);
     require(dims[axis] >= 0, "padding {} by {} and {} leaves a negative size", x.shape(), low,
             high);
     start[axis] = cut(low[axis]);
     limit[axis] = std::max(start[axis], size - cut(high[axis]));
     const int64_t kept = limit[axis] - start[axis];
     attrs.low[axis] = kept == 0 ? 0 : low[axis] + start[axis] * pitch;
-    attrs.high[axis] = dims[axis] - attrs.low[axis] - span(kept);
+    attrs.high[axis] = dims[axis] - attrs.low[axis] - dilated(kept, pitch);
     attrs.interior[axis] = kept > 1 ? pitch - 1 : 0;
   }
   return add_one(Op::Pad, {slice(x, start, limit, Dims(x.rank(), 1)), fill}, {x.type(), dims},
@@ -163,8 +160,6 @@ Value Builder::concatenate(const Values& parts, int64_t axis) {
 }
 
 Value Builder::take_along_axis(Value x, Value positions, int64_t axis) {
-  if (x.type() == positions.type() && x == iota({ElementType::I32, x.dims()}, axis))
-    return positions;
   GatherAttrs attrs{row_major_strides(x.dims())};
   attrs.ranges = {{x.dims()[axis] - 1, std::exchange(attrs.strides[axis], 0)}};
   return add_one(Op::Gather, {x, positions}, {x.type(), positions.dims()}, std::move(attrs));

@@ -5,10 +5,6 @@
 namespace nybble::ir {
 namespace {
 
-int64_t dilated(int64_t size, int64_t dilation) {
-  return size == 0 ? 0 : checked_add(checked_mul(size - 1, dilation), 1);
-}
-
 int64_t padded_size(const Window& window, int64_t input_size) {
   return checked_add(checked_add(dilated(input_size, window.input_dilation), window.pad_low),
                      window.pad_high);

@@ -90,7 +90,9 @@ std::optional<Values> lower(Builder& builder, const ir::Node& node) {
   const auto keys = expand::find_sort_keys(builder, comparator, values);
   const Value positions = keys ? expand::argsort(builder, *keys, axis)
                                : argsort_by_network(builder, comparator, values, axis);
-  for (Value& value : values) value = builder.take_along_axis(value, positions, axis);
+  const Value unsorted = builder.iota(positions.shape(), axis);  // What argsort passes along.
+  for (Value& value : values)
+    value = value == unsorted ? positions : builder.take_along_axis(value, positions, axis);
   return values;
 }
 

@@ -85,17 +85,17 @@ std::string float_literal(double value);
 // Formats a type or an attribute briefly. A message has no use for millions of parts, and they
 // would double the spelling of an opaque type at each level of nesting.
 template <class Tree>
-struct FormatAbridged {
-  constexpr auto parse(fmt::format_parse_context& context) { return context.begin(); }
-  auto format(const Tree& tree, fmt::format_context& context) const {
-    constexpr int64_t kMostParts = 64;
-    constexpr size_t kMostCharacters = 400;
-    std::string text =
-        tree.size.nodes > kMostParts ? fmt::format("<{} parts>", tree.size.nodes) : to_string(tree);
-    if (text.size() > kMostCharacters) text.replace(kMostCharacters, text.npos, "...");
-    return std::copy(text.begin(), text.end(), context.out());
-  }
-};
+std::string abridged(const Tree& tree) {
+  constexpr int64_t kMostParts = 64;
+  constexpr size_t kMostCharacters = 400;
+  std::string text =
+      tree.size.nodes > kMostParts ? fmt::format("<{} parts>", tree.size.nodes) : to_string(tree);
+  if (text.size() > kMostCharacters) text.replace(kMostCharacters, text.npos, "...");
+  return text;
+}
+
+template <class Tree>
+using FormatAbridged = FormatWith<Tree, abridged<Tree>>;
 
 }  // namespace nybble::reader
 

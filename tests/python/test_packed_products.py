@@ -130,13 +130,14 @@ def test_sizes_that_are_no_multiple_of_the_group(check):
     check(product, normal(1, 201), codes("int4", 33, 201), scales(33, 7))
 
 
+def sums_of_groups(wide, x, w):
+    xp = jnp if isinstance(x, jax.Array) else np
+    return xp.einsum("mgk,ngk->mng", wide(x).reshape(2, -1, GROUP), wide(w).reshape(N, -1, GROUP))
+
+
 def test_scales_after_the_product(check):
     def product(wide, x, w, s):
-        xp = jnp if isinstance(x, jax.Array) else np
-        sums = xp.einsum(
-            "mgk,ngk->mng", wide(x).reshape(2, -1, GROUP), wide(w).reshape(N, -1, GROUP)
-        )
-        return (sums * wide(s)).sum(-1)
+        return (sums_of_groups(wide, x, w) * wide(s)).sum(-1)
 
     assert "scale per 1x32" in check(product, normal(2, K), W, S)
 
@@ -168,11 +169,7 @@ def test_an_unsigned_offset_of_32_bits_wraps(check, offset):
 
 def test_sums_of_groups_that_are_truncated_stay_so(check):
     def product(wide, x, w, s):
-        xp = jnp if isinstance(x, jax.Array) else np
-        sums = xp.einsum(
-            "mgk,ngk->mng", wide(x).reshape(2, -1, GROUP), wide(w).reshape(N, -1, GROUP)
-        )
-        return (wide(sums.astype("int32")) * wide(s)).sum(-1)
+        return (wide(sums_of_groups(wide, x, w).astype("int32")) * wide(s)).sum(-1)
 
     check(product, np.round(4 * normal(2, K)) / 16, W, S)
 

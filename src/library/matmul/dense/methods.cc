@@ -213,12 +213,12 @@ class TileMethod final : public Method {
       job.panel_stride = panel_stride(depth.size());
       job.rhs_depth_stride = width;
       job.prefetch = 8 * width;
-      pack_panels(rhs.transposed(), depth, columns, buffer);
+      pack_panels(rhs.transposed(), depth, columns, buffer, job.panel_stride);
     }
   }
 
-  void pack_panels(const Matrix& lines, Range depth, Range columns, T* panels) const {
-    const int64_t panel_step = panel_stride(depth.size());
+  void pack_panels(const Matrix& lines, Range depth, Range columns, T* panels,
+                   int64_t panel_step) const {
     const int64_t width = kernels_.tile_width;
     if (lines.values.depth_stride != 1) {
       for (int64_t j = columns.begin; j < columns.end; j += width, panels += panel_step) {

@@ -15,8 +15,8 @@ struct LimbStep {
   static constexpr int kPiece = kWords * 32 / Planes::kBits;
   static constexpr int kPlanes = kWords * Planes::kCount;
   static constexpr int kBytes = kWords * kVectorBytes;
-  // Half a step has pieces of one word, whose activations must fill a vector.
   static constexpr bool kOffsetsSums = true;
+  // Half a step has pieces of one word, whose activations must fill a vector.
   static constexpr bool kHasHalves = kWords == 2 && kWidth <= 8;
 
   static constexpr int piece_of_lane(int lane) {
