@@ -1,6 +1,7 @@
-"""What a new eager op costs beside XLA:CPU, and how Nybble's costs grow with size."""
+"""What a new eager op costs beside XLA:CPU, how Nybble warms up, and how its costs grow."""
 
 import statistics
+import time
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -9,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from timing import BACKENDS, elapsed, first_call
+from timing import BACKENDS, elapsed, first_call, is_compiling, warm_up
 
 EAGER_OPS = (jnp.tanh, jnp.cumsum, jnp.sum, jnp.transpose, jnp.argmax, jnp.square, jnp.flip)
 
@@ -62,8 +63,32 @@ def costs_at(build: Callable[[int], tuple[Any, Array]], size: int) -> tuple[floa
     function, x = build(size)
     compiled, first = first_call(jax.jit(function).lower(x), x)
     memory: Any = compiled.memory_analysis()
+    warm_up(partial(compiled, x))
     steady = min(seconds(compiled, x) for _ in range(8))
     return first, steady, memory.temp_size_in_bytes + memory.output_size_in_bytes
+
+
+def many_kernels(x: Array) -> Array:
+    for i in range(60):
+        x = jnp.tanh(x * (1 + i / 64)) - x.mean(axis=i % 2, keepdims=True)
+    return x
+
+
+def warming_up() -> dict[str, float]:
+    x = ones("nybble", 24, 40)
+    call = partial(jax.jit(many_kernels).lower(x).compile(), x)
+    first = elapsed(call)
+    start = time.perf_counter()
+    later = [elapsed(call)]
+    while is_compiling():
+        later += [elapsed(call) for _ in range(10)]
+    return {
+        "The first call": first,
+        "The slowest later call": max(later),
+        "The median call meanwhile": statistics.median(later),
+        "Until all is compiled": time.perf_counter() - start,
+        "A steady call": min(elapsed(call) for _ in range(100)),
+    }
 
 
 def main() -> None:
@@ -74,6 +99,10 @@ def main() -> None:
     ):
         ours, theirs = (measure(backend) * 1e3 for backend in BACKENDS)
         print(f"| {name} | {ours:.3g} | {theirs:.3g} | {theirs / ours:.1f} |")
+
+    print("\n| A program of many small kernels | ms |\n|---|--:|")
+    for name, duration in warming_up().items():
+        print(f"| {name} | {duration * 1e3:.3g} |")
 
     print("\n| Growth for ten times the | First result | Steady | Memory |\n|---|--:|--:|--:|")
     for name, build in (

@@ -1,9 +1,11 @@
 """Times calls against each other, on a machine whose speed drifts."""
 
+import contextlib
 import statistics
 import time
 from collections.abc import Callable, Mapping
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -27,6 +29,27 @@ def first_call(lowered: Any, *arguments: Any) -> tuple[Any, float]:
     return compiled, time.perf_counter() - start
 
 
+def is_compiling() -> bool:
+    """Whether Nybble is generating machine code in the background."""
+    for name in Path("/proc/self/task").glob("*/comm"):
+        with contextlib.suppress(OSError):  # The thread has ended.
+            if name.read_text() == "nybble-compiler\n":
+                return True
+    return False
+
+
+def wait_for_compiler() -> None:
+    while is_compiling():
+        time.sleep(0.005)
+
+
+def warm_up(call: Callable[[], Any]) -> None:
+    """Reaches the steady state. The second call is the one that asks for machine code."""
+    for _ in range(2):
+        elapsed(call)
+    wait_for_compiler()
+
+
 def median_seconds(call: Callable[[], Any], budget: float) -> float:
     times = [elapsed(call)]
     while sum(times) < budget:
@@ -39,10 +62,11 @@ def race(
 ) -> dict[str, float]:
     """The seconds that each call takes: its best median of some rounds, taken in turns."""
     for call in calls.values():
-        elapsed(call)
+        warm_up(call)
     best = dict.fromkeys(calls, float("inf"))
     for _ in range(rounds):
         for name, call in calls.items():
+            wait_for_compiler()  # More calls make more kernels worth compiling.
             time.sleep(SETTLE_SECONDS)
             best[name] = min(best[name], median_seconds(call, budget / rounds))
     return best

@@ -57,3 +57,6 @@ foreach(function malloc calloc realloc _Znwm _Znam _ZnwmRKSt9nothrow_t
   target_link_options(nybble_llvm INTERFACE -Wl,--wrap=${function})
 endforeach()
 target_link_options(nybble_llvm INTERFACE -Wl,--undefined=__wrap_malloc)
+# For src/kernel/native/lasting_statics.cc.
+target_link_options(nybble_llvm INTERFACE -Wl,--wrap=__cxa_atexit
+                    -Wl,--undefined=__wrap___cxa_atexit)

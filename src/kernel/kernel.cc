@@ -5,6 +5,7 @@
 
 #include "base/arithmetic.h"
 #include "base/fork.h"
+#include "kernel/native/lasting_statics.h"
 
 namespace nybble::kernel {
 namespace {
@@ -25,7 +26,23 @@ void warn_once(const char* reason) {
   std::fprintf(stderr, "Nybble runs kernels in its interpreter, which is slower: %s\n", reason);
 }
 
+double estimate_compile_ns(const Code& code) {
+  constexpr double kKernelNs = 500e3;
+  constexpr double kRegisterOpNs = 25e3;
+  int64_t register_ops = 0;
+  for (const Instruction& instruction : code) {
+    if (instruction.prim != Prim::Constant)
+      register_ops += ceil_div(instruction.lanes * bit_width(instruction.type), 256);
+  }
+  return kKernelNs + kRegisterOpNs * static_cast<double>(register_ops);
+}
+
 }  // namespace
+
+Kernel::Kernel(Code code)
+    : code_(std::move(code)),
+      interpreter_(code_),
+      estimated_compile_ns_(estimate_compile_ns(code_)) {}
 
 std::shared_ptr<Kernel> Kernel::share(Code code) {
   uint64_t key = 0;
@@ -47,10 +64,22 @@ std::shared_ptr<Kernel> Kernel::share(Code code) {
 
 void Kernel::compile() {
   const std::scoped_lock lock(compiling_);
+  generate();
+}
+
+void Kernel::compile_aside() {
+  if (is_compiling_aside_.exchange(true)) return;
+  generate();
+  is_compiling_aside_ = false;
+}
+
+void Kernel::generate() {
   if (!can_compile()) return;
   try {
-    native_ = std::make_unique<NativeCode>(code_);
-    entry_.store(native_->entry(), std::memory_order_release);
+    const LastingStatics statics;
+    auto made = std::make_unique<NativeCode>(code_);
+    Entry none = nullptr;
+    if (entry_.compare_exchange_strong(none, made->entry())) native_ = std::move(made);
   } catch (const Error& error) {
     put_off(error.code(), error.what());
   } catch (const std::bad_alloc&) {
@@ -68,20 +97,10 @@ void Kernel::put_off(ErrorCode cause, const char* reason) {
   if (cause == ErrorCode::PermissionDenied || cause == ErrorCode::Unavailable) {
     is_native_code_impossible = true;
   }
+  const Clock::duration pause = pause_;
   next_attempt_ =
-      cause == ErrorCode::ResourceExhausted ? Clock::now() + pause_ : Clock::time_point::max();
-  pause_ *= 2;
-}
-
-double Kernel::estimated_compile_ns() const {
-  constexpr double kKernelNs = 500e3;
-  constexpr double kRegisterOpNs = 25e3;
-  int64_t register_ops = 0;
-  for (const Instruction& instruction : code_) {
-    if (instruction.prim != Prim::Constant)
-      register_ops += ceil_div(instruction.lanes * bit_width(instruction.type), 256);
-  }
-  return kKernelNs + kRegisterOpNs * static_cast<double>(register_ops);
+      cause == ErrorCode::ResourceExhausted ? Clock::now() + pause : Clock::time_point::max();
+  pause_ = 2 * pause;
 }
 
 }  // namespace nybble::kernel

@@ -113,8 +113,8 @@ std::vector<Memory> Executable::run(std::vector<Memory> arguments, ThreadPool& p
     std::optional<ProfiledSpan> span;
     if (compiled_->is_profiled) span.emplace("generate native code");
     Forecast forecast;
-    plan.forecast(forecast, 1 + kRunsPerRepeat * static_cast<double>(repeats));
-    forecast.compile(pool);
+    plan.forecast(forecast, 1);
+    forecast.compile(pool, kRunsPerRepeat * static_cast<double>(repeats));
   }
 
   Frame frame = plan.new_frame();

@@ -5,22 +5,32 @@
 #include <limits>
 #include <vector>
 
+#include "runtime/plan/background_compiler.h"
+
 namespace nybble::runtime {
 
 void Forecast::expect(const KernelCall& call, double times) {
   if (call.tier == Tier::Interpreter || !call.kernel->can_compile()) return;
   // Each call of the interpreter also sets up its constants and addresses.
   const double setup_ns = 2.0 * static_cast<double>(call.kernel->code().size());
-  savings_ns_[call.kernel.get()] += call.tier == Tier::Native
-                                        ? std::numeric_limits<double>::infinity()
-                                        : times * (call.interpreted_ns + setup_ns - call.native_ns);
+  savings_ns_[call.kernel] += call.tier == Tier::Native
+                                  ? std::numeric_limits<double>::infinity()
+                                  : times * (call.interpreted_ns + setup_ns - call.native_ns);
 }
 
-void Forecast::compile(ThreadPool& pool) const {
+void Forecast::compile(ThreadPool& pool, double repeats) const {
   std::vector<std::pair<double, kernel::Kernel*>> chosen;
+  std::vector<CompileRequest> later;
   for (const auto& [kernel, saving_ns] : savings_ns_) {
     const double cost_ns = kernel->estimated_compile_ns();
-    if (saving_ns > cost_ns) chosen.emplace_back(cost_ns, kernel);
+    if (saving_ns > cost_ns) {
+      chosen.emplace_back(cost_ns, kernel.get());
+    } else if (saving_ns * (1 + repeats) > cost_ns) {
+      later.push_back({kernel, saving_ns / cost_ns});
+    }
+  }
+  if (!compile_in_background(later, pool.threads())) {
+    for (const CompileRequest& request : later) request.kernel.lock()->compile();
   }
   // Longest first, whichever thread is free.
   std::ranges::sort(chosen, std::greater());

@@ -1,5 +1,5 @@
 // When kernels go from the interpreter to native code: as soon as the time that they are expected
-// to save exceeds the time that LLVM will take.
+// to save exceeds the time that LLVM will take. A caller waits for that only if it gains by it.
 #pragma once
 
 #include <memory>
@@ -34,11 +34,12 @@ struct KernelCall {
 class Forecast {
  public:
   void expect(const KernelCall& call, double times);
-  // Compiles, side by side, the kernels that will repay it.
-  void compile(ThreadPool& pool) const;
+  // Compiles, side by side, the kernels that repay it within the expected calls. Those that need
+  // up to `repeats` times as many more are left to the background.
+  void compile(ThreadPool& pool, double repeats = 0) const;
 
  private:
-  std::unordered_map<kernel::Kernel*, double> savings_ns_;
+  std::unordered_map<std::shared_ptr<kernel::Kernel>, double> savings_ns_;
 };
 
 }  // namespace nybble::runtime
