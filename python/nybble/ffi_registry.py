@@ -73,12 +73,11 @@ def _encoded(name: str | bytes) -> bytes:
     return name if isinstance(name, bytes) else name.encode()
 
 
-def _register(name: str | bytes, stage: str, capsule: Any) -> None:
+def register_address(name: str | bytes, stage: str, address: int) -> None:
+    """`stage` tells the plugin what is at that address."""
     target, platform = _encoded(name), f"nybble/{stage}".encode()
     size = ctypes.sizeof(_RegisterHandler)
-    args = _RegisterHandler(
-        size, target, len(target), _pointer_in(capsule), platform, len(platform)
-    )
+    args = _RegisterHandler(size, target, len(target), address, platform, len(platform))
     if _extension().register_handler(ctypes.addressof(args)):
         raise ValueError(f"the plugin refused its {stage} handler")
 
@@ -88,12 +87,12 @@ def register_handler(name: str | bytes, handler: Any) -> None:
     stages = handler if isinstance(handler, Mapping) else {"execute": handler}
     for stage, capsule in stages.items():
         if stage in ("instantiate", "prepare", "initialize", "execute"):
-            _register(name, stage, capsule)
+            register_address(name, stage, _pointer_in(capsule))
 
 
 def register_untyped(name: str | bytes, capsule: Any) -> None:
     """For a function from before the typed FFI."""
-    _register(name, "untyped", capsule)
+    register_address(name, "untyped", _pointer_in(capsule))
 
 
 def register_type(name: str | bytes, registration: Mapping[str, Any]) -> None:

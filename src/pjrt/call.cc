@@ -33,6 +33,9 @@ Call::Call(std::shared_ptr<const Compiled> compiled, std::shared_ptr<ThreadPool>
   if (options.context != nullptr) user_data_ = options.context->user_data;
   if (compiled_->calls_handlers) custom_options_ = CustomOptions::read(options);
   require_memory();
+  std::span<const int64_t> devices;
+  if (inputs_.size() > 1) devices = compiled_->options.device_ids;
+  unfinished_ = std::make_shared<UnfinishedCall>(first_device, devices, options.launch_id);
   for (Inputs& some : inputs_) some.claim();
 }
 
@@ -65,10 +68,12 @@ std::vector<Memory> Call::run_from(int64_t first, runtime::Launch launch) {
 
 std::vector<Memory> Call::run() {
   const auto start = std::chrono::steady_clock::now();
-  runtime::LocalNetwork network;
+  cancellation().start();
+  runtime::LocalNetwork network(&cancellation());
   const CompileOptions& options = compiled_->options;
   runtime::Launch launch{
       0, &network, &host_, user_data_, id_, options.device_ids, options.partitions};
+  launch.cancellation = &cancellation();
   if (inputs_.size() == 1) launch.device_ids = {&first_device_id_, 1};
   if (custom_options_) launch.custom_options = &custom_options_->table();
   const int64_t served = compiled_->devices_per_run;
@@ -82,6 +87,8 @@ std::vector<Memory> Call::run() {
       std::ranges::move(run_from(run * served, launch), results.begin() + run * served * each);
     });
   }
+  unfinished_->finish();
+  if (const std::exception_ptr error = cancellation().error()) std::rethrow_exception(error);
   for (const Inputs& some : inputs_) some.detach(results, *pool_);
   compiled_->seconds.store(
       std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count(),

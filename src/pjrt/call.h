@@ -6,6 +6,7 @@
 #include "pjrt/custom_options.h"
 #include "pjrt/host_callbacks.h"
 #include "pjrt/inputs.h"
+#include "pjrt/unfinished_call.h"
 
 namespace nybble::pjrt {
 
@@ -17,6 +18,8 @@ class Call {
        std::vector<Inputs> inputs, const PJRT_Device& first_device,
        const PJRT_ExecuteOptions& options);
 
+  const std::shared_ptr<UnfinishedCall>& unfinished() const { return unfinished_; }
+  runtime::Cancellation& cancellation() const { return unfinished_->cancellation(); }
   runtime::Event ready() const;
   // Once ready, and only once. The results of the first device, then of the second, and so on.
   std::vector<Memory> run();
@@ -34,6 +37,7 @@ class Call {
   std::vector<runtime::UserData> user_data_;
   std::unique_ptr<CustomOptions> custom_options_;
   int64_t id_;
+  std::shared_ptr<UnfinishedCall> unfinished_;
 };
 
 }  // namespace nybble::pjrt

@@ -2,10 +2,12 @@
 
 #include <cstring>
 
+#include "abi/errors.h"
 #include "base/memory.h"
 #include "pjrt/arguments.h"
 #include "pjrt/client.h"
 #include "pjrt/functions.h"
+#include "pjrt/unfinished_call.h"
 
 // Marks a span of the host's own work for a profiler. Nothing here waits for one.
 struct PJRT_AsyncTrackingEvent {};
@@ -26,6 +28,19 @@ void memory_stats(PJRT_Device_MemoryStats_Args& args) {
       .bytes_limit = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE),
       .bytes_limit_is_set = true};
   std::memcpy(&args, &stats, PJRT_Device_MemoryStats_Args_STRUCT_SIZE);
+}
+
+void poison_execution(PJRT_Device_PoisonExecution_Args& args) {
+  abi::Payload payload;
+  for (const PJRT_NamedValue& entry : abi::list_of(args.payload, args.num_payload, "payload")) {
+    require(entry.type == PJRT_NamedValue_kString, "a payload must be a string");
+    payload.emplace_back(abi::text_of(entry.name, entry.name_size, "a payload's name"),
+                         abi::text_of(entry.string_value, entry.value_size, "a payload"));
+  }
+  const std::exception_ptr error = abi::to_exception(args.error_code, args.error_message,
+                                                     args.error_message_size, std::move(payload));
+  require(error != nullptr, "an execution cannot be poisoned with the code OK");
+  args.poisoned = UnfinishedCall::poison(need(args.device, "device"), args.launch_id, error);
 }
 
 MemorySpace& need_space(PJRT_Memory* memory) { return need(space_of(memory), "memory"); }
@@ -75,6 +90,7 @@ void add_device_functions(abi::Handlers& handlers) {
     args.attributes_deleter = [](PJRT_Device_Attributes*) {};
   });
   handlers.add<memory_stats>();
+  handlers.add<poison_execution>();
   handlers.add([](PJRT_Device_ClearMemoryStats_Args&) { reset_peak_memory_usage(); });
   handlers.add([](PJRT_Device_CreateAsyncTrackingEvent_Args& args) {
     args.event = new PJRT_AsyncTrackingEvent;

@@ -2,7 +2,9 @@
 #include "pjrt/event.h"
 #include "pjrt/execute_context.h"
 #include "pjrt/functions.h"
+#include "pjrt/python_signals.h"
 #include "runtime/dispatch_queue.h"
+#include "runtime/host_signals.h"
 #include "runtime/spare_threads.h"
 
 namespace nybble::pjrt {
@@ -15,35 +17,61 @@ using runtime::Event;
 // leaves the caches cold.
 constexpr double kLongSeconds = 0.005;
 
-// Fills in `results` at once.
-Event run_later(Call now, const Compiled& compiled, std::vector<Contents>& results) {
-  struct Later {
-    std::optional<Call> call;
-    std::vector<runtime::Promise> promises;
-  };
-  const Event start = now.ready();
-  const auto later = std::make_shared<Later>(Later{std::move(now)});
-  later->promises.resize(results.size());
-  for (size_t i = 0; i < results.size(); ++i) results[i] = later->promises[i].contents();
-  Event done = Event::pending();
-  const auto task = [later, start, done] {
+// A call whose results are promised.
+class LaterCall {
+ public:
+  // Fills in `results` at once.
+  LaterCall(Call call, std::vector<Contents>& results)
+      : call_(std::move(call)), start_(call_->ready()), promises_(results.size()) {
+    for (size_t i = 0; i < results.size(); ++i) results[i] = promises_[i].contents();
+  }
+
+  const Event& start() const { return start_; }
+  const Event& done() const { return done_; }
+
+  // Once it may start or is cancelled. Only the first to come does anything.
+  void settle() {
+    if (is_taken_.exchange(true)) return;
     std::vector<Memory> memories;
-    std::exception_ptr error = start.wait();
+    std::exception_ptr error = call_->cancellation().error();
+    if (!error) error = start_.wait();
     try {
-      if (!error) memories = later->call->run();
+      if (!error) memories = call_->run();
     } catch (...) {
       error = std::current_exception();
     }
-    later->call.reset();
-    for (size_t i = 0; i < later->promises.size(); ++i) {
-      runtime::Promise promise = std::move(later->promises[i]);
+    call_->unfinished()->finish();
+    call_.reset();
+    for (size_t i = 0; i < promises_.size(); ++i) {
+      runtime::Promise promise = std::move(promises_[i]);
       error ? promise.fail(error) : promise.set(std::move(memories[i]));
     }
-    done.set(error);
+    done_.set(error);
+  }
+
+ private:
+  std::optional<Call> call_;
+  Event start_;
+  Event done_ = Event::pending();
+  std::vector<runtime::Promise> promises_;
+  std::atomic<bool> is_taken_ = false;
+};
+
+Event run_later(Call call, const Compiled& compiled, std::vector<Contents>& results) {
+  const std::shared_ptr<UnfinishedCall> unfinished = call.unfinished();
+  if (!compiled.has_effects) unfinished->cancellation().detach();
+  const auto later = std::make_shared<LaterCall>(std::move(call), results);
+  unfinished->on_poison([weak = std::weak_ptr(later)] {
+    if (const std::shared_ptr<LaterCall> waiting = weak.lock()) waiting->settle();
+  });
+  const auto task = [later] {
+    later->start().wait();
+    later->settle();
   };
   // A callback may wait for a program of its own, so it must not hold up the queue.
-  compiled.has_effects ? runtime::run_on_spare_thread(task) : runtime::dispatch_after(start, task);
-  return done;
+  compiled.has_effects ? runtime::run_on_spare_thread(task)
+                       : runtime::dispatch_after(later->start(), task);
+  return later->done();
 }
 
 std::span<PJRT_Device* const> devices_for(const PJRT_LoadedExecutable_Execute_Args& args,
@@ -100,7 +128,7 @@ void execute(PJRT_LoadedExecutable_Execute_Args& args) {
       abi::list_of(options.non_donatable_input_indices, options.num_non_donatable_input_indices,
                    "non_donatable_input_indices");
   // Effects happen in the order of the calls.
-  if (compiled->has_effects) runtime::wait_for_dispatched();
+  const bool is_interrupted = compiled->has_effects && !runtime::wait_for_dispatched();
 
   std::vector<Inputs> inputs;
   inputs.reserve(devices.size());
@@ -114,15 +142,33 @@ void execute(PJRT_LoadedExecutable_Execute_Args& args) {
         devices[i], kept);
   }
   Call call(compiled, args.executable->client->pool, std::move(inputs), *devices[0], options);
+  const std::shared_ptr<UnfinishedCall> unfinished = call.unfinished();
+  runtime::Cancellation& cancellation = unfinished->cancellation();
+  if (is_interrupted) cancellation.interrupt();
 
   const bool is_long = compiled->seconds.load(std::memory_order_relaxed) > kLongSeconds;
   // JAX keeps its mesh in the calling thread, where it would get in the way of callbacks.
   const bool leaves_thread = compiled->has_effects ? devices.size() > 1 : is_long;
   const bool is_ready = call.ready().succeeded();
-  if (is_ready && !leaves_thread) return hand_over(call.run(), {}, ports, devices, args);
+  const bool runs_here = is_ready && !leaves_thread;
+  // A cancelled call does not fail, but its results do. Python then raises its own exception alone.
+  try {
+    if (runs_here) return hand_over(call.run(), {}, ports, devices, args);
+  } catch (...) {
+    if (pass_on_keyboard_interrupt(std::current_exception())) cancellation.interrupt();
+    if (!cancellation.error()) throw;
+  }
   std::vector<Contents> results(devices.size() * ports.size());
+  if (cancellation.error()) {
+    LaterCall cancelled(std::move(call), results);
+    cancelled.settle();
+    return hand_over(std::move(results), cancelled.done(), ports, devices, args);
+  }
   const Event done = run_later(std::move(call), *compiled, results);
-  if (is_ready && compiled->has_effects && done.wait()) std::rethrow_exception(done.wait());
+  if (is_ready && compiled->has_effects) {
+    if (!runtime::wait_unless_interrupted(done)) cancellation.interrupt();
+    if (done.wait() && !cancellation.error()) std::rethrow_exception(done.wait());
+  }
   hand_over(std::move(results), done, ports, devices, args);
 }
 

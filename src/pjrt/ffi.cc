@@ -5,6 +5,7 @@
 #include "pjrt/arguments.h"
 #include "pjrt/execute_context.h"
 #include "pjrt/functions.h"
+#include "pjrt/python_signals.h"
 #include "runtime/ffi/registry.h"
 
 namespace nybble::pjrt {
@@ -23,6 +24,8 @@ Stage stage_of(std::string_view platform) {
 void register_handler(PJRT_FFI_Register_Handler_Args& args) {
   const std::string target(abi::text_of(args.target_name, args.target_name_size, "target_name"));
   const auto platform = abi::text_of(args.platform_name, args.platform_name_size, "platform_name");
+  if (platform == "nybble/python")
+    return listen_to_python(need(static_cast<PythonSignals*>(args.handler), "handler"));
   if (platform.ends_with("/untyped")) return runtime::ffi::register_untyped(target, args.handler);
   runtime::ffi::register_handler(target, stage_of(platform),
                                  reinterpret_cast<runtime::ffi::Handler*>(args.handler));

@@ -1,6 +1,7 @@
 #include "runtime/buffer.h"
 
 #include "base/error.h"
+#include "runtime/host_signals.h"
 
 namespace nybble::runtime {
 namespace {
@@ -69,7 +70,7 @@ std::byte* Buffer::expose() {
   if (!contents_.memory_) {
     const Event ready = contents_.ready();
     lock.unlock();
-    if (const std::exception_ptr error = ready.wait()) std::rethrow_exception(error);
+    await(ready);
     lock.lock();
     require_alive();
     contents_ = Contents(std::move(contents_).take());

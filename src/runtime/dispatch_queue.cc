@@ -8,6 +8,8 @@
 #include <utility>
 
 #include "base/fork.h"
+#include "runtime/cancellation.h"
+#include "runtime/host_signals.h"
 #include "runtime/spare_threads.h"
 
 namespace nybble::runtime {
@@ -23,10 +25,11 @@ using Tasks = std::list<std::function<void()>>;
 
 class DispatchQueue {
  public:
-  // Waits for room. Each task that is admitted is later pushed or withdrawn.
+  // Waits for room, or an interrupt. Each task that is admitted is later pushed or withdrawn.
   void admit() {
     std::unique_lock lock(mutex_);
-    progress_.wait(lock, [&] { return unfinished_ < kMaxUnfinished || is_idle(); });
+    wait_unless_interrupted(progress_, lock,
+                            [&] { return unfinished_ < kMaxUnfinished || is_idle(); });
     ++unfinished_;
   }
 
@@ -47,9 +50,9 @@ class DispatchQueue {
     }
   }
 
-  void wait() {
+  bool wait() {
     std::unique_lock lock(mutex_);
-    progress_.wait(lock, [&] { return is_idle(); });
+    return wait_unless_interrupted(progress_, lock, [&] { return is_idle(); });
   }
 
  private:
@@ -85,7 +88,11 @@ class DispatchQueue {
 DispatchQueue& queue() {
   static auto* const instance = [] {
     auto* made = new PerProcess<DispatchQueue>;
-    std::atexit(wait_for_dispatched);
+    std::atexit([] {
+      end_detached_calls();
+      while (!wait_for_dispatched()) {
+      }
+    });
     return made;
   }();
   return instance->get();
@@ -105,6 +112,6 @@ void dispatch_after(const Event& start, std::function<void()> task) {
   }
 }
 
-void wait_for_dispatched() { queue().wait(); }
+bool wait_for_dispatched() { return queue().wait(); }
 
 }  // namespace nybble::runtime

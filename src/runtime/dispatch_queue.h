@@ -12,7 +12,8 @@ namespace nybble::runtime {
 // is far ahead, since whatever is queued holds on to its memory.
 void dispatch_after(const Event& start, std::function<void()> task);
 
-// Returns when nothing in the queue is running or ready to run.
-void wait_for_dispatched();
+// Returns when nothing in the queue is running or ready to run. False if the host is
+// interrupted first.
+bool wait_for_dispatched();
 
 }  // namespace nybble::runtime

@@ -5,6 +5,7 @@
 
 #include "base/function_ref.h"
 #include "base/tensor.h"
+#include "runtime/cancellation.h"
 
 namespace nybble::runtime {
 
@@ -61,6 +62,15 @@ struct Launch {
   std::span<const int64_t> device_ids;
   int64_t partitions = 1;
   const ffi::Attributes* custom_options = nullptr;
+  Cancellation* cancellation = nullptr;
 };
+
+inline bool is_cancelled(const Launch* launch) {
+  return launch != nullptr && launch->cancellation != nullptr && launch->cancellation->is_due();
+}
+
+inline void throw_if_cancelled(const Launch* launch) {
+  if (is_cancelled(launch)) launch->cancellation->throw_if_due();
+}
 
 }  // namespace nybble::runtime

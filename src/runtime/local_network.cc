@@ -1,6 +1,7 @@
 #include "runtime/local_network.h"
 
 #include "base/error.h"
+#include "runtime/host_signals.h"
 #include "runtime/spare_threads.h"
 
 namespace nybble::runtime {
@@ -21,6 +22,14 @@ void LocalNetwork::stop_running() {
   }
 }
 
+void LocalNetwork::wait(std::condition_variable& changed, std::unique_lock<std::mutex>& lock,
+                        FunctionRef<bool()> is_over) {
+  // The devices that run then fail, which ends the wait.
+  if (cancellation_ != nullptr && !wait_unless_interrupted(changed, lock, is_over))
+    cancellation_->interrupt();
+  changed.wait(lock, is_over);
+}
+
 void LocalNetwork::send(const Address& address, Tensor array) {
   std::unique_lock lock(mutex_);
   Mailbox& mailbox = mailboxes_[address];
@@ -36,7 +45,7 @@ Tensor LocalNetwork::receive(const Address& address) {
   Mailbox& mailbox = mailboxes_[address];
   const int64_t number = mailbox.claimed++;
   if (number >= mailbox.sent) stop_running();
-  mailbox.filled.wait(lock, [&] { return error_ || number < mailbox.sent; });
+  wait(mailbox.filled, lock, [&] { return error_ || number < mailbox.sent; });
   if (error_) std::rethrow_exception(error_);
   return std::move(mailbox.arrays.extract(number).mapped());
 }
@@ -73,7 +82,7 @@ void LocalNetwork::run_side_by_side(int64_t count, FunctionRef<void(int64_t)> de
   }
   run(0);
   lock.lock();
-  finished.wait(lock, [&] { return unfinished == 0; });
+  wait(finished, lock, [&] { return unfinished == 0; });
   if (error_) std::rethrow_exception(error_);
 }
 

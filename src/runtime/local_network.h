@@ -13,6 +13,9 @@ namespace nybble::runtime {
 // the devices that can still act, so that a deadlock becomes an error.
 class LocalNetwork final : public Network {
  public:
+  // A device that waits cancels the call if the host is interrupted.
+  explicit LocalNetwork(Cancellation* cancellation = nullptr) : cancellation_(cancellation) {}
+
   void send(const Address& address, Tensor array) override;
   Tensor receive(const Address& address) override;
   void run_side_by_side(int64_t count, FunctionRef<void(int64_t)> device) override;
@@ -29,7 +32,10 @@ class LocalNetwork final : public Network {
   // These need the lock.
   void stop_running();
   void abandon(const std::exception_ptr& error);
+  void wait(std::condition_variable& changed, std::unique_lock<std::mutex>& lock,
+            FunctionRef<bool()> is_over);
 
+  Cancellation* cancellation_;
   std::mutex mutex_;
   std::map<Address, Mailbox> mailboxes_;
   int64_t running_ = 1;

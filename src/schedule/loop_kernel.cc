@@ -1,6 +1,8 @@
 #include "schedule/loop_kernel.h"
 
 #include <algorithm>
+#include <bit>
+#include <utility>
 
 #include "base/arithmetic.h"
 #include "ir/match.h"
@@ -26,6 +28,15 @@ constexpr int64_t kMaxElementsCopiedSingly = 4;
 constexpr int64_t kMaxCopyBytes = 32 << 10;
 // An inner loop of unknown length cannot be interrupted to compile it, so it counts as long.
 constexpr int64_t kUnknownTrips = 1 << 20;
+// The work between two chances to stop.
+constexpr int64_t kStretchNs = 1'000'000;
+// An inner loop that is known to be shorter runs to its end.
+constexpr double kLongLoopNs = 100'000;
+
+// The time that inner loops may go on for. The second argument only keeps the call in its place.
+double grant_time(double stops, double /*time_left*/) {
+  return (*std::bit_cast<const LoopKernel::Stops*>(stops))() ? 0 : kStretchNs;
+}
 
 bool is_eligible(const ScheduledTask& task, int& tasks) {
   if (++tasks > kMaxTasks) return false;
@@ -62,6 +73,7 @@ class LoopEmitter {
     }
     Place status = allocate({ElementType::Bool, {}}).place;
     const Homes homes = adopt(loop_, operands);
+    time_left_ = builder_.variable(builder_.index(kStretchNs));
     const Reg budget = builder_.variable(builder_.end());
     iterate(loop_, homes, operands, [&](Reg goes_on) {
       addressing_.store(status, ElementType::Bool, {}, goes_on);
@@ -74,6 +86,7 @@ class LoopEmitter {
       if (results[i].place.scalar) copy(results[i], operands[i], loop_.outputs[i].shape());
     }
     if (copies_too_much_) return std::nullopt;
+    kernel_.longest_stretch += static_cast<int64_t>(kStretchNs / (unbroken_ns_ + 1));
     kernel_.code = builder_.finish();
     return std::move(kernel_);
   }
@@ -175,6 +188,19 @@ class LoopEmitter {
     });
   }
 
+  // Counts one step of an inner loop. False if the kernel is to stop.
+  Reg spend_time() {
+    const Reg left = builder_.get(time_left_) - static_cast<int64_t>(unbroken_ns_);
+    builder_.set(time_left_, left);
+    builder_.when(left <= 0, [&] {
+      const Reg stops = builder_.argument(static_cast<int>(loop_.inputs.size()) + 1);
+      const Reg granted =
+          builder_.call(grant_time, as_float(stops), as_float(builder_.get(time_left_)));
+      builder_.set(time_left_, convert(granted, Type::I64));
+    });
+    return builder_.get(time_left_) > 0;
+  }
+
   Arrays emit_while(const ScheduledTask& loop, Arrays operands) {
     Arrays read_only = operands;
     for (Array& operand : read_only) operand.writable = false;
@@ -182,10 +208,18 @@ class LoopEmitter {
     const Reg starts = scalar(first[0], {ElementType::Bool, {}});
     const Homes homes = adopt(loop, operands);
     const double outer_repeats = repeats_;
-    repeats_ *= static_cast<double>(ir::trip_count(*loop.node).value_or(kUnknownTrips));
-    builder_.when(starts,
-                  [&] { iterate(loop, homes, operands, [](Reg goes_on) { return goes_on; }); });
+    const double outer_ns = std::exchange(unbroken_ns_, 1);
+    const auto trips = static_cast<double>(ir::trip_count(*loop.node).value_or(kUnknownTrips));
+    repeats_ *= trips;
+    builder_.when(starts, [&] {
+      iterate(loop, homes, operands, [&](Reg goes_on) {
+        if (trips * unbroken_ns_ > kLongLoopNs) return goes_on & spend_time();
+        unbroken_ns_ *= trips;
+        return goes_on;
+      });
+    });
     repeats_ = outer_repeats;
+    unbroken_ns_ += outer_ns;
     return current(homes);
   }
 
@@ -237,6 +271,7 @@ class LoopEmitter {
     task.fusion->emit(builder_, std::span(places).first(input_count),
                       std::span(places).subspan(input_count));
     for (size_t i = 0; i < outputs.size(); ++i) outputs[i].place = places[input_count + i];
+    unbroken_ns_ += task.fusion->native_ns();
     kernel_.native_ns += repeats_ * task.fusion->native_ns();
     kernel_.interpreted_ns += repeats_ * task.fusion->interpreted_ns();
     return outputs;
@@ -256,8 +291,8 @@ class LoopEmitter {
       if (value.count() == 1)
         return Array{{{}, kernel::immediate(builder_, value.type(), constant->bits(0))}};
       kernel_.constants.push_back(constant->memory);
-      return Array{
-          {builder_.argument(static_cast<int>(loop_.inputs.size() + kernel_.constants.size()))}};
+      return Array{{builder_.argument(
+          static_cast<int>(loop_.inputs.size() + 1 + kernel_.constants.size()))}};
     };
     for (size_t i = 0; i < parameters.size(); ++i) {
       arrays[schedule.graph->parameters[i].id()] = parameters[i];
@@ -300,7 +335,10 @@ class LoopEmitter {
   kernel::Addressing addressing_{builder_, space_, 1};
   Reg scratch_;
   LoopKernel kernel_;
+  Reg time_left_;
   double repeats_ = 1;
+  // Of one step of the loop that is being emitted, in which a long loop counts as one step.
+  double unbroken_ns_ = 0;
   bool copies_too_much_ = false;
 };
 

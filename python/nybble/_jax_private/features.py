@@ -15,6 +15,7 @@ from nybble._jax_private import (
     lowering,
     registration,
     sharding,
+    waiting,
 )
 from nybble._jax_private.patching import Feature, warn
 
@@ -50,6 +51,7 @@ _FOR_ANY_NAME = (
     _Row("compiled.as_text()", compiling.show_compiled_text),
     _Row("lowered.cost_analysis()", compiling.analyse_before_compiling),
     _Row("an error after fork()", compiling.refuse_to_compile_after_fork, since=(0, 10)),
+    _Row("Ctrl-C", waiting.end_programs_on_interrupt, since=(0, 10)),
 )
 
 

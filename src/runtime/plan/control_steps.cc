@@ -2,6 +2,7 @@
 #include <cstring>
 
 #include "ir/trip_count.h"
+#include "runtime/launch.h"
 #include "runtime/plan/plan.h"
 #include "schedule/loop_kernel.h"
 
@@ -99,6 +100,7 @@ class PlannedWhileStep final : public WhileStep {
       for (size_t i = 0; i < count; ++i) carried[i] = body_.take_result(inner, i);
       if (!is_true(body_.take_result(inner, count))) break;
       std::ranges::move(carried, inner.begin());
+      throw_if_cancelled(context.launch);  // The body may have no task.
       if (std::has_single_bit(iteration)) reconsider(static_cast<int64_t>(iteration), context.pool);
     }
     for (size_t i = 0; i < count; ++i) frame[slots_.outputs[i]] = std::move(carried[i]);
@@ -111,7 +113,7 @@ class PlannedWhileStep final : public WhileStep {
   Plan body_;
 };
 
-// Runs the loop as one kernel: in stretches while it is interpreted, so that it can change tier.
+// Runs the loop as one kernel: in stretches, between which it can change tier or be cancelled.
 class FusedWhileStep final : public WhileStep {
  public:
   FusedWhileStep(const schedule::ScheduledTask& task, Slots slots, const Settings& settings,
@@ -119,6 +121,7 @@ class FusedWhileStep final : public WhileStep {
       : WhileStep(task, std::move(slots), settings),
         constants_(std::move(loop.constants)),
         scratch_bytes_(loop.scratch_bytes),
+        longest_stretch_(loop.longest_stretch),
         call_{kernel::Kernel::share(std::move(loop.code)), settings.tier, loop.native_ns,
               loop.interpreted_ns} {}
 
@@ -126,20 +129,27 @@ class FusedWhileStep final : public WhileStep {
   void iterate(Frame& frame, const Context& context) const override {
     const size_t operands = slots_.inputs.size();
     const Memory scratch = Memory::allocate(scratch_bytes_);
-    Addresses addresses(operands + 1 + constants_.size());
+    Addresses addresses(operands + 2 + constants_.size());
     for (size_t i = 0; i < operands; ++i) {
       if (i < slots_.outputs.size())
         frame[slots_.outputs[i]] = make_overwritable(slots_.take(frame, i), context.pool);
       addresses[i] =
           frame[i < slots_.outputs.size() ? slots_.outputs[i] : slots_.inputs[i].slot].data();
     }
+    const auto is_called_off = [&] { return is_cancelled(context.launch); };
+    schedule::LoopKernel::Stops stops = is_called_off;
     addresses[operands] = scratch.data();
+    addresses[operands + 1] = reinterpret_cast<std::byte*>(&stops);
     for (size_t i = 0; i < constants_.size(); ++i)
-      addresses[operands + 1 + i] = constants_[i].data();
-    for (int64_t stretch = 8;; stretch *= 2) {
-      call_.run(addresses.data(), 0, call_.native() != nullptr ? INT64_MAX : stretch);
+      addresses[operands + 2 + i] = constants_[i].data();
+    for (int64_t iterations = 0;;) {
+      const int64_t stretch =
+          call_.native() != nullptr ? longest_stretch_ : std::min(iterations + 8, longest_stretch_);
+      call_.run(addresses.data(), 0, stretch);
+      throw_if_cancelled(context.launch);
       if (!is_true(scratch)) return;
-      reconsider(2 * stretch, context.pool);
+      iterations += stretch;
+      if (call_.native() == nullptr) reconsider(2 * iterations, context.pool);
     }
   }
 
@@ -149,6 +159,7 @@ class FusedWhileStep final : public WhileStep {
 
   std::vector<Memory> constants_;
   int64_t scratch_bytes_;
+  int64_t longest_stretch_;
   KernelCall call_;
 };
 

@@ -1,6 +1,7 @@
 #include "runtime/plan/plan.h"
 
 #include "ir/match.h"
+#include "runtime/launch.h"
 #include "runtime/plan/profile.h"
 
 namespace nybble::runtime {
@@ -81,6 +82,7 @@ Frame Plan::new_frame() const {
 void Plan::run(Frame& frame, const Context& context) const {
   for (const int slot : unused_parameters_) frame[slot] = {};
   for (const Entry& entry : entries_) {
+    throw_if_cancelled(context.launch);
     if (is_profiled_) {
       const ProfiledSpan span(*entry.task);
       entry.step->run(frame, context);
