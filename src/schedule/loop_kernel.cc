@@ -188,17 +188,38 @@ class LoopEmitter {
     });
   }
 
-  // Counts one step of an inner loop. False if the kernel is to stop.
-  Reg spend_time() {
-    const Reg left = builder_.get(time_left_) - static_cast<int64_t>(unbroken_ns_);
-    builder_.set(time_left_, left);
-    builder_.when(left <= 0, [&] {
+  // False if the kernel is to stop.
+  Reg renew_time() {
+    builder_.when(builder_.get(time_left_) <= 0, [&] {
       const Reg stops = builder_.argument(static_cast<int>(loop_.inputs.size()) + 1);
       const Reg granted =
           builder_.call(grant_time, as_float(stops), as_float(builder_.get(time_left_)));
       builder_.set(time_left_, convert(granted, Type::I64));
     });
     return builder_.get(time_left_) > 0;
+  }
+
+  // Runs an inner loop to its end or, if it is long, until its time is spent. The time is renewed
+  // outside, which keeps a call and a jump out of its steps. True if it is to go on.
+  Reg iterate_for_a_while(const ScheduledTask& loop, const Homes& homes, const Arrays& operands,
+                          double trips) {
+    const Reg never = builder_.constant_bits(Type::Mask, 0);
+    const Reg unfinished = builder_.variable(never);
+    bool is_long = false;
+    iterate(loop, homes, operands, [&](Reg goes_on) {
+      is_long = trips * unbroken_ns_ > kLongLoopNs;
+      if (!is_long) {
+        unbroken_ns_ *= trips;
+        return goes_on;
+      }
+      const Reg left = builder_.get(time_left_) - static_cast<int64_t>(unbroken_ns_);
+      builder_.set(time_left_, left);
+      builder_.set(unfinished, goes_on);
+      return goes_on & (left > 0);
+    });
+    if (!is_long) return never;
+    const Reg has_time = renew_time();
+    return builder_.get(unfinished) & has_time;
   }
 
   Arrays emit_while(const ScheduledTask& loop, Arrays operands) {
@@ -212,11 +233,7 @@ class LoopEmitter {
     const auto trips = static_cast<double>(ir::trip_count(*loop.node).value_or(kUnknownTrips));
     repeats_ *= trips;
     builder_.when(starts, [&] {
-      iterate(loop, homes, operands, [&](Reg goes_on) {
-        if (trips * unbroken_ns_ > kLongLoopNs) return goes_on & spend_time();
-        unbroken_ns_ *= trips;
-        return goes_on;
-      });
+      builder_.repeat([&] { return iterate_for_a_while(loop, homes, operands, trips); });
     });
     repeats_ = outer_repeats;
     unbroken_ns_ += outer_ns;
