@@ -7,18 +7,19 @@
 
 namespace nybble {
 
-// Runs parallel loops with no queue and no allocation. The caller works too. Each thread owns
+// Runs parallel loops with no lock and no allocation. The caller works too. Each thread owns
 // the same share of every loop, which keeps its cache warm, and steals when that is done.
 class ThreadPool {
  public:
-  // `threads` counts the caller. Workers start with the first loop that needs them.
+  // `threads` counts the caller, and work is cut for that many. Workers start with the first loop
+  // that needs them, as far as there are cores.
   explicit ThreadPool(int threads);
   ~ThreadPool();
 
   int threads() const { return threads_; }
 
-  // Calls task(0) to task(count - 1), and rethrows an exception from any. While the workers are
-  // busy with another loop, the caller runs all of this one, so nesting is safe.
+  // Calls task(0) to task(count - 1), and rethrows an exception from any. Several callers and
+  // nested loops share the workers. Tasks may run in turn, so none may wait for another.
   void parallel_for(int64_t count, FunctionRef<void(int64_t)> task);
 
   // Calls task(begin, end) on ranges that cover [0, count) and, but for the last, are multiples

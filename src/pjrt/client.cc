@@ -1,12 +1,24 @@
 #include "pjrt/client.h"
 
+#include <algorithm>
 #include <numeric>
 
+#include "base/cpu_count.h"
 #include "pjrt/arguments.h"
 #include "pjrt/functions.h"
 
+namespace {
+
+// Products that are cut much finer than there are cores only repeat their packing.
+int pool_threads(const nybble::Settings& settings) {
+  constexpr int kMostThreadsPerCore = 4;
+  return std::min(settings.thread_count(), kMostThreadsPerCore * nybble::usable_cpus());
+}
+
+}  // namespace
+
 PJRT_Client::PJRT_Client(const nybble::Settings& settings)
-    : topology(settings), pool(std::make_shared<nybble::ThreadPool>(settings.thread_count())) {
+    : topology(settings), pool(std::make_shared<nybble::ThreadPool>(pool_threads(settings))) {
   if (settings.guard_pages != nybble::GuardSide::None) nybble::guard_arrays(settings.guard_pages);
   for (PJRT_DeviceDescription* description : topology.device_handles) {
     PJRT_Device* device = &owned_devices_.emplace_back(PJRT_Device{this, description});
