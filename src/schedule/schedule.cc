@@ -6,6 +6,7 @@
 #include "ir/match.h"
 #include "schedule/fuse.h"
 #include "schedule/order.h"
+#include "schedule/side_by_side.h"
 #include "schedule/tile.h"
 
 namespace nybble::schedule {
@@ -29,20 +30,28 @@ void plan_lifetimes(Schedule& schedule) {
   std::vector<bool> read_later(schedule.graph->value_count);
   std::vector<int> uses(schedule.graph->value_count);
   for (const ir::Value result : schedule.results) read_later[result.id()] = true;
-  for (size_t position = schedule.tasks.size(); position-- > 0;) {
-    ScheduledTask& task = schedule.tasks[position];
-    for (const ir::Value output : task.outputs) {
-      if (!read_later[output.id()]) task.released.push_back(output);
+  for (auto end = schedule.tasks.end(); end != schedule.tasks.begin();) {
+    auto begin = end - 1;
+    while (begin != schedule.tasks.begin() && begin[-1].is_beside_next) --begin;
+    const std::span group(begin, end);
+    end = begin;
+    ir::Values& released = group.back().released;
+    for (const ScheduledTask& task : group) {
+      for (const ir::Value output : task.outputs) {
+        if (!read_later[output.id()]) released.push_back(output);
+      }
+      for (const ir::Value input : task.inputs) ++uses[input.id()];
     }
-    for (const ir::Value input : task.inputs) ++uses[input.id()];
-    for (const ir::Value input : task.inputs) {
-      task.consumes.push_back(!read_later[input.id()] && uses[input.id()] == 1 &&
-                              input.op() != Op::Constant);
-    }
-    for (const ir::Value input : task.inputs) {
-      if (!read_later[input.id()] && input.op() != Op::Constant) task.released.push_back(input);
-      read_later[input.id()] = true;
-      uses[input.id()] = 0;
+    for (ScheduledTask& task : group) {
+      for (const ir::Value input : task.inputs) {
+        task.consumes.push_back(!read_later[input.id()] && uses[input.id()] == 1 &&
+                                input.op() != Op::Constant);
+      }
+      for (const ir::Value input : task.inputs) {
+        if (!read_later[input.id()] && input.op() != Op::Constant) released.push_back(input);
+        read_later[input.id()] = true;
+        uses[input.id()] = 0;
+      }
     }
   }
 }
@@ -60,6 +69,7 @@ void print(const ScheduledTask& task, const std::string& indent, std::string& te
     text += ' ';
     print(region, indent, text);
   }
+  if (task.is_beside_next) text += " beside the next";
   text +=
       task.stages.empty() ? "\n" : fmt::format(" by {} of {} rows\n", task.tile_rows, task.rows);
   for (const ScheduledTask& stage : task.stages) print(stage, indent + "  ", text);
@@ -100,6 +110,7 @@ Schedule make_schedule(const ir::Region& graph, const Settings& settings) {
     }
   }
   if (settings.optimize) tile_chains(schedule, settings.machine());
+  if (settings.optimize && settings.machine().cores > 1) group_side_by_side(schedule);
   plan_lifetimes(schedule);
   return schedule;
 }

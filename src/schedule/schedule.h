@@ -21,7 +21,10 @@ struct ScheduledTask : Task {
   std::vector<ScheduledTask> stages;
   int64_t rows = 1;
   int64_t tile_rows = 1;
-  // For each input, whether this is the task's only use of it and nothing reads it later.
+  // Tasks that are joined by this form a group, which runs side by side. Its last task releases
+  // the arrays of all.
+  bool is_beside_next = false;
+  // For each input, whether this is its group's only use of it and nothing reads it later.
   std::vector<bool> consumes;
   ir::Values released;  // The arrays that are dead after it.
 

@@ -43,6 +43,7 @@ Usage replay(const schedule::Schedule& schedule, size_t owned_parameters) {
   }
   Usage usage;
   auto& [peak, sure_peak, live] = usage;
+  int64_t beside = 0;  // The working memory of the group's tasks so far.
   for (const schedule::ScheduledTask& task : schedule.tasks) {
     const int64_t before = live;
     for (size_t i = 0; i < task.outputs.size(); ++i) {
@@ -50,14 +51,16 @@ Usage replay(const schedule::Schedule& schedule, size_t owned_parameters) {
         live += owned[task.outputs[i].id()] = task.outputs[i].shape().bytes();
     }
     sure_peak = std::max(sure_peak, live + tile_bytes(task));
-    peak = std::max(peak, sure_peak);
+    int64_t task_peak = live + tile_bytes(task);
     const bool loops = task.node->op == Op::While;
     for (const schedule::Schedule& region : task.regions) {
       const Usage inner = replay(region, loops ? task.outputs.size() : 0);
       const int64_t outside = loops ? live : before;
-      peak = std::max(peak, outside + task.copies() * inner.peak);
+      task_peak = std::max(task_peak, outside + task.copies() * inner.peak);
       if (task.node->op != Op::Case) sure_peak = std::max(sure_peak, outside + inner.sure_peak);
     }
+    peak = std::max(peak, beside + task_peak);
+    beside = task.is_beside_next ? beside + task_peak - live : 0;
     // A window keeps the whole of its array alive.
     if (task.kind == schedule::Task::Window && task.consumes[0])
       std::swap(owned[task.inputs[0].id()], owned[task.outputs[0].id()]);

@@ -3,6 +3,7 @@
 #include "ir/match.h"
 #include "runtime/launch.h"
 #include "runtime/plan/profile.h"
+#include "runtime/plan/side_by_side_step.h"
 
 namespace nybble::runtime {
 namespace {
@@ -25,10 +26,26 @@ std::unique_ptr<Step> make_step(const schedule::ScheduledTask& task, Slots slots
   }
 }
 
+class ProfiledStep final : public Step {
+ public:
+  ProfiledStep(const schedule::Task& task, std::unique_ptr<Step> step)
+      : Step({}), task_(task), step_(std::move(step)) {}
+
+  void run(Frame& frame, const Context& context) const override {
+    const ProfiledSpan span(task_);
+    step_->run(frame, context);
+  }
+
+  void forecast(Forecast& forecast, double runs) const override { step_->forecast(forecast, runs); }
+
+ private:
+  const schedule::Task& task_;
+  std::unique_ptr<Step> step_;
+};
+
 }  // namespace
 
-Plan::Plan(const schedule::Schedule& schedule, const Settings& settings, size_t first_invariant)
-    : is_profiled_(!settings.profile.empty()) {
+Plan::Plan(const schedule::Schedule& schedule, const Settings& settings, size_t first_invariant) {
   const ir::Graph& graph = *schedule.graph;
   std::vector<int> slots(graph.value_count, kNoSlot);
   std::vector<bool> is_used(graph.value_count);
@@ -52,6 +69,7 @@ Plan::Plan(const schedule::Schedule& schedule, const Settings& settings, size_t 
     is_used[result.id()] = true;
   }
 
+  std::vector<std::unique_ptr<Step>> group;
   for (const schedule::ScheduledTask& task : schedule.tasks) {
     Slots task_slots;
     for (size_t i = 0; i < task.inputs.size(); ++i) {
@@ -60,8 +78,13 @@ Plan::Plan(const schedule::Schedule& schedule, const Settings& settings, size_t 
       is_used[task.inputs[i].id()] = true;
     }
     for (const ir::Value output : task.outputs) task_slots.outputs.push_back(slot_of(output));
-    Entry& entry =
-        entries_.emplace_back(Entry{make_step(task, std::move(task_slots), settings), {}, &task});
+    std::unique_ptr<Step> step = make_step(task, std::move(task_slots), settings);
+    if (!settings.profile.empty()) step = std::make_unique<ProfiledStep>(task, std::move(step));
+    group.push_back(std::move(step));
+    if (task.is_beside_next) continue;
+    Entry& entry = entries_.emplace_back(
+        Entry{group.size() == 1 ? std::move(group[0]) : make_side_by_side_step(std::move(group))});
+    group.clear();
     for (const ir::Value value : task.released) {
       if (!is_kept(value)) entry.released.push_back(slot_of(value));
     }
@@ -83,12 +106,7 @@ void Plan::run(Frame& frame, const Context& context) const {
   for (const int slot : unused_parameters_) frame[slot] = {};
   for (const Entry& entry : entries_) {
     throw_if_cancelled(context.launch);
-    if (is_profiled_) {
-      const ProfiledSpan span(*entry.task);
-      entry.step->run(frame, context);
-    } else {
-      entry.step->run(frame, context);
-    }
+    entry.step->run(frame, context);
     for (const int slot : entry.released) frame[slot] = {};
   }
 }

@@ -28,11 +28,9 @@ class Plan {
   struct Entry {
     std::unique_ptr<Step> step;
     std::vector<int> released;
-    const schedule::Task* task;
   };
 
   int slot_count_ = 0;
-  bool is_profiled_;
   std::vector<std::pair<int, Memory>> constants_;
   std::vector<int> unused_parameters_;
   std::vector<Entry> entries_;
