@@ -1,6 +1,9 @@
 #include "base/worker_team.h"
 
+#include <linux/futex.h>
 #include <pthread.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <bit>
@@ -22,6 +25,7 @@ constexpr auto kWatchTime = std::chrono::microseconds(200);
 constexpr auto kYieldTime = std::chrono::microseconds(25);
 // Between attempts to start a thread that the system has refused.
 constexpr auto kRetryTime = std::chrono::seconds(1);
+constexpr timespec kChorePeriod = {.tv_nsec = 50'000'000};
 // Each thread that finds work wakes this many more, so no thread pays for waking them all.
 constexpr int kWakesPerThread = 2;
 
@@ -41,12 +45,14 @@ uint64_t open_loops_of(uint64_t news) { return news & kAnyLoop; }
 int demand_of(uint64_t news) { return static_cast<int>(news % kOneAnnouncement / kOneWorker); }
 bool is_newer(uint64_t news, uint64_t seen) { return (news ^ seen) >= kOneAnnouncement; }
 
-// The loop whose task a thread is in. The first use of a thread_local may abort for lack of memory.
-const pthread_key_t kCurrentLoop = [] {
+// The first use of a thread_local may abort for lack of memory.
+pthread_key_t make_key() {
   pthread_key_t key{};
   pthread_key_create(&key, nullptr);
   return key;
-}();
+}
+const pthread_key_t kCurrentLoop = make_key();  // The loop whose task a thread is in.
+const pthread_key_t kChore = make_key();
 
 void relax() {
 #if defined(__x86_64__)
@@ -79,13 +85,14 @@ bool watch_for(const Condition& condition) {
   return true;
 }
 
-// Whoever makes the condition true must then look for `bit` among the sleepers, and ring.
+// Whoever makes the condition true must then look for `bit` among the sleepers, and ring. It may
+// return early.
 template <class Condition>
 void sleep_unless(const Condition& condition, const std::atomic<uint32_t>& rings,
-                  std::atomic<uint64_t>& sleepers, uint64_t bit) {
+                  std::atomic<uint64_t>& sleepers, uint64_t bit, const timespec* limit = nullptr) {
   const uint32_t before = rings;
   sleepers |= bit;
-  if (!condition()) rings.wait(before);
+  if (!condition()) syscall(SYS_futex, &rings, FUTEX_WAIT_PRIVATE, before, limit);
   sleepers &= ~bit;
 }
 
@@ -102,9 +109,16 @@ void leave_cpu(int cpu) {
 
 }  // namespace
 
+WhileWaiting::WhileWaiting(FunctionRef<void()> chore)
+    : chore_(chore), outer_(pthread_getspecific(kChore)) {
+  pthread_setspecific(kChore, &chore_);
+}
+
+WhileWaiting::~WhileWaiting() { pthread_setspecific(kChore, outer_); }
+
 void WorkerTeam::Bell::ring() {
   ++rings;
-  rings.notify_one();
+  syscall(SYS_futex, &rings, FUTEX_WAKE_PRIVATE, 1);
 }
 
 WorkerTeam::WorkerTeam(int threads, const cpu_set_t& cpus)
@@ -187,7 +201,9 @@ void WorkerTeam::announce(uint64_t change, LoopSet ancestors) {
 
 // The caller helps only with loops inside its own: a stranger's task could hold it for any time.
 void WorkerTeam::await(Loop& loop) {
+  const auto* chore = static_cast<const FunctionRef<void()>*>(pthread_getspecific(kChore));
   while (loop.unfinished != 0) {
+    if (chore != nullptr) (*chore)();
     const uint64_t news = news_;
     if (help(0, loop.bit, news)) continue;
     const auto is_called = [&] {
@@ -195,7 +211,8 @@ void WorkerTeam::await(Loop& loop) {
       return loop.unfinished == 0 || (is_newer(now, news) && has_open_loop_inside(loop, now));
     };
     if (!watch_for(is_called))
-      sleep_unless(is_called, loop.bell.rings, sleeping_callers_, loop.bit);
+      sleep_unless(is_called, loop.bell.rings, sleeping_callers_, loop.bit,
+                   chore != nullptr ? &kChorePeriod : nullptr);
   }
 }
 

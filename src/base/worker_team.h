@@ -17,6 +17,20 @@
 
 namespace nybble {
 
+// While this lives, its thread calls `chore` at least every 50 milliseconds of waiting for the end
+// of a loop. The chore must not throw.
+class WhileWaiting {
+ public:
+  explicit WhileWaiting(FunctionRef<void()> chore);
+  ~WhileWaiting();
+  WhileWaiting(const WhileWaiting&) = delete;
+  WhileWaiting& operator=(const WhileWaiting&) = delete;
+
+ private:
+  FunctionRef<void()> chore_;
+  void* outer_;
+};
+
 class WorkerTeam {
  public:
   // `threads` counts the caller. A worker starts when a loop can first feed it, and runs on `cpus`.

@@ -114,6 +114,20 @@ TEST(Workers, ServeSeveralCallersAtOnce) {
   EXPECT_EQ(tasks, 32);
 }
 
+TEST(Workers, LetAWaitingCallerDoItsChore) {
+  WorkerTeam team(2, own_cpus());
+  const std::thread::id caller = std::this_thread::get_id();
+  std::latch both(2);
+  std::atomic<int> chores = 0;
+  const auto chore = [&] { ++chores; };
+  const WhileWaiting waiting(chore);
+  run(team, 2, [&](int64_t /*task*/) {
+    both.arrive_and_wait();
+    while (std::this_thread::get_id() != caller && chores < 3) let_threads_fall_asleep();
+  });
+  EXPECT_GE(chores, 3);
+}
+
 TEST(Workers, StartOnlyForALoopThatFeedsThem) {
   WorkerTeam team(64, own_cpus());
   meet(team, 2);
