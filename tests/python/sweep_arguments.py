@@ -138,8 +138,6 @@ def _required_parameters(function):
 
 def _guesses(function):
     parameters = _required_parameters(function)
-    if any(p.name == "axis_name" for p in parameters):
-        return  # The collectives have tests of their own, on a mesh.
     if any(p.kind is p.VAR_POSITIONAL for p in parameters) and len(parameters) == 1:
         for array, count in itertools.product(_ARRAYS, (2, 1)):
             yield (array, array[::-1] if np.ndim(array) else array)[:count], {}
@@ -193,7 +191,12 @@ def find_arguments(name, function):
     return None
 
 
+def _is_collective(function):
+    return any(parameter.name == "axis_name" for parameter in _required_parameters(function))
+
+
 def public_functions(module):
+    """Without the collectives, which have tests of their own on a mesh."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         members = {name: getattr(module, name) for name in dir(module) if name[0] != "_"}
@@ -201,5 +204,5 @@ def public_functions(module):
     return {
         f"{prefix}.{name}": member
         for name, member in members.items()
-        if callable(member) and not isinstance(member, type)
+        if callable(member) and not isinstance(member, type) and not _is_collective(member)
     }

@@ -44,7 +44,7 @@ def run_on(backend, program, arrays):
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_function(name):
     if arguments_of(name) is None:
-        pytest.skip("it computes no array, or needs a mesh")
+        pytest.skip("no arguments were found with which it gives arrays")
     program, arrays = as_program(FUNCTIONS[name], *arguments_of(name))
     results = run_on("nybble", program, arrays)
     if ONLY_RUN.search(name):
