@@ -31,7 +31,7 @@ def _as_composite(module_context: Any, op: Any) -> Any:
     tensor = op.result.type
     scalar = ir.RankedTensorType.get([], tensor.element_type)
     signature = [scalar] * len(op.operands), [scalar]
-    body = func.FuncOp(op.name, signature, ip=module_context.ip)
+    body: Any = func.FuncOp(op.name, signature, ip=module_context.ip)
     body.attributes["sym_visibility"] = ir.StringAttr.get("private")
     symbol = ir.StringAttr(module_context.symbol_table.insert(body)).value
     names = {"name": ir.StringAttr.get(op.name), "decomposition": ir.FlatSymbolRefAttr.get(symbol)}
