@@ -2,8 +2,8 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
-#include <random>
 
 #include "base/tensor.h"
 #include "ir/builder.h"
@@ -72,13 +72,11 @@ Values sums(Builder& b, Value x) {
 }
 
 TEST(Machine, SumsHaveTheSameBitsOnAll) {
-  std::mt19937_64 random(0);
   ThreadPool pool(3);
   for (const Dims& dims : {Dims{3, 4, 2051}, {70, 3, 128}, {2, 67, 157}, {1, 2, 20'000}}) {
     for (const ElementType type : {F32, F64}) {
       const Tensor x = Tensor::zeros({type, dims});
-      for (int64_t i = 0; i < x.shape.count(); ++i)
-        x.set_number(i, std::normal_distribution<double>()(random));
+      for (int64_t i = 0; i < x.shape.count(); ++i) x.set_number(i, 2 * std::sin(i));
       const ir::Region graph = graph_of(x.shape, sums);
       const auto run = [&](const Machine& machine, Tier tier) {
         return runtime::Executable(graph, {.tier = tier, .other_machine = machine})
