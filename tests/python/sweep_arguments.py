@@ -86,7 +86,7 @@ SPECIAL = {
     "lax.conv_transpose": (IMAGE, IMAGE.transpose(0, 1, 3, 2), (2, 2), "SAME"),
     "lax.conv_with_general_padding": (*_CONVOLUTION[:3], ((2, 2), (2, 2)), (2, 2), (1, 1)),
     "lax.custom_linear_solve": (jnp.negative, VECTOR, lambda _, b: -b),
-    "lax.custom_root": (jnp.sin, VECTOR, lambda f, x: x - f(x), lambda g, y: y / g(1.0)),
+    "lax.custom_root": (jnp.sin, VECTOR, lambda f, x: x - f(x), lambda g, y: g(y)),
     "lax.dot_general": (MATRIX, OTHER, _PRODUCT),
     "lax.dynamic_slice": (MATRIX, INDICES[:2], (2, 2)),
     "lax.dynamic_slice_in_dim": (MATRIX, np.array(1), 2),

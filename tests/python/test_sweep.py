@@ -46,7 +46,12 @@ def test_function(name):
     if arguments_of(name) is None:
         pytest.skip("no arguments were found with which it gives arrays")
     program, arrays = as_program(FUNCTIONS[name], *arguments_of(name))
-    results = run_on("nybble", program, arrays)
+    try:
+        results = run_on("nybble", program, arrays)
+    except NotImplementedError:
+        with pytest.raises(NotImplementedError):
+            run_on("cpu", program, arrays)
+        pytest.skip("this JAX has it only for accelerators")
     if ONLY_RUN.search(name):
         assert jax.tree.leaves(jax.block_until_ready(results))
         return
