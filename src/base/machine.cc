@@ -7,17 +7,27 @@
 namespace nybble {
 namespace {
 
-int widest_vector_bytes() {
+Isa detect_isa() {
 #if defined(__x86_64__)
+  // These also check that the operating system saves the registers.
   __builtin_cpu_init();
-  if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl")) return 64;
-  if (__builtin_cpu_supports("avx2")) return 32;
+  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") ||
+      !__builtin_cpu_supports("f16c") || !__builtin_cpu_supports("bmi2")) {
+    return Isa::Baseline;
+  }
+  const bool has_avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+                          __builtin_cpu_supports("avx512dq") &&
+                          __builtin_cpu_supports("avx512vl") &&
+                          __builtin_cpu_supports("avx512vnni");
+  return has_avx512 ? Isa::Avx512 : Isa::Avx2;
+#else
+  return Isa::Baseline;
 #endif
-  return 16;
 }
 
 Machine one_core() {
-  Machine machine{.vector_bytes = widest_vector_bytes()};
+  const Isa isa = supported_isa();
+  Machine machine{.vector_bytes = isa == Isa::Avx512 ? 64 : isa == Isa::Avx2 ? 32 : 16};
   // A second-level cache of over 2 MiB is shared between cores.
   if (const int64_t bytes = sysconf(_SC_LEVEL2_CACHE_SIZE); bytes > 0)
     machine.core_cache_bytes = std::clamp<int64_t>(bytes, 256 << 10, 2 << 20);
@@ -25,6 +35,11 @@ Machine one_core() {
 }
 
 }  // namespace
+
+Isa supported_isa() {
+  static const Isa supported = detect_isa();
+  return supported;
+}
 
 Machine Machine::here(int cores) {
   static const Machine core = one_core();

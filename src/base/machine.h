@@ -4,8 +4,17 @@
 
 namespace nybble {
 
-// What a schedule and its generated kernels know of the machine. They run on any other too, and
-// give the same bits there: the order of a sum follows from its shape alone.
+enum class Isa {
+  Baseline,  // 128 bits: SSE2 or NEON.
+  Avx2,      // With FMA, F16C and BMI2.
+  Avx512,    // F, BW, DQ, VL and VNNI.
+};
+
+// The best that this processor and the operating system support.
+Isa supported_isa();
+
+// What plans know of the machine: schedules, generated kernels and the blocks of a product. They
+// run on any other too, and give the same bits there: the order of a sum follows from its shape.
 struct Machine {
   int cores = 1;
   int vector_bytes = 32;

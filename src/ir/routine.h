@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "base/result_tile.h"
 #include "base/shape.h"
 #include "base/thread_pool.h"
 #include "ir/builder.h"
@@ -16,6 +17,16 @@ struct RoutineCall {
   std::span<const std::byte* const> inputs;
   std::span<std::byte* const> outputs;  // Uninitialised, and apart from every input.
   ThreadPool& pool;
+  const TileSink* sink = nullptr;
+};
+
+// A division of a routine's work into equal, independent units.
+struct Cut {
+  int64_t units = 1;
+  int64_t least_units = 1;  // A part with fewer would repeat too much work.
+  // For each input and then each output, a divisor n of `units` such that the k-th of n equal parts
+  // of the work touches only the k-th of n equal parts of the array.
+  std::vector<int64_t> partitions;
 };
 
 // Precompiled code, bound to the shapes of one node. Whoever makes a routine checks those shapes.
@@ -29,14 +40,13 @@ class Routine {
   virtual void run(const RoutineCall& call) const = 0;
   virtual double flops() const = 0;
 
-  // A routine whose work is independent batches can run a few at a time between the kernels around
-  // it. partition() of an input or, counting on, an output is a divisor n of batches() such that
-  // the k-th of n equal parts of the batches touches only the k-th part of that array.
-  virtual int64_t batches() const { return 1; }
-  virtual int64_t partition(size_t /*array*/, int64_t /*count*/) const { return 1; }
-  virtual void run_batches(const RoutineCall& call, int64_t /*first*/, int64_t /*end*/) const {
-    run(call);
-  }
+  // The ways in which it can run a part at a time, between the kernels around it.
+  virtual std::vector<Cut> cuts(const Node& /*node*/) const { return {}; }
+  // Some units of one of those, on this thread.
+  virtual void run_part(const RoutineCall& /*call*/, size_t /*cut*/, int64_t /*first*/,
+                        int64_t /*end*/) const {}
+  // If not zero, its one result consists of lines of this length, and it takes a TileSink.
+  virtual int64_t line_length() const { return 0; }
   // Such a routine runs once for each of its nodes, in order, even if nothing uses its results.
   virtual bool has_effects() const { return false; }
 };

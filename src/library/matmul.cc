@@ -4,7 +4,8 @@
 #include <utility>
 
 #include "library/matmul/byte_tiles/method.h"
-#include "library/matmul/dense/methods.h"
+#include "library/matmul/dense/dots.h"
+#include "library/matmul/dense/tiles.h"
 #include "library/matmul/execution.h"
 #include "library/matmul/factors.h"
 #include "library/matmul/small_integers/method.h"
@@ -20,14 +21,13 @@ std::string describe_layout(const MatrixLayout& layout) {
 
 std::string describe_operand(const MatrixLayout& layout, const Quantization& quantization) {
   std::string text = describe_layout(layout) + (quantization.has_table ? " in a table" : "");
-  for (const auto& [sign, groups] : {std::pair('-', &quantization.zero),
-                                     {'*', &quantization.scale},
-                                     {'+', &quantization.bias},
-                                     {'x', &quantization.factor}}) {
-    if (!*groups) continue;
-    text += fmt::format(" {} {} per {}x{}", sign, describe_layout((*groups)->layout),
-                        (*groups)->group, (*groups)->depth_group);
-  }
+  for_each_term(
+      [&](TermInfo term, const std::optional<GroupLayout>& groups) {
+        if (!groups) return;
+        text += fmt::format(" {} {} per {}x{}", term.name, describe_layout(groups->layout),
+                            groups->group, groups->depth_group);
+      },
+      quantization);
   return text;
 }
 
@@ -46,8 +46,9 @@ MatmulSpec swapped(MatmulSpec spec) {
   return spec;
 }
 
-std::unique_ptr<Method> cheapest_method(const MatmulSpec& spec) {
-  std::unique_ptr<Method> best = tile_method(spec);
+std::unique_ptr<Method> cheapest_method(const MatmulSpec& spec, const Machine& machine) {
+  std::unique_ptr<Method> best = tile_method(spec, machine);
+  if (spec.lhs_on_demand) return best;
   for (const auto make :
        {dot_method, small_integer_method, stream_method, crossed_group_method, byte_tile_method}) {
     std::unique_ptr<Method> other = make(spec);
@@ -88,84 +89,62 @@ std::string MatmulSpec::describe() const {
                      out.column_stride, static_cast<int>(mode), static_cast<int>(arithmetic));
 }
 
-class Matmul::Plan {
- public:
-  explicit Plan(const MatmulSpec& spec) : spec_(normalized(spec)), swapped_spec_(swapped(spec_)) {
+struct Matmul::Plan {
+  Plan(const MatmulSpec& given, const Machine& machine) : spec(normalized(given)) {
     if (spec.flops() == 0) return;
-    on_demand_ = tile_method(spec_, true);
-    method_ = cheapest_method(spec_);
-    std::unique_ptr<Method> other = cheapest_method(swapped_spec_);
-    swaps_ = other->cycles < 0.95 * method_->cycles;
-    if (swaps_) method_ = std::move(other);
+    method = cheapest_method(without_factors(spec), machine);
+    if (spec.lhs_on_demand) return;
+    std::unique_ptr<Method> other = cheapest_method(without_factors(swapped(spec)), machine);
+    swaps = other->cycles < 0.95 * method->cycles;
+    if (!swaps) return;
+    method = std::move(other);
+    spec = swapped(spec);
   }
 
-  void run(const OperandData& lhs, const OperandData& rhs, const RowSource* source, void* out,
-           ThreadPool& pool) const {
-    if (!method_) {
-      if (spec_.mode == ResultMode::Store) store_zeros(spec_, out);
-    } else if (source != nullptr) {
-      execute(spec_, *on_demand_, {lhs, rhs, source}, out, pool);
-    } else {
-      execute(chosen_spec(), *method_, in_order(lhs, rhs), out, pool);
-    }
+  Side own(Side side) const { return swaps == (side == Side::Rows) ? Side::Columns : Side::Rows; }
+  Product bind(const Operands& operands, const Result& result) const {
+    const auto& [lhs, rhs, source] = operands;
+    return {spec, *method, swaps ? rhs : lhs, swaps ? lhs : rhs, source, result};
   }
 
-  void run_batches(const OperandData& lhs, const OperandData& rhs, void* out, Range batches) const {
-    execute_batches(chosen_spec(), *method_, in_order(lhs, rhs), out, batches);
-  }
-
-  bool apply_factors(const OperandData& lhs, const OperandData& rhs, void* out,
-                     ThreadPool& pool) const {
-    const bool by_columns = spec_.columns == 1 || (spec_.rows > 1 && spec_.out.row_stride == 1);
-    return library::apply_factors(by_columns ? swapped_spec_ : spec_,
-                                  by_columns ? Operands{rhs, lhs} : Operands{lhs, rhs},
-                                  static_cast<float*>(out), pool);
-  }
-
-  std::string_view method() const { return method_ ? method_->name : "empty"; }
-
- private:
-  const MatmulSpec& chosen_spec() const { return swaps_ ? swapped_spec_ : spec_; }
-  Operands in_order(const OperandData& lhs, const OperandData& rhs) const {
-    return swaps_ ? Operands{rhs, lhs} : Operands{lhs, rhs};
-  }
-
-  MatmulSpec spec_;
-  MatmulSpec swapped_spec_;
-  std::unique_ptr<Method> method_;
-  std::unique_ptr<Method> on_demand_;
-  bool swaps_ = false;
+  MatmulSpec spec;  // As the method sees it.
+  std::unique_ptr<Method> method;
+  bool swaps = false;
 };
 
-Matmul::Matmul(const MatmulSpec& spec) : plan_(std::make_shared<Plan>(without_factors(spec))) {
+Matmul::Matmul(const MatmulSpec& spec, const Machine& machine)
+    : plan_(std::make_shared<Plan>(spec, machine)) {
   if (!is_float(spec.type) && (is_float(spec.lhs.type) || is_float(spec.rhs.type)))
     internal_error("a product of integers has an operand of floats");
-  if (!defers_scales(spec)) return;
-  MatmulSpec plain = spec;
-  plain.arithmetic = Arithmetic::Plain;
-  as_written_ = std::make_shared<Plan>(plain);
 }
 
 void Matmul::run(const void* lhs, const void* rhs, void* out, ThreadPool& pool) const {
-  run(OperandData{{lhs}}, OperandData{{rhs}}, out, pool);
+  run({.lhs = {{lhs}}, .rhs = {{rhs}}}, {out}, pool);
 }
 
-void Matmul::run(const OperandData& lhs, const OperandData& rhs, void* out,
-                 ThreadPool& pool) const {
-  plan_->run(lhs, rhs, nullptr, out, pool);
-  if (as_written_ && !as_written_->apply_factors(lhs, rhs, out, pool))
-    as_written_->run(lhs, rhs, nullptr, out, pool);
+void Matmul::run(const Operands& operands, const Result& result, ThreadPool& pool) const {
+  if (plan_->method) return execute(plan_->bind(operands, result), pool);
+  if (plan_->spec.mode == ResultMode::Store) store_zeros(plan_->spec, result.data);
 }
 
-void Matmul::run(RowSource lhs, const void* rhs, void* out, ThreadPool& pool) const {
-  plan_->run({}, OperandData{{rhs}}, &lhs, out, pool);
+int64_t Matmul::least_part(Side side) const {
+  const auto& [spec, method, swaps] = *plan_;
+  if (!method || depth_parts(spec, *method) > 1) return 0;
+  const bool by_rows = plan_->own(side) == Side::Rows;
+  return by_rows ? std::min(method->least_part_rows, spec.rows)
+                 : std::min(method->least_part_columns, spec.columns);
 }
 
-void Matmul::run_batches(const void* lhs, const void* rhs, void* out, int64_t first,
-                         int64_t end) const {
-  plan_->run_batches(OperandData{{lhs}}, OperandData{{rhs}}, out, {first, end});
+void Matmul::run_part(const Operands& operands, const Result& result, Side side, int64_t first,
+                      int64_t end) const {
+  execute_part(plan_->bind(operands, result), plan_->own(side), {first, end});
 }
 
-std::string_view Matmul::method() const { return plan_->method(); }
+int64_t Matmul::line_length() const {
+  const std::optional<Side> side = plan_->method ? contiguous_side(plan_->spec) : std::nullopt;
+  return !side ? 0 : side == Side::Rows ? plan_->spec.rows : plan_->spec.columns;
+}
+
+std::string_view Matmul::method() const { return plan_->method ? plan_->method->name : "empty"; }
 
 }  // namespace nybble::library

@@ -9,8 +9,11 @@
 #include <string_view>
 
 #include "base/function_ref.h"
+#include "base/machine.h"
+#include "base/result_tile.h"
 #include "base/shape.h"
 #include "base/thread_pool.h"
+#include "library/matmul/operands/terms.h"
 
 namespace nybble::library {
 
@@ -32,17 +35,11 @@ struct GroupLayout {
   int64_t depth_group = 1;
 };
 
-// An element stands for ((stored - zero) * scale + bias) * factor. For F32 products only.
-struct Quantization {
-  std::optional<GroupLayout> zero;
-  std::optional<GroupLayout> scale;
-  std::optional<GroupLayout> bias;
-  // Whether what is stored is a code of 4 bits, which picks one of 16 floats.
-  bool has_table = false;
-  // Is the same all along the depth, and may be F64. For ResultMode::Store only.
-  std::optional<GroupLayout> factor;
+// For F32 products only, and with a factor for ResultMode::Store only.
+struct Quantization : Terms<std::optional<GroupLayout>> {
+  bool has_table = false;  // Whether what is stored is a code that picks one of its floats.
 
-  bool any() const { return zero || scale || bias || has_table || factor; }
+  bool any() const { return has_table || count_terms(*this) > 0; }
 };
 
 enum class Arithmetic : uint8_t {
@@ -75,6 +72,7 @@ struct MatmulSpec {
   Quantization lhs_quantization;
   Quantization rhs_quantization;
   Arithmetic arithmetic = Arithmetic::Grouped;
+  bool lhs_on_demand = false;  // It comes from a RowSource, and its layout is ignored.
 
   std::string describe() const;
   double flops() const { return 2.0 * product(batch) * rows * columns * depth; }
@@ -91,11 +89,8 @@ struct ArrayData {
 
 struct OperandData {
   ArrayData values;
-  ArrayData zero;
-  ArrayData scale;
-  ArrayData bias;
-  ArrayData table;
-  ArrayData factor;
+  const float* table = nullptr;
+  Terms<ArrayData> terms;
 };
 
 // A part of a left operand that exists only on demand, such as the patches of a convolution.
@@ -112,28 +107,46 @@ struct RowBlock {
 // Is called from several threads at once.
 using RowSource = FunctionRef<void(const RowBlock&)>;
 
+struct Operands {
+  OperandData lhs;
+  OperandData rhs;
+  // Stands in for `lhs`, if the spec has it on demand.
+  const RowSource* lhs_source = nullptr;
+};
+
+struct Result {
+  void* data;
+  const TileSink* sink = nullptr;  // Only if the product has a line_length().
+};
+
+enum class Side : uint8_t { Rows, Columns };
+
 // Planned once, which takes about a microsecond, and then run any number of times, from any
-// threads. The result has the same bits at any thread count.
+// threads. The result has the same bits at any thread count, and however it is cut into parts.
 class Matmul {
  public:
-  explicit Matmul(const MatmulSpec& spec);
+  explicit Matmul(const MatmulSpec& spec, const Machine& machine = Machine::here(1));
 
   void run(const void* lhs, const void* rhs, void* out, ThreadPool& pool) const;
-  void run(const OperandData& lhs, const OperandData& rhs, void* out, ThreadPool& pool) const;
-  // Ignores the layout of the left operand.
-  void run(RowSource lhs, const void* rhs, void* out, ThreadPool& pool) const;
+  void run(const Operands& operands, const Result& result, ThreadPool& pool) const;
 
-  // Some of the batches of a product that is not empty, on this thread.
-  void run_batches(const void* lhs, const void* rhs, void* out, int64_t first, int64_t end) const;
+  // The fewest rows or columns that a part should have, so that it spends little on the other
+  // operand. At the most they are all, and then parts must be whole matrices. Zero if the product
+  // cannot run in parts.
+  int64_t least_part(Side side) const;
+  // Some rows or columns, counted on through the batch, on this thread.
+  void run_part(const Operands& operands, const Result& result, Side side, int64_t first,
+                int64_t end) const;
+
+  // Of the lines that a TileSink gets parts of. Zero if the result has none.
+  int64_t line_length() const;
 
   // The loop that was chosen, for people to read.
   std::string_view method() const;
 
  private:
-  class Plan;
+  struct Plan;
   std::shared_ptr<const Plan> plan_;
-  // If the plan defers some scale: one that does not, for sums that leave the range of f32.
-  std::shared_ptr<const Plan> as_written_;
 };
 
 }  // namespace nybble::library

@@ -60,6 +60,7 @@ MatmulSpec matmul_of(const WindowProductSpec& spec) {
   matmul.lhs = {spec.type, depth, 1, 0, {matmul.rows * depth}};
   matmul.rhs = {spec.type, 1, spec.columns, 0, {depth * spec.columns}};
   matmul.out = {spec.groups * spec.columns, 1, {spec.columns}};
+  matmul.lhs_on_demand = true;
   return matmul;
 }
 
@@ -71,8 +72,10 @@ std::string WindowProductSpec::describe() const {
                      columns);
 }
 
-WindowProduct::WindowProduct(WindowProductSpec spec)
-    : spec_(std::move(spec)), matmul_(matmul_of(spec_)), element_size_(bit_width(spec_.type) / 8) {
+WindowProduct::WindowProduct(WindowProductSpec spec, const Machine& machine)
+    : spec_(std::move(spec)),
+      matmul_(matmul_of(spec_), machine),
+      element_size_(bit_width(spec_.type) / 8) {
   spec_.rows = simplified(spec_.rows);
   spec_.depth = simplified(spec_.depth);
   if (spec_.depth.strides.back() == 1) {
@@ -107,10 +110,22 @@ void WindowProduct::copy_windows(const std::byte* input, const RowBlock& block) 
   }
 }
 
-void WindowProduct::run(const std::byte* input, const std::byte* weights, std::byte* out,
+void WindowProduct::run(const std::byte* input, const std::byte* weights, const Result& result,
                         ThreadPool& pool) const {
   const auto windows = [&](const RowBlock& block) { copy_windows(input, block); };
-  matmul_.run(RowSource(windows), weights, out, pool);
+  const RowSource source = windows;
+  matmul_.run({.rhs = {{weights}}, .lhs_source = &source}, result, pool);
+}
+
+void WindowProduct::run_part(const std::byte* input, const std::byte* weights, const Result& result,
+                             int64_t first, int64_t end) const {
+  const auto windows = [&](const RowBlock& block) { copy_windows(input, block); };
+  const RowSource source = windows;
+  const int64_t rows = product(spec_.rows.sizes);
+  for (int64_t group = 0; group < spec_.groups; ++group) {
+    matmul_.run_part({.rhs = {{weights}}, .lhs_source = &source}, result, Side::Rows,
+                     group * rows + first, group * rows + end);
+  }
 }
 
 }  // namespace nybble::library

@@ -26,9 +26,15 @@ struct WindowProductSpec {
 
 class WindowProduct {
  public:
-  explicit WindowProduct(WindowProductSpec spec);
-  void run(const std::byte* input, const std::byte* weights, std::byte* out,
+  WindowProduct(WindowProductSpec spec, const Machine& machine);
+
+  void run(const std::byte* input, const std::byte* weights, const Result& result,
            ThreadPool& pool) const;
+  // As in Matmul, for rows. Each is in every group.
+  int64_t least_part() const { return matmul_.least_part(Side::Rows); }
+  void run_part(const std::byte* input, const std::byte* weights, const Result& result,
+                int64_t first, int64_t end) const;
+  int64_t line_length() const { return matmul_.line_length(); }
 
  private:
   void copy_windows(const std::byte* input, const RowBlock& block) const;

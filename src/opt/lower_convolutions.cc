@@ -3,12 +3,11 @@
 #include <algorithm>
 
 #include "base/arithmetic.h"
-#include "expand/function_routine.h"
 #include "ir/convolution.h"
 #include "ir/dot.h"
 #include "ir/rewrite.h"
-#include "library/window_product.h"
 #include "opt/convolution_phases.h"
+#include "opt/convolution_routine.h"
 
 namespace nybble::opt {
 namespace {
@@ -74,7 +73,8 @@ Value contract_in_kernel(Builder& builder, const Contraction& sum, Value input, 
                               sum.kernel_view(builder, kernel, all), sum.with_roles({Role::Depth}));
 }
 
-Value contract_as_matrices(Builder& builder, const Contraction& sum, Value input, Value kernel) {
+Value contract_as_matrices(Builder& builder, const Contraction& sum, Value input, Value kernel,
+                           const Machine& machine) {
   using enum Role;
   const Loop& group = sum.loops[sum.with_roles({Group})[0]];
   const library::WindowProductSpec spec{input.type(),
@@ -96,12 +96,8 @@ Value contract_as_matrices(Builder& builder, const Contraction& sum, Value input
     result = ir::dot(builder, windows, builder.reshape(weights, {depth, spec.columns}),
                      {{}, {}, {windows.rank() - 1}, {0}}, shape.type);
   } else {
-    const auto routine = expand::function_routine(
-        "convolution " + spec.describe(), 2.0 * shape.count() * depth,
-        [windows = library::WindowProduct(spec)](const ir::RoutineCall& call) {
-          windows.run(call.inputs[0], call.inputs[1], call.outputs[0], call.pool);
-        });
-    result = ir::call_routine(builder, routine, {input, weights}, {shape})[0];
+    result =
+        ir::call_routine(builder, convolution_routine(spec, machine), {input, weights}, {shape})[0];
   }
   return builder.broadcast(builder.reshape(result, shape.dims), sum.sizes(sequence(shape.rank())),
                            order);
@@ -124,8 +120,9 @@ ElementType arithmetic_type(const ir::Node& node) {
 // dimension (output, phase).
 class Lowering {
  public:
-  Lowering(Builder& builder, const ir::Node& node)
+  Lowering(Builder& builder, const ir::Node& node, const Machine& machine)
       : builder_(builder),
+        machine_(machine),
         attrs_(node.attrs<ir::ConvolutionAttrs>()),
         result_(node.shape()),
         input_(builder.convert(node.operands[0], arithmetic_type(node))),
@@ -254,8 +251,8 @@ class Lowering {
       if (std::ranges::any_of(chosen, [](const PhaseGroup& group) { return group.taps == 0; })) {
         return builder_.splat({input_.type(), sum.sizes(sequence(2 * result_.rank()))}, 0);
       }
-      return (as_matrices_ ? contract_as_matrices : contract_in_kernel)(builder_, sum, input_,
-                                                                        kernel_);
+      return as_matrices_ ? contract_as_matrices(builder_, sum, input_, kernel_, machine_)
+                          : contract_in_kernel(builder_, sum, input_, kernel_);
     }
     const int64_t axis = 2 * attrs_.result_axes[dim + 2];
     const Dims none(2 * result_.rank());
@@ -271,6 +268,7 @@ class Lowering {
   }
 
   Builder& builder_;
+  Machine machine_;
   ir::ConvolutionAttrs attrs_;
   Shape result_;
   Value input_;
@@ -280,15 +278,14 @@ class Lowering {
   std::vector<Phases> phases_;
 };
 
-std::optional<Values> lower(Builder& builder, const ir::Node& node) {
-  if (node.op != Op::Convolution) return std::nullopt;
-  return Values{Lowering(builder, node).build()};
-}
-
 }  // namespace
 
-ir::Region lower_convolutions(const ir::Region& graph, const Settings& /*settings*/) {
-  return contains(*graph, Op::Convolution) ? ir::rewrite(*graph, lower) : graph;
+ir::Region lower_convolutions(const ir::Region& graph, const Settings& settings) {
+  if (!contains(*graph, Op::Convolution)) return graph;
+  return ir::rewrite(*graph, [&](Builder& builder, const ir::Node& node) -> std::optional<Values> {
+    if (node.op != Op::Convolution) return std::nullopt;
+    return Values{Lowering(builder, node, settings.machine()).build()};
+  });
 }
 
 }  // namespace nybble::opt

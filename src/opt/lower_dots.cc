@@ -6,16 +6,13 @@
 #include "opt/dots/group_scales.h"
 #include "opt/dots/loop_weights.h"
 #include "opt/dots/product.h"
+#include "opt/dots/small_products.h"
 
 namespace nybble::opt {
 namespace {
 
 using dots::Role;
 using ir::Value;
-
-// Below these counts of multiplications, in all or for each batch, a call costs more than the work.
-constexpr double kFusedInAll = 1024;
-constexpr double kFusedPerBatch = 128;
 
 ElementType arithmetic_type(const ir::Node& dot) {
   const ElementType result = dot.shape().type;
@@ -30,18 +27,6 @@ Value in_result_kind(ir::Builder& builder, Value operand, ElementType result) {
   const bool differs =
       result == ElementType::Bool || (is_integer(result) && is_float(operand.type()));
   return differs ? builder.convert(operand, result) : operand;
-}
-
-// These have no matrix to reuse, or are too small for it to matter.
-bool suits_fusion(const dots::Space& space) {
-  const auto count = [&](std::initializer_list<Role> roles) {
-    double total = 1;
-    for (const int64_t size : space.sizes(space.axes(roles))) total *= size;
-    return total;
-  };
-  const double each = count({Role::Row, Role::Column, Role::Depth});
-  return count({Role::Depth}) == 1 || count({Role::Row, Role::Column}) == 1 ||
-         each <= kFusedPerBatch || each * count({Role::Batch}) <= kFusedInAll;
 }
 
 Value sum_of_products(ir::Builder& builder, const dots::Space& space, ElementType type) {
@@ -69,8 +54,8 @@ Value call_product(ir::Builder& builder, dots::Space& space, const ir::Node& dot
   const auto arithmetic = dot.attrs<ir::DotAttrs>().highest ? library::Arithmetic::Plain
                           : settings.eight_bit_activations  ? library::Arithmetic::EightBit
                                                             : library::Arithmetic::Grouped;
-  const dots::Product product =
-      dots::build_product(builder, space, std::move(lhs), std::move(rhs), type, arithmetic);
+  const dots::Product product = dots::build_product(builder, space, std::move(lhs), std::move(rhs),
+                                                    type, arithmetic, settings.machine());
   if (settings.explain) dots::explain_product(dot, product);
   return product.result;
 }
@@ -81,7 +66,7 @@ Value lower_dot(ir::Builder& builder, const ir::Node& dot, const Settings& setti
   const Value lhs = in_result_kind(builder, dot.operands[0], shape.type);
   const Value rhs = in_result_kind(builder, dot.operands[1], shape.type);
   dots::Space space(dot, lhs, rhs);
-  const bool fuses = suits_fusion(space);
+  const bool fuses = dots::suits_fusion(space);
   if (fuses && settings.explain) dots::explain_fused(dot);
   const Value sums = fuses ? sum_of_products(builder, space, type)
                            : call_product(builder, space, dot, type, settings);

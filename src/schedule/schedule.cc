@@ -8,6 +8,7 @@
 #include "schedule/order.h"
 #include "schedule/side_by_side.h"
 #include "schedule/tile.h"
+#include "schedule/tile_memory.h"
 
 namespace nybble::schedule {
 namespace {
@@ -70,8 +71,8 @@ void print(const ScheduledTask& task, const std::string& indent, std::string& te
     print(region, indent, text);
   }
   if (task.is_beside_next) text += " beside the next";
-  text +=
-      task.stages.empty() ? "\n" : fmt::format(" by {} of {} rows\n", task.tile_rows, task.rows);
+  if (task.is_epilogue) text += " on each tile of that";
+  text += task.tiling.tiles > 1 ? fmt::format(" in {} tiles\n", task.tiling.tiles) : "\n";
   for (const ScheduledTask& stage : task.stages) print(stage, indent + "  ", text);
 }
 
@@ -115,9 +116,11 @@ Schedule make_schedule(const ir::Region& graph, const Settings& settings) {
   return schedule;
 }
 
-std::string name_of(const Task& task) {
+std::string name_of(const ScheduledTask& task) {
   const ir::Node& node = *task.node;
   if (task.kind == Task::Window) return "window";
+  if (task.kind == Task::Tiled && task.tiling.tiles == 1)
+    return joined(task.stages, " into ", name_of);
   if (task.kind == Task::Tiled) return fmt::format("tiled kernels to {}", info(node.op).name);
   if (task.kind == Task::Fusion) return fmt::format("kernel {}", info(node.op).name);
   if (node.op == Op::Routine) return node.attributes.describe();

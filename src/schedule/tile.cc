@@ -6,41 +6,74 @@
 #include <set>
 
 #include "base/arithmetic.h"
-#include "ir/routine.h"
+#include "schedule/tile_memory.h"
 
 namespace nybble::schedule {
 namespace {
 
-// All arrays of a tile together, so that they fit a second-level cache with room to spare.
 // A tile shares its core's cache with what streams through, and may at most fill it.
 constexpr int64_t kTilesInCache = 4;
 constexpr int64_t kLeastTiles = 8;
+// Tiles that cannot be equal have at least so many rows.
+constexpr int64_t kRowsOfUnevenTile = 8;
 // A smaller array stays in cache between kernels as it is.
 constexpr int64_t kLeastArrayBytes = 256 << 10;
-constexpr size_t kMaxStages = 16;
+// An epilogue also saves the threads a meeting, and its data a move between them.
+constexpr int64_t kLeastEpilogueBytes = 32 << 10;
+constexpr size_t kMaxStages = 32;
 constexpr size_t kMaxPostponed = 8;
 
-// Of an input or, counting on, an output.
-int64_t partition_of(const ScheduledTask& task, size_t array) {
-  if (task.fusion) return task.fusion->partition(array);
-  const size_t inputs = task.inputs.size();
-  const int64_t count =
-      (array < inputs ? task.inputs[array] : task.outputs[array - inputs]).count();
-  return task.node->attrs<ir::RoutineAttrs>().routine->partition(array, count);
+const ir::Routine* routine_of(const Task& task) {
+  const auto* attrs =
+      task.kind == Task::Node ? task.node->attributes.find<ir::RoutineAttrs>() : nullptr;
+  return attrs != nullptr ? attrs->routine.get() : nullptr;
 }
 
-int64_t output_partition(const ScheduledTask& task) {
-  int64_t partition = 0;
-  for (size_t i = 0; i < task.outputs.size(); ++i)
-    partition = std::gcd(partition, partition_of(task, task.inputs.size() + i));
-  return partition;
+// Plans the kernel so, if it can be one.
+bool make_epilogue(const ScheduledTask& before, ScheduledTask& kernel) {
+  const ir::Routine* routine = routine_of(before);
+  if (routine == nullptr || routine->line_length() == 0 || !kernel.fusion ||
+      before.outputs[0].shape().bytes() < kLeastEpilogueBytes) {
+    return false;
+  }
+  const ir::Values& inputs = kernel.fusion->fusion().inputs;
+  const size_t input = std::ranges::find(inputs, before.outputs[0]) - inputs.begin();
+  return kernel.is_epilogue =
+             input < inputs.size() && kernel.fusion->follow_tiles(input, routine->line_length());
 }
+
+// The least divisor of `whole` that is a multiple of `step` and at least `least`, or else `whole`.
+int64_t coarsest_division(int64_t whole, int64_t step, int64_t least) {
+  int64_t best = whole;
+  for (int64_t factor = 1; factor * factor <= whole; ++factor) {
+    if (whole % factor != 0) continue;
+    for (const int64_t divisor : {factor, whole / factor}) {
+      if (divisor >= least && divisor % step == 0) best = std::min(best, divisor);
+    }
+  }
+  return best;
+}
+
+// What the stages of a chain allow together. Arrays go by value id.
+struct Limits {
+  int64_t partition = 0;
+  int64_t most_tiles = INT64_MAX;  // That its routines gain from.
+  std::map<int, int64_t> tiled_bytes;
+  std::map<int, int64_t> written;  // The partition of each.
+
+  bool has_routine() const { return most_tiles != INT64_MAX; }
+  int64_t total_bytes() const {
+    int64_t sum = 0;
+    for (const auto& [array, bytes] : tiled_bytes) sum += bytes;
+    return sum;
+  }
+};
 
 class Tiler {
  public:
   Tiler(const Schedule& schedule, const Machine& machine)
-      : cache_bytes_(machine.core_cache_bytes),
-        least_batches_(std::max<int64_t>(kLeastTiles, 4 * machine.cores)),
+      : machine_(machine),
+        least_tiles_(std::max<int64_t>(kLeastTiles, 2 * machine.cores)),
         readers_(schedule.graph->value_count) {
     for (const ScheduledTask& task : schedule.tasks) {
       for (const ir::Value input : task.inputs) ++readers_[input.id()];
@@ -49,11 +82,9 @@ class Tiler {
   }
 
   void add(ScheduledTask task) {
-    const bool is_batched =
-        task.node->op == ir::Op::Routine && output_partition(task) >= least_batches_;
-    if (task.fusion ? task.fusion->is_scatter() : !is_batched) {
+    if (task.fusion ? task.fusion->is_scatter() : routine_of(task) == nullptr) {
       flush();
-      tasks_.push_back(std::move(task));
+      place(std::move(task));
     } else if (reads(task, postponed_outputs_) || !join(task)) {
       set_aside(std::move(task));
     }
@@ -65,7 +96,8 @@ class Tiler {
   }
 
  private:
-  static bool reads(const Task& task, const std::set<int>& arrays) {
+  template <class Arrays>
+  static bool reads(const Task& task, const Arrays& arrays) {
     return std::ranges::any_of(task.inputs,
                                [&](ir::Value input) { return arrays.contains(input.id()); });
   }
@@ -77,40 +109,78 @@ class Tiler {
 
   bool join(ScheduledTask& task) {
     if (stages_.empty() ? !is_large(task) : stages_.size() >= kMaxStages) return false;
-    int64_t partition = std::gcd(partition_, output_partition(task));
-    std::map<int, int64_t> tiled = tiled_bytes_;
-    bool is_related = stages_.empty();
-    for (size_t i = 0; i < task.inputs.size(); ++i) {
-      const ir::Value input = task.inputs[i];
-      const int64_t shared = std::gcd(partition, partition_of(task, i));
-      const bool is_written = written_.contains(input.id());
-      if (is_written) partition = shared;
-      if (shared < kLeastTiles) continue;
-      const bool is_known = !tiled.emplace(input.id(), input.shape().bytes()).second;
-      is_related |= is_written || (is_known && input.shape().bytes() >= kLeastArrayBytes);
+    std::optional<Limits> limits;
+    if (task.fusion) {
+      limits = limits_with(task);
+    } else {
+      std::vector<ir::Cut> cuts = routine_of(task)->cuts(*task.node);
+      for (size_t number = 0; number < cuts.size() && !limits; ++number) {
+        task.cut = std::move(cuts[number]);
+        task.cut_number = number;
+        limits = limits_with(task);
+      }
     }
-    for (const ir::Value output : task.outputs) tiled.emplace(output.id(), output.shape().bytes());
-    // A batch of a product may be larger than the cache, and still saves storing all the others.
-    const bool has_routine =
-        !task.fusion || !std::ranges::all_of(stages_, [](const ScheduledTask& stage) {
-          return stage.fusion.has_value();
-        });
-    const bool fits = has_routine
-                          ? partition >= least_batches_
-                          : partition >= kLeastTiles && total(tiled) / partition <= cache_bytes_;
-    if (!is_related || !fits) return false;
-    partition_ = partition;
-    tiled_bytes_ = std::move(tiled);
-    for (const ir::Value output : task.outputs) written_.insert(output.id());
+    if (!limits) return false;
+    limits_ = *std::move(limits);
     stages_.push_back(std::move(task));
     return true;
+  }
+
+  // Nothing if the task should not join.
+  std::optional<Limits> limits_with(const ScheduledTask& task) const {
+    Limits limits = limits_;
+    int64_t own = task.fusion ? 0 : task.cut.units;
+    for (size_t i = 0; i < task.outputs.size(); ++i) {
+      const int64_t partition = partition_of(task, task.inputs.size() + i);
+      limits.written[task.outputs[i].id()] = partition;
+      limits.tiled_bytes[task.outputs[i].id()] = task.outputs[i].shape().bytes();
+      if (task.fusion) own = std::gcd(own, partition);
+    }
+    limits.partition = std::gcd(limits.partition, own);
+    if (!task.fusion)
+      limits.most_tiles = std::min(limits.most_tiles, task.cut.units / task.cut.least_units);
+
+    bool is_related = stages_.empty();
+    int64_t passed_bytes = 0;
+    for (size_t i = 0; i < task.inputs.size(); ++i) {
+      const ir::Value input = task.inputs[i];
+      const int64_t bytes = input.shape().bytes();
+      const int64_t shared = std::gcd(limits.partition, partition_of(task, i));
+      if (const auto written = limits_.written.find(input.id()); written != limits_.written.end()) {
+        limits.partition = std::gcd(shared, written->second);
+        passed_bytes = std::max(passed_bytes, bytes);
+        is_related = true;
+      } else if (shared >= kLeastTiles) {
+        is_related |=
+            !limits.tiled_bytes.emplace(input.id(), bytes).second && bytes >= kLeastArrayBytes;
+      }
+    }
+    const bool fits =
+        limits.has_routine() ? suits_routines(limits, own, passed_bytes) : suits_kernels(limits);
+    return is_related && fits ? std::optional(std::move(limits)) : std::nullopt;
+  }
+
+  bool suits_kernels(const Limits& limits) const {
+    return limits.partition >= std::min(least_tiles_, 8 * kLeastTiles) &&
+           limits.total_bytes() / limits.partition <= machine_.core_cache_bytes;
+  }
+
+  // A tile may be larger than the cache, and still saves storing all the others. But it is not made
+  // coarser for the sake of a minor array.
+  bool suits_routines(const Limits& limits, int64_t own_partition, int64_t passed_bytes) const {
+    if (std::min(limits.partition, limits.most_tiles) < least_tiles_) return false;
+    const int64_t useful =
+        std::min({limits.most_tiles, limits.total_bytes() / machine_.core_cache_bytes,
+                  std::max(limits_.partition, own_partition)});
+    const auto is_minor = [&](const auto& array) { return array.second > 2 * passed_bytes; };
+    return 2 * limits.partition > useful || std::ranges::none_of(limits.tiled_bytes, is_minor);
   }
 
   // A small task in the middle of a chain runs before or after it.
   void set_aside(ScheduledTask task) {
     if (stages_.empty() ||
-        (!is_large(task) && !reads(task, written_) && !reads(task, postponed_outputs_))) {
-      tasks_.push_back(std::move(task));
+        (!is_large(task) && !reads(task, limits_.written) && !reads(task, postponed_outputs_))) {
+      place(std::move(task));
     } else if (task.outputs[0].shape().bytes() < kLeastArrayBytes &&
                postponed_.size() < kMaxPostponed && stages_.size() > 1) {
       for (const ir::Value output : task.outputs) postponed_outputs_.insert(output.id());
@@ -121,63 +191,86 @@ class Tiler {
     }
   }
 
-  static int64_t total(const std::map<int, int64_t>& bytes) {
-    int64_t sum = 0;
-    for (const auto& [array, size] : bytes) sum += size;
-    return sum;
-  }
-
-  ScheduledTask make_chain() {
-    ScheduledTask chain{{Task::Tiled, {}, {}, stages_.back().node}};
+  ScheduledTask make_chain(std::vector<ScheduledTask> stages, Tiling tiling) const {
+    ScheduledTask chain{{Task::Tiled, {}, {}, stages.back().node}};
+    std::set<int> written;
     std::map<int, int> inner_readers;
-    for (const ScheduledTask& stage : stages_) {
+    for (const ScheduledTask& stage : stages) {
       for (const ir::Value input : stage.inputs) {
-        if (inner_readers[input.id()]++ == 0 && !written_.contains(input.id()))
+        if (inner_readers[input.id()]++ == 0 && !written.contains(input.id()))
           chain.inputs.push_back(input);
       }
+      for (const ir::Value output : stage.outputs) written.insert(output.id());
     }
-    for (const ScheduledTask& stage : stages_) {
+    for (const ScheduledTask& stage : stages) {
       for (const ir::Value output : stage.outputs) {
         if (readers_[output.id()] > inner_readers[output.id()]) chain.outputs.push_back(output);
       }
     }
-    const int64_t tiles = std::clamp(ceil_div(total(tiled_bytes_), cache_bytes_ / kTilesInCache),
-                                     std::min(least_batches_, partition_), partition_);
-    // The coarsest rows that will do leave the most loops whole.
-    chain.rows = partition_;
-    for (int64_t factor = 1; factor * factor <= partition_; ++factor) {
-      if (partition_ % factor != 0) continue;
-      for (const int64_t rows : {factor, partition_ / factor}) {
-        if (rows >= tiles) chain.rows = std::min(chain.rows, rows);
-      }
-    }
-    chain.tile_rows = chain.rows / tiles;
-    chain.stages = std::move(stages_);
+    chain.stages = std::move(stages);
+    chain.tiling = std::move(tiling);
+    place_temporaries(chain);
     return chain;
   }
 
-  void flush() {
-    if (!stages_.empty())
-      tasks_.push_back(stages_.size() == 1 ? std::move(stages_[0]) : make_chain());
-    std::ranges::move(postponed_, std::back_inserter(tasks_));
-    stages_.clear();
-    postponed_.clear();
-    partition_ = 0;
-    written_.clear();
-    postponed_outputs_.clear();
-    tiled_bytes_.clear();
+  Tiling choose_tiles() const {
+    const int64_t partition = limits_.partition;
+    const int64_t most = std::min(partition, limits_.most_tiles);
+    const int64_t strips =
+        ceil_div(limits_.total_bytes(), machine_.core_cache_bytes / kTilesInCache);
+    const int64_t wanted =
+        std::min(std::max({strips, least_tiles_, 4 * int64_t{machine_.cores}}), most);
+    // Equal tiles are best, if the threads can share them evenly.
+    int64_t tiles = coarsest_division(partition, 1, wanted);
+    const bool are_equal = tiles <= std::min(most, 2 * wanted) &&
+                           (tiles % machine_.cores == 0 || tiles >= 8 * machine_.cores);
+    if (!are_equal) tiles = wanted > machine_.cores ? wanted - wanted % machine_.cores : wanted;
+    // The coarsest rows that will do leave the most loops whole.
+    const int64_t rows =
+        partition % tiles == 0
+            ? coarsest_division(partition, tiles, strips)
+            : coarsest_division(partition, 1, std::max(strips, kRowsOfUnevenTile * tiles));
+    const int64_t tile_rows = ceil_div(rows, tiles);
+    return {rows, tiles, ceil_div(tile_rows, std::max<int64_t>(strips / tiles, 1))};
   }
 
-  int64_t cache_bytes_;
-  int64_t least_batches_;  // That keep every thread busy.
+  // For a task that is in no chain.
+  void place(ScheduledTask task) {
+    if (tasks_.empty() || !make_epilogue(tasks_.back(), task))
+      return tasks_.push_back(std::move(task));
+    std::vector<ScheduledTask> pair;
+    pair.push_back(std::move(tasks_.back()));
+    pair.push_back(std::move(task));
+    pair[0].cut.partitions.assign(pair[0].inputs.size() + 1, 1);
+    tasks_.back() = make_chain(std::move(pair), {});
+  }
+
+  void flush() {
+    std::vector<ScheduledTask> stages = std::exchange(stages_, {});
+    for (size_t i = 1; i < stages.size(); ++i) make_epilogue(stages[i - 1], stages[i]);
+    // A product and its epilogue do better with the product's own division of the work.
+    const bool is_pair =
+        stages.size() == 2 && stages[1].is_epilogue &&
+        stages[1].outputs[0].shape().bytes() >= stages[0].outputs[0].shape().bytes();
+    if (stages.size() == 1 || is_pair) {
+      for (ScheduledTask& stage : stages) place(std::move(stage));
+    } else if (!stages.empty()) {
+      tasks_.push_back(make_chain(std::move(stages), choose_tiles()));
+    }
+    for (ScheduledTask& task : postponed_) place(std::move(task));
+    postponed_.clear();
+    postponed_outputs_.clear();
+    limits_ = {};
+  }
+
+  Machine machine_;
+  int64_t least_tiles_;  // That keep every thread busy.
   std::vector<int> readers_;
   std::vector<ScheduledTask> tasks_;
 
-  // The chain that is forming. Arrays go by value id.
+  // The chain that is forming.
   std::vector<ScheduledTask> stages_;
-  int64_t partition_ = 0;
-  std::set<int> written_;
-  std::map<int, int64_t> tiled_bytes_;
+  Limits limits_;
   std::vector<ScheduledTask> postponed_;
   std::set<int> postponed_outputs_;
 };
@@ -188,25 +281,6 @@ void tile_chains(Schedule& schedule, const Machine& machine) {
   Tiler tiler(schedule, machine);
   for (ScheduledTask& task : schedule.tasks) tiler.add(std::move(task));
   schedule.tasks = tiler.finish();
-}
-
-bool chain_may_replace(const ScheduledTask& chain, ir::Value input, ir::Value output) {
-  if (input.shape().bytes() != output.shape().bytes() || is_packed(input.type()) ||
-      is_packed(output.type())) {
-    return false;
-  }
-  bool is_written = false;
-  for (const ScheduledTask& stage : chain.stages) {
-    const size_t position = std::ranges::find(stage.outputs, output) - stage.outputs.begin();
-    const bool writes = position < stage.outputs.size();
-    for (size_t i = 0; i < stage.inputs.size(); ++i) {
-      if (stage.inputs[i] != input) continue;
-      if (is_written || partition_of(stage, i) % chain.rows != 0) return false;
-      if (writes && !stage.may_replace(i, position)) return false;
-    }
-    is_written |= writes;
-  }
-  return true;
 }
 
 }  // namespace nybble::schedule

@@ -1,6 +1,10 @@
-// Kernels that work row by row on large arrays, as those of a softmax or a layer norm do, are run
-// a few rows at a time. Each finds the rows in cache, and what passes only between them is never
-// stored whole. Batched products join in, so attention holds the scores of one head at a time.
+// Keeps what passes between tasks in cache, in two ways.
+//
+// A chain of kernels and products that work row by row, as those of a softmax, an MLP or attention
+// do, runs a few rows at a time, and what passes only between them is never stored whole.
+//
+// An elementwise kernel that follows a product, such as its bias, activation, residual or
+// requantisation, is its epilogue: the product calls it on each block that it finishes.
 #pragma once
 
 #include "schedule/schedule.h"
@@ -9,9 +13,5 @@ namespace nybble::schedule {
 
 // Replaces runs of such tasks by Tiled ones. Lifetimes are not planned yet.
 void tile_chains(Schedule& schedule, const Machine& machine);
-
-// Whether each tile has finished with its part of the input when it writes that of the output, and
-// no tile reads another's part.
-bool chain_may_replace(const ScheduledTask& chain, ir::Value input, ir::Value output);
 
 }  // namespace nybble::schedule

@@ -5,6 +5,7 @@
 #include <llvm/IR/Module.h>
 #include <llvm/Transforms/Utils/PromoteMemToReg.h>
 
+#include <bit>
 #include <numeric>
 
 namespace nybble::kernel {
@@ -73,6 +74,22 @@ class Emitter {
     llvm::SmallVector<int, kMaxLanes> mask;
     for (int i = 0; i < lanes; ++i) mask.push_back(static_cast<int>(first + i * step));
     return ir_.CreateShuffleVector(vector, mask);
+  }
+
+  // Between blocks, LLVM would carry the lanes of any other length one by one.
+  llvm::Type* padded_type(const Instruction& in) {
+    return widen(lane_type(in.type), std::bit_ceil(in.lanes));
+  }
+
+  Value* padded(const Instruction& in, Value* value) {
+    if (std::has_single_bit(in.lanes)) return value;
+    llvm::SmallVector<int, kMaxLanes> mask(std::bit_ceil(in.lanes), -1);
+    std::iota(mask.begin(), mask.begin() + in.lanes, 0);
+    return ir_.CreateShuffleVector(value, mask);
+  }
+
+  Value* unpadded(const Instruction& in, Value* value) {
+    return std::has_single_bit(in.lanes) ? value : pick_lanes(value, 0, in.lanes, 1);
   }
 
   Value* insert(const Instruction& in, Value* whole, Value* part) {
@@ -272,10 +289,10 @@ class Emitter {
       case Prim::Gather: return ir_.CreateZExt(gather(in, a, b), type_of(in));
       case Prim::Store: return store(in, a, b);
       case Prim::Variable:
-        ir_.CreateStore(a, variables_.emplace_back(stack_slot(type_of(in))));
+        ir_.CreateStore(padded(in, a), variables_.emplace_back(stack_slot(padded_type(in))));
         return variables_.back();
-      case Prim::Get: return ir_.CreateLoad(type_of(in), a);
-      case Prim::Set: return ir_.CreateStore(b, a);
+      case Prim::Get: return unpadded(in, ir_.CreateLoad(padded_type(in), a));
+      case Prim::Set: return ir_.CreateStore(padded(in, b), a);
       case Prim::Loop:
       case Prim::Repeat:
       case Prim::If: return open(in.prim, a, b);

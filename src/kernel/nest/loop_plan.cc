@@ -323,7 +323,7 @@ int64_t LoopPlan::trips(int axis) const {
 LoopPlan plan_loops(const Fusion& fusion, const Nest& nest, const Machine& machine) {
   const Survey survey = survey_nest(fusion, nest);
   LoopPlan plan = Planner(nest, survey, machine).plan();
-  plan.read_in_step.assign(fusion.inputs.size(), !plan.overlaps_tail);
+  plan.read_in_step.assign(fusion.inputs.size(), true);
   plan.partitions.assign(fusion.inputs.size() + fusion.outputs.size(), 0);
   for (const auto& [array, stores, bits, index] : survey.visits) {
     if (!stores && index != survey.flat) plan.read_in_step[array] = false;

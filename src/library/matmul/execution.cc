@@ -1,9 +1,13 @@
 #include "library/matmul/execution.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
+#include <numeric>
 
 #include "base/arithmetic.h"
+#include "library/matmul/factors.h"
+#include "library/matmul/long_sums.h"
 #include "library/scratch.h"
 
 namespace nybble::library {
@@ -13,11 +17,18 @@ namespace {
 constexpr double kTaskCycles = 4000;
 // A thread that falls behind can give away all but one of its tasks.
 constexpr int64_t kTasksPerThread = 8;
-// One thread adds them all up.
+// Of all parts of the depth, unless the result is small. They should stay in cache.
 constexpr int64_t kMostPartialSums = 1 << 17;
+// The least depth of a part. Each part's sums are stored and added again, which only a large
+// machine gains from beyond a few parts, so those are made longer.
+constexpr int64_t kPartDepth = 512;
+constexpr int64_t kFewParts = 16;
+constexpr int64_t kPartDepthOfMany = 2048;
+constexpr int64_t kMostPartialSumsOfMany = 1 << 22;
 // A core reads about this many bytes a cycle from beyond its own caches.
 constexpr double kBytesPerCycle = 12;
-constexpr int64_t kPartsOfRun = 16;
+constexpr double kCyclesPerNs = 3;
+constexpr double kAddCycles = 0.25;
 
 // Part `index` of `parts` nearly equal ones, each of which starts at a multiple of `grain`.
 Range part_of(int64_t count, int64_t grain, int64_t index, int64_t parts) {
@@ -26,192 +37,233 @@ Range part_of(int64_t count, int64_t grain, int64_t index, int64_t parts) {
   return {grains * index / parts * grain, std::min(count, grains * (index + 1) / parts * grain)};
 }
 
+double cycles_of(const MatmulSpec& spec, const Method& method) {
+  const double bits = static_cast<double>(spec.depth) * (spec.rows * bit_width(spec.lhs.type) +
+                                                         spec.columns * bit_width(spec.rhs.type));
+  return product(spec.batch) * std::max(method.cycles, bits / 8 / kBytesPerCycle);
+}
+
+// Each task repeats some packing, so there are more than threads only when they are long.
+int64_t task_count(double cycles, int64_t threads) {
+  const auto worthwhile = static_cast<int64_t>(std::min(cycles / kTaskCycles, 1e9));
+  if (threads == 1 || worthwhile < 2) return 1;
+  if (worthwhile <= threads) return worthwhile;
+  const auto each = static_cast<int64_t>(std::sqrt(worthwhile / (4.0 * threads)));
+  return threads * std::clamp<int64_t>(each, 1, kTasksPerThread);
+}
+
 class Execution {
  public:
-  Execution(const MatmulSpec& spec, const Method& method, const Operands& operands, void* out)
-      : spec_(spec),
-        method_(method),
-        operands_(operands),
-        out_(static_cast<std::byte*>(out)),
-        batches_(product(spec.batch)),
-        element_bytes_(bit_width(spec.type) / 8) {}
+  explicit Execution(const Product& product)
+      : product_(product),
+        spec_(product.spec),
+        method_(product.method),
+        batches_(nybble::product(spec_.batch)),
+        element_bytes_(bit_width(spec_.type) / 8),
+        defers_scales_(defers_scales(spec_)) {
+    if (batches_ == 1) only_method_ = &method_.for_weights(task_of(0, {}, {}).rhs);
+  }
 
   void run(ThreadPool& pool) {
-    const double bits =
-        static_cast<double>(spec_.depth) *
-        (spec_.rows * bit_width(spec_.lhs.type) + spec_.columns * bit_width(spec_.rhs.type));
-    const double cycles = batches_ * std::max(method_.cycles, bits / 8 / kBytesPerCycle);
-    depth_parts_ = choose_depth_parts(cycles);
-    const int64_t part_bytes = batches_ * spec_.rows * spec_.columns * element_bytes_;
-    const Scratch<std::byte> partial_sums((depth_parts_ - 1) * part_bytes);
+    depth_parts_ = depth_parts(spec_, method_);
+    const int64_t count = batches_ * spec_.rows * spec_.columns;
+    const Scratch<std::byte> partial_sums((depth_parts_ - 1) * count * element_bytes_);
     partial_sums_ = partial_sums.data();
+    const TileSink* sink = product_.result.sink;
+    const double sink_cycles = sink != nullptr ? sink->ns_per_element * kCyclesPerNs * count : 0;
 
-    const int64_t tasks = task_count(cycles, pool.threads());
-    const int64_t products = batches_ * depth_parts_;
-    if (tasks <= products) {
-      pool.parallel_for(tasks, [&](int64_t task) {
-        run_block(part_of(products, 1, task, tasks), {0, spec_.rows}, {0, spec_.columns});
-      });
-    } else {
-      run_divided(products, ceil_div(tasks, products), pool);
-    }
-    if (depth_parts_ > 1) add_partial_sums();
+    const double cycles = cycles_of(spec_, method_) + (depth_parts_ == 1 ? sink_cycles : 0);
+    divide(
+        {batches_ * depth_parts_, method_.row_grain, method_.column_grain, method_.least_columns},
+        cycles, pool,
+        [&](int64_t index, Range rows, Range columns) { run_block(index, rows, columns); });
+    if (depth_parts_ == 1) return;
+    divide({batches_, 1, kTileGrain}, kAddCycles * depth_parts_ * count + sink_cycles, pool,
+           [&](int64_t batch, Range rows, Range columns) { add_parts(batch, rows, columns); });
   }
 
-  void run_batches(Range batches) const { run_block(batches, {0, spec_.rows}, {0, spec_.columns}); }
+  void run_part(Side side, Range lines) const {
+    const int64_t size = side == Side::Rows ? spec_.rows : spec_.columns;
+    for (int64_t batch = lines.begin / size; batch * size < lines.end; ++batch) {
+      const Range own{std::max<int64_t>(lines.begin - batch * size, 0),
+                      std::min(lines.end - batch * size, size)};
+      side == Side::Rows ? run_block(batch, own, {0, spec_.columns})
+                         : run_block(batch, {0, spec_.rows}, own);
+    }
+  }
 
  private:
-  // Dividing the depth changes the rounding, so it follows from the shapes alone.
-  int64_t choose_depth_parts(double cycles) const {
-    if (method_.depth_grain == 0 || batches_ >= 8 || cycles < 32 * kTaskCycles) return 1;
-    const bool small_result = std::max(spec_.rows, spec_.columns) <= 128;
-    if (!small_result && method_.least_columns == 0) return 1;
-    int64_t parts = spec_.depth / std::max<int64_t>(method_.depth_grain, 512);
-    if (!small_result) parts = std::min(parts, kMostPartialSums / (spec_.rows * spec_.columns));
-    return parts >= 16 ? 16 : parts >= 8 ? 8 : parts >= 4 ? 4 : parts >= 2 ? 2 : 1;
+  // Some matrices of the result's shape. The rest is as in Method.
+  struct Work {
+    int64_t matrices;
+    int64_t row_grain;
+    int64_t column_grain;
+    int64_t least_columns = 0;
+  };
+
+  template <class Visit>
+  void divide(Work work, double cycles, ThreadPool& pool, const Visit& visit) const {
+    const int64_t tasks = task_count(cycles, pool.threads());
+    if (tasks <= work.matrices) {
+      return pool.parallel_for(tasks, [&](int64_t task) {
+        const Range some = part_of(work.matrices, 1, task, tasks);
+        for (int64_t index = some.begin; index < some.end; ++index)
+          visit(index, {0, spec_.rows}, {0, spec_.columns});
+      });
+    }
+    if (product_.result.sink != nullptr) {
+      int64_t& grain = contiguous_side(spec_) == Side::Rows ? work.row_grain : work.column_grain;
+      grain = std::lcm(grain, kTileGrain);
+    }
+    const auto [row_parts, column_parts] = choose_parts(work, ceil_div(tasks, work.matrices), pool);
+    pool.parallel_for(work.matrices * row_parts * column_parts, [&](int64_t task) {
+      visit(task / (row_parts * column_parts),
+            part_of(spec_.rows, work.row_grain, task / column_parts % row_parts, row_parts),
+            part_of(spec_.columns, work.column_grain, task % column_parts, column_parts));
+    });
   }
 
-  // Each task repeats some packing, so there are more than threads only when they are long.
-  static int64_t task_count(double cycles, int64_t threads) {
-    const auto worthwhile = static_cast<int64_t>(std::min(cycles / kTaskCycles, 1e9));
-    if (threads == 1 || worthwhile < 2) return 1;
-    if (worthwhile <= threads) return worthwhile;
-    const auto each = static_cast<int64_t>(std::sqrt(worthwhile / (4.0 * threads)));
-    return threads * std::clamp<int64_t>(each, 1, kTasksPerThread);
-  }
-
-  void run_divided(int64_t products, int64_t parts, ThreadPool& pool) const {
+  // Every division of the rows packs the right operand once more, while the left one is read again
+  // for each block of columns anyway. So columns go first, down to half a block.
+  std::pair<int64_t, int64_t> choose_parts(const Work& work, int64_t parts,
+                                           const ThreadPool& pool) const {
     const auto most_parts = [](int64_t count, int64_t grain) {
       return grain == 0 ? 1 : ceil_div(count, grain);
     };
-    // Every division of the rows packs the right operand once more, while the left one is read
-    // again for each block of columns anyway. So columns go first, down to half a block.
-    const int64_t most_row_parts = most_parts(spec_.rows, method_.row_grain);
-    const int64_t most_column_parts = most_parts(spec_.columns, method_.column_grain);
+    const int64_t most_row_parts = most_parts(spec_.rows, work.row_grain);
+    const int64_t most_column_parts = most_parts(spec_.columns, work.column_grain);
     int64_t row_parts = 1;
     for (int64_t candidate = 2; candidate <= std::min(parts, most_row_parts); ++candidate) {
       const int64_t columns = spec_.columns * row_parts / parts;
-      if (columns >= 128 || 2 * columns >= spec_.rows / row_parts) break;
+      const bool is_enough = parts / row_parts <= most_column_parts;
+      if (is_enough && (columns >= 128 || 2 * columns >= spec_.rows / row_parts)) break;
       if (parts % candidate == 0) row_parts = candidate;
     }
     int64_t column_parts = std::min(parts / row_parts, most_column_parts);
-    if (method_.least_columns != 0) {
-      const int64_t needed = ceil_div(pool.threads(), products * row_parts);
-      const int64_t wide = spec_.columns / method_.least_columns / needed * needed;
+    if (work.least_columns != 0) {
+      const int64_t needed = ceil_div(pool.threads(), work.matrices * row_parts);
+      const int64_t wide = spec_.columns / work.least_columns / needed * needed;
       column_parts = std::min(column_parts, std::max(wide, needed));
     }
-    pool.parallel_for(products * row_parts * column_parts, [&](int64_t task) {
-      const int64_t index = task / (row_parts * column_parts);
-      run_block({index, index + 1},
-                part_of(spec_.rows, method_.row_grain, task / column_parts % row_parts, row_parts),
-                part_of(spec_.columns, method_.column_grain, task % column_parts, column_parts));
-    });
+    return {row_parts, column_parts};
   }
 
-  void run_block(Range products, Range rows, Range columns) const {
-    Task task{.rows = rows, .columns = columns};
-    task.lhs.source = operands_.lhs_source;
-    for (int64_t index = products.begin; index < products.end; ++index) {
-      const int64_t batch = depth_parts_ == 1 ? index : index % batches_;
-      const int64_t part = depth_parts_ == 1 ? 0 : index / batches_;
-      if (task.lhs.source == nullptr) {
-        task.lhs = place(spec_.batch, spec_.lhs, spec_.lhs_quantization, operands_.lhs, batch);
-      }
-      task.lhs.batch = batch;
-      task.rhs = place(spec_.batch, spec_.rhs, spec_.rhs_quantization, operands_.rhs, batch);
-      task.depth = part_of(spec_.depth, method_.depth_grain, part, depth_parts_);
-      if (part == 0) {
-        task.out = result(batch);
-        task.row_stride = spec_.out.row_stride;
-        task.column_stride = spec_.out.column_stride;
-        task.mode = spec_.mode;
-      } else {
-        task.out = partial_sums_ + (index - batches_) * spec_.rows * spec_.columns * element_bytes_;
-        task.row_stride = spec_.columns;
-        task.column_stride = 1;
-        task.mode = ResultMode::Store;
-      }
-      run_task(task);
+  // As the program has it: the whole depth, with the factors.
+  Task task_of(int64_t batch, Range rows, Range columns) const {
+    Task task{.rhs = place(spec_.batch, spec_.rhs, spec_.rhs_quantization, product_.rhs, batch),
+              .rows = rows,
+              .columns = columns,
+              .depth = {0, spec_.depth},
+              .out = static_cast<std::byte*>(product_.result.data) + origin(batch) * element_bytes_,
+              .row_stride = spec_.out.row_stride,
+              .column_stride = spec_.out.column_stride,
+              .mode = spec_.mode};
+    if (!spec_.lhs_on_demand)
+      task.lhs = place(spec_.batch, spec_.lhs, spec_.lhs_quantization, product_.lhs, batch);
+    task.lhs.source = product_.lhs_source;
+    task.lhs.batch = batch;
+    return task;
+  }
+
+  int64_t origin(int64_t batch) const {
+    return batch_offset(spec_.batch, spec_.out.batch_strides, batch);
+  }
+
+  void run_block(int64_t index, Range rows, Range columns) const {
+    const int64_t batch = depth_parts_ == 1 ? index : index % batches_;
+    const int64_t part = depth_parts_ == 1 ? 0 : index / batches_;
+    Task task = task_of(batch, rows, columns);
+    task.lhs.factor.data = task.rhs.factor.data = nullptr;
+    task.depth = part_of(spec_.depth, method_.depth_grain, part, depth_parts_);
+    if (part > 0) {
+      task.out = partial_sums_ + (index - batches_) * spec_.rows * spec_.columns * element_bytes_;
+      task.row_stride = spec_.columns;
+      task.column_stride = 1;
+      task.mode = ResultMode::Store;
     }
-  }
-
-  // A method adds its blocks to the result one after another. A longer depth is cut into runs that
-  // have totals of their own, and those into groups of runs, so the error grows as its logarithm.
-  template <class T>
-  void run_in_parts(const Task& task) const {
-    int64_t length = round_up(method_.longest_run, method_.depth_grain);
-    if (task.depth.size() <= length) return method_.run(task);
-    while (length * kPartsOfRun < task.depth.size()) length *= kPartsOfRun;
-    Task first = task;
-    first.depth = task.depth.part(task.depth.begin, length);
-    run_in_parts<T>(first);
-    for_each_scratch_block<T>(task, task.rows.size(), task.columns.size(), [&](Task& part) {
-      for (int64_t k = first.depth.end; k < task.depth.end; k += length) {
-        part.depth = task.depth.part(k, length);
-        run_in_parts<T>(part);
-        Task rest = task;
-        rest.mode = task.mode_at(k);
-        for (int64_t i = task.rows.begin; i < task.rows.end; ++i)
-          rest.update_row(i, task.columns, part.result<T>(i, task.columns.begin));
-      }
+    const Method& method = only_method_ != nullptr ? *only_method_ : method_.for_weights(task.rhs);
+    run_in_short_sums(spec_.type, method, task, [&](Range some_rows, Range some_columns) {
+      if (depth_parts_ == 1) finish(batch, some_rows, some_columns);
     });
   }
 
-  void run_task(const Task& task) const {
-    if (!is_float(spec_.type) || method_.depth_grain == 0) return method_.run(task);
-    if (spec_.type == ElementType::F32) return run_in_parts<float>(task);
-    run_in_parts<double>(task);
-  }
-
-  std::byte* result(int64_t batch) const {
-    return out_ + batch_offset(spec_.batch, spec_.out.batch_strides, batch) * element_bytes_;
-  }
-
-  void add_partial_sums() const {
-    if (spec_.type == ElementType::F32) return add_partial_sums_as<float>();
-    if (spec_.type == ElementType::F64) return add_partial_sums_as<double>();
-    if (spec_.type == ElementType::I32) return add_partial_sums_as<uint32_t>();
-    add_partial_sums_as<uint64_t>();
+  void add_parts(int64_t batch, Range rows, Range columns) const {
+    const auto add = spec_.type == ElementType::F32   ? &Execution::add_parts_as<float>
+                     : spec_.type == ElementType::F64 ? &Execution::add_parts_as<double>
+                     : spec_.type == ElementType::I32 ? &Execution::add_parts_as<uint32_t>
+                                                      : &Execution::add_parts_as<uint64_t>;
+    (this->*add)(batch, rows, columns);
+    finish(batch, rows, columns);
   }
 
   template <class T>
-  void add_partial_sums_as() const {
+  void add_parts_as(int64_t batch, Range rows, Range columns) const {
     const int64_t count = batches_ * spec_.rows * spec_.columns;
-    T* sums = reinterpret_cast<T*>(partial_sums_);
-    for (int64_t part = 1; part < depth_parts_ - 1; ++part) {
-      for (int64_t i = 0; i < count; ++i) sums[i] += sums[part * count + i];
-    }
-    const ResultMode mode = spec_.mode == ResultMode::Store ? ResultMode::Add : spec_.mode;
-    for (int64_t batch = 0; batch < batches_; ++batch) {
-      for (int64_t i = 0; i < spec_.rows; ++i) {
-        T* row = reinterpret_cast<T*>(result(batch)) + i * spec_.out.row_stride;
-        for (int64_t j = 0; j < spec_.columns; ++j) {
-          update(row[j * spec_.out.column_stride], *sums++, mode);
-        }
+    Task task = task_of(batch, rows, columns);
+    if (task.mode == ResultMode::Store) task.mode = ResultMode::Add;
+    for (int64_t i = rows.begin; i < rows.end; ++i) {
+      T* sums = reinterpret_cast<T*>(partial_sums_) + (batch * spec_.rows + i) * spec_.columns +
+                columns.begin;
+      for (int64_t part = 1; part < depth_parts_ - 1; ++part) {
+        for (int64_t j = 0; j < columns.size(); ++j) sums[j] += sums[part * count + j];
       }
+      task.update_row(i, columns, sums);
     }
   }
 
+  void finish(int64_t batch, Range rows, Range columns) const {
+    if (defers_scales_) apply_factors(spec_, task_of(batch, rows, columns));
+    if (product_.result.sink == nullptr) return;
+    const ResultLayout& out = spec_.out;
+    const int64_t first =
+        origin(batch) + rows.begin * out.row_stride + columns.begin * out.column_stride;
+    product_.result.sink->take(
+        contiguous_side(spec_) == Side::Columns
+            ? ResultTile{first, columns.size(), out.row_stride, rows.size()}
+            : ResultTile{first, rows.size(), out.column_stride, columns.size()});
+  }
+
+  const Product& product_;
   const MatmulSpec& spec_;
   const Method& method_;
-  const Operands& operands_;
-  std::byte* out_;
   int64_t batches_;
   int64_t element_bytes_;
+  bool defers_scales_;
+  const Method* only_method_ = nullptr;  // Saves each task a look at the weights.
   int64_t depth_parts_ = 1;
   std::byte* partial_sums_ = nullptr;
 };
 
 }  // namespace
 
-void execute(const MatmulSpec& spec, const Method& method, const Operands& operands, void* out,
-             ThreadPool& pool) {
-  Execution(spec, method, operands, out).run(pool);
+void execute(const Product& product, ThreadPool& pool) { Execution(product).run(pool); }
+
+void execute_part(const Product& product, Side side, Range lines) {
+  Execution(product).run_part(side, lines);
 }
 
-void execute_batches(const MatmulSpec& spec, const Method& method, const Operands& operands,
-                     void* out, Range batches) {
-  Execution(spec, method, operands, out).run_batches(batches);
+int64_t depth_parts(const MatmulSpec& spec, const Method& method) {
+  const int64_t batches = product(spec.batch);
+  if (method.depth_grain == 0 || batches >= 8 || cycles_of(spec, method) < 32 * kTaskCycles)
+    return 1;
+  const bool small_result = std::max(spec.rows, spec.columns) <= 128;
+  if (!small_result && method.least_columns == 0) return 1;
+  const auto parts_of = [&](int64_t depth) {
+    return spec.depth / std::max(method.depth_grain, depth);
+  };
+  const int64_t parts =
+      std::max(std::min(parts_of(kPartDepth), kFewParts), parts_of(kPartDepthOfMany));
+  const int64_t room = small_result ? kMostPartialSumsOfMany : kMostPartialSums;
+  // The parts are added in one run, like the blocks of a method.
+  const int64_t most = std::min<int64_t>(room / (spec.rows * spec.columns), 256);
+  return static_cast<int64_t>(
+      std::bit_floor<uint64_t>(std::max<int64_t>(std::min(parts, most), 1)));
+}
+
+std::optional<Side> contiguous_side(const MatmulSpec& spec) {
+  if (spec.columns > 1 && spec.out.column_stride == 1) return Side::Columns;
+  if (spec.rows > 1 && spec.out.row_stride == 1) return Side::Rows;
+  return std::nullopt;
 }
 
 }  // namespace nybble::library

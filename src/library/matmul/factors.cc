@@ -1,14 +1,15 @@
 #include "library/matmul/factors.h"
 
-#include <atomic>
+#include <cmath>
 
+#include "library/matmul/dense/dots.h"
+#include "library/matmul/dense/tiles.h"
+#include "library/matmul/long_sums.h"
 #include "library/matmul/operands/decode.h"
 #include "library/matmul/streams/kernels.h"
 
 namespace nybble::library {
 namespace {
-
-constexpr int64_t kGrainSums = 32768;
 
 // The factors of some lines of an operand.
 class Factors : public Scratch<double> {
@@ -21,6 +22,29 @@ class Factors : public Scratch<double> {
     }
   }
 };
+
+bool are_finite(const float* sums, int64_t step, int64_t count) {
+  int others = 0;
+  for (int64_t i = 0; i < count; ++i) others |= static_cast<int>(!std::isfinite(sums[i * step]));
+  return others == 0;
+}
+
+// Those that are not finite. The others stay, so that none depends on which task it fell into.
+void redo_doubtful_sums(const MatmulSpec& spec, const Task& task) {
+  std::unique_ptr<Method> method = tile_method(spec);
+  std::unique_ptr<Method> dots = dot_method(spec);
+  if (dots && dots->cycles < method->cycles) method = std::move(dots);
+  for_each_scratch_block<float>(task, 256, 256, [&](const Task& part) {
+    run_in_short_sums(spec.type, *method, part, [&](Range rows, Range columns) {
+      for (int64_t i = rows.begin; i < rows.end; ++i) {
+        for (int64_t j = columns.begin; j < columns.end; ++j) {
+          float& sum = *task.result<float>(i, j);
+          if (!std::isfinite(sum)) sum = *part.result<float>(i, j);
+        }
+      }
+    });
+  });
+}
 
 }  // namespace
 
@@ -39,28 +63,23 @@ MatmulSpec without_factors(MatmulSpec spec) {
   return spec;
 }
 
-bool apply_factors(const MatmulSpec& spec, const Operands& operands, float* out, ThreadPool& pool) {
-  std::atomic<bool> in_range = true;
-  const auto apply = [&](int64_t begin, int64_t end) {
-    for (int64_t batch = begin / spec.rows; batch * spec.rows < end; ++batch) {
-      const int64_t first = batch * spec.rows;
-      const Range rows{std::max(begin, first) - first, std::min(end - first, spec.rows)};
-      const Matrix lhs = place(spec.batch, spec.lhs, spec.lhs_quantization, operands.lhs, batch);
-      const Matrix rhs = place(spec.batch, spec.rhs, spec.rhs_quantization, operands.rhs, batch);
-      const Factors of_rows(lhs.factor, rows);
-      const Factors of_columns(rhs.factor, {0, spec.columns});
-      float* const sums = out + batch_offset(spec.batch, spec.out.batch_strides, batch);
-      for (int64_t i = rows.begin; i < rows.end; ++i) {
-        if (!NYBBLE_FOR_THIS_CPU(scale_sums)(sums + i * spec.out.row_stride, spec.out.column_stride,
-                                             spec.columns, of_rows[i - rows.begin],
-                                             of_columns.data())) {
-          in_range = false;
-        }
-      }
-    }
-  };
-  pool.parallel_ranges(product(spec.batch) * spec.rows, ceil_div(kGrainSums, spec.columns), apply);
-  return in_range;
+void apply_factors(const MatmulSpec& spec, const Task& task) {
+  const bool by_rows = task.column_stride == 1 && task.columns.size() > 1;
+  const Range lines = by_rows ? task.rows : task.columns;
+  const Range along = by_rows ? task.columns : task.rows;
+  const bool has_factors = task.lhs.factor || task.rhs.factor;
+  const Factors of_lines((by_rows ? task.lhs : task.rhs).factor, has_factors ? lines : Range());
+  const Factors within((by_rows ? task.rhs : task.lhs).factor, has_factors ? along : Range());
+  const int64_t step = by_rows ? 1 : task.row_stride;
+  bool in_range = true;
+  for (int64_t i = lines.begin; i < lines.end; ++i) {
+    float* sums = by_rows ? task.result<float>(i, along.begin) : task.result<float>(along.begin, i);
+    in_range &= has_factors
+                    ? NYBBLE_FOR_THIS_CPU(scale_sums)(sums, step, along.size(),
+                                                      of_lines[i - lines.begin], within.data())
+                    : are_finite(sums, step, along.size());
+  }
+  if (!in_range) redo_doubtful_sums(spec, task);
 }
 
 }  // namespace nybble::library

@@ -2,7 +2,7 @@
 // numbers unless a sum leaves the range of f32 first, so the sums are checked.
 #pragma once
 
-#include "library/matmul/execution.h"
+#include "library/matmul/method.h"
 
 namespace nybble::library {
 
@@ -10,8 +10,8 @@ namespace nybble::library {
 bool defers_scales(const MatmulSpec& spec);
 MatmulSpec without_factors(MatmulSpec spec);
 
-// Multiplies the sums in `out` by the factors of both operands, if they have any. False if a sum
-// may have overflowed or underflowed for want of its scale, which leaves `out` of no use.
-bool apply_factors(const MatmulSpec& spec, const Operands& operands, float* out, ThreadPool& pool);
+// Multiplies a task's sums by the factors of both operands, if they have any. A sum that may have
+// overflowed or underflowed for want of its scale is worked out again, as the program has it.
+void apply_factors(const MatmulSpec& spec, const Task& task);
 
 }  // namespace nybble::library

@@ -80,11 +80,21 @@ void for_each_scratch_block(const Task& task, int64_t most_rows, int64_t most_co
   }
 }
 
+// Is told of each block of a task's result once it is complete.
+using Finished = FunctionRef<void(Range rows, Range columns)>;
+
 // A result may not depend on how rows and columns are divided into tasks.
 class Method {
  public:
   virtual ~Method() = default;
   virtual void run(const Task& task) const = 0;
+  // Along an axis in which the result is contiguous, blocks are multiples of kTileGrain.
+  virtual void run_by_tiles(const Task& task, Finished finished) const {
+    run(task);
+    finished(task.rows, task.columns);
+  }
+  // Itself, or a slower method that these very weights need.
+  virtual const Method& for_weights(const Matrix& /*rhs*/) const { return *this; }
 
   std::string_view name;
   // A rough time for one product of the batch on one thread.
@@ -96,6 +106,9 @@ class Method {
   // If not zero, memory delivers narrower strips of the right operand slowly, so tasks should
   // rather divide the depth.
   int64_t least_columns = 0;
+  // A task of so many, which may start anywhere, spends little on the other operand.
+  int64_t least_part_rows = INT64_MAX;
+  int64_t least_part_columns = INT64_MAX;
   // The depth over which its running totals gather no more than a few hundred roundings.
   int64_t longest_run = 16384;
 };

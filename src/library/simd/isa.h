@@ -9,17 +9,11 @@
 
 #include <string_view>
 
+#include "base/machine.h"
+
 namespace nybble::library {
 
-enum class Isa {
-  Baseline,  // 128 bits: SSE2 or NEON.
-  Avx2,      // With FMA, F16C and BMI2.
-  Avx512,    // F, BW, DQ, VL and VNNI.
-};
-
-// The best that the CPU and the operating system support.
-Isa supported_isa();
-// The same, unless a test has lowered it.
+// supported_isa(), unless a test has lowered it.
 Isa active_isa();
 // For tests. Call it while no routine exists: routines keep what they chose.
 void limit_isa(Isa most);

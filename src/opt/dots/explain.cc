@@ -2,36 +2,16 @@
 
 #include <algorithm>
 #include <cstdio>
-#include <unordered_set>
 
 #include "ir/match.h"
+#include "library/matmul/operands/formats.h"
+#include "opt/dots/small_products.h"
 
 namespace nybble::opt::dots {
 namespace {
 
 using ir::Op;
 using ir::Value;
-
-// Whether an array is computed element by element from low-bit data of about its size.
-bool comes_from_low_bits(Value array) {
-  constexpr size_t kMostVisits = 64;
-  ir::Values pending = {array};
-  std::unordered_set<const ir::Node*> seen;
-  while (!pending.empty() && seen.size() < kMostVisits) {
-    const Value value = pending.back();
-    pending.pop_back();
-    if (value.count() * 8 < array.count() || !seen.insert(value.node).second) continue;
-    const bool unpacks =
-        value.op() == Op::ShiftRightLogical || value.op() == Op::ShiftRightArithmetic;
-    if (unpacks || (value != array && is_low_bit(value.type()))) return true;
-    const ir::OpKind kind = value.node->kind();
-    if (kind == ir::OpKind::Elementwise || kind == ir::OpKind::Alias ||
-        kind == ir::OpKind::Movement) {
-      pending.insert(pending.end(), value.node->operands.begin(), value.node->operands.end());
-    }
-  }
-  return false;
-}
 
 // Behind conversions and scalings of computed weights lies the step that is really in the way.
 Value obstacle_in(Value array) {
@@ -69,22 +49,20 @@ std::string why_not_in_place(const ir::Node& node) {
 std::string describe_operand(Value values, const library::Quantization& quantization) {
   const ir::OpKind kind = values.node->kind();
   const bool is_computed = kind == ir::OpKind::Elementwise || kind == ir::OpKind::Movement;
-  std::string text = to_string(values.type());
+  const library::WeightFormat* format = library::find_format(values.type(), quantization.has_table);
+  std::string text =
+      format != nullptr ? describe(*format, values.type()) : to_string(values.type());
   if (is_computed && comes_from_low_bits(values)) {
     text = fmt::format("NOT PACKED, written out as {} because {}", values.shape(),
                        why_not_in_place(*obstacle_in(values).node));
-  } else if (is_low_bit(values.type())) {
-    text = "packed " + text;
   }
-  if (quantization.has_table) text += " through a table";
-  for (const auto& [name, groups] : {std::pair("zero", &quantization.zero),
-                                     {"scale", &quantization.scale},
-                                     {"bias", &quantization.bias},
-                                     {"factor", &quantization.factor}}) {
-    if (!*groups) continue;
-    text += fmt::format(", {} {} per {}x{}", (*groups)->layout.type, name, (*groups)->group,
-                        (*groups)->depth_group);
-  }
+  library::for_each_term(
+      [&](library::TermInfo term, const std::optional<library::GroupLayout>& groups) {
+        if (!groups) return;
+        text += fmt::format(", {} {} per {}x{}", groups->layout.type, term.name, groups->group,
+                            groups->depth_group);
+      },
+      quantization);
   return text;
 }
 
@@ -107,7 +85,7 @@ void explain_product(const ir::Node& dot, const Product& product) {
 }
 
 void explain_fused(const ir::Node& dot) {
-  print(dot, "fused into a generated kernel, as it is tiny, an outer product or of two vectors");
+  print(dot, "fused into a generated kernel, as it is small, shallow or of two vectors");
 }
 
 }  // namespace nybble::opt::dots

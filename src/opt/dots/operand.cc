@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "ir/match.h"
+#include "library/matmul/operands/formats.h"
 #include "opt/dots/tables.h"
 
 namespace nybble::opt::dots {
@@ -62,10 +63,11 @@ class Recogniser {
       }
     }
     if (const std::optional<Lookup> lookup = as_lookup(builder_, access.array)) {
-      return Operand{.values = space_.trace({lookup->codes, access.offset, access.strides}),
-                     .table = lookup->table};
+      return Operand(space_.trace({lookup->codes, access.offset, access.strides}), lookup->table);
     }
-    if (type == ElementType::Bool || bit_width(type) > most_bits_) return std::nullopt;
+    const library::WeightFormat* format = library::find_format(type);
+    if (format == nullptr || format->bits > most_bits_ || type == ElementType::Bool)
+      return std::nullopt;
     return Operand{access};
   }
 
@@ -178,9 +180,11 @@ class Recogniser {
 
 std::vector<Access*> Operand::arrays() {
   std::vector<Access*> all = {&values};
-  for (std::optional<Access>* array : {&zero, &scale, &bias, &factor}) {
-    if (*array) all.push_back(&**array);
-  }
+  library::for_each_term(
+      [&](library::TermInfo /*info*/, std::optional<Access>& term) {
+        if (term) all.push_back(&*term);
+      },
+      *this);
   return all;
 }
 

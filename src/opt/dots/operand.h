@@ -1,24 +1,23 @@
 #pragma once
 
 #include <optional>
+#include <utility>
 #include <vector>
 
+#include "library/matmul/operands/terms.h"
 #include "opt/dots/space.h"
 
 namespace nybble::opt::dots {
 
-// An operand of a dot as arrays in memory: ((values - zero) * scale + bias) * factor.
-struct Operand {
+// An operand of a dot as arrays in memory.
+struct Operand : library::Terms<std::optional<Access>> {
+  explicit Operand(Access values, ir::Value table = {}) : values(std::move(values)), table(table) {}
+
   Access values;
-  std::optional<Access> zero;
-  std::optional<Access> scale;
-  std::optional<Access> bias;
   // If there is one, the values are codes that stand for its elements.
   ir::Value table;
-  // Is the same all along the depth, so it can multiply the result instead.
-  std::optional<Access> factor;
 
-  // The values, and then whichever of zero, scale, bias and factor there are.
+  // The values, and then the terms that there are.
   std::vector<Access*> arrays();
 };
 

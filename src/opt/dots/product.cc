@@ -19,7 +19,7 @@ class ProductBuilder {
   ProductBuilder(ir::Builder& builder, const Space& space, Operand lhs, Operand rhs)
       : builder_(builder), space_(space), lhs_(std::move(lhs)), rhs_(std::move(rhs)) {}
 
-  Product build(ElementType type, library::Arithmetic arithmetic) {
+  Product build(ElementType type, library::Arithmetic arithmetic, const Machine& machine) {
     choose_depth();
     rows_ = choose_lines(lhs_, rhs_, {});
     columns_ = choose_lines(rhs_, lhs_, rows_);
@@ -36,11 +36,12 @@ class ProductBuilder {
         .out = {innermost(result_strides, rows_), innermost(result_strides, columns_),
                 pick(result_strides, batch_)},
         .arithmetic = arithmetic};
-    add_operand(lhs_, rows_, 0, spec.lhs, spec.lhs_quantization);
-    add_operand(rhs_, columns_, kOperandArrays, spec.rhs, spec.rhs_quantization);
+    OperandInputs lhs = add_operand(lhs_, rows_, spec.lhs, spec.lhs_quantization);
+    OperandInputs rhs = add_operand(rhs_, columns_, spec.rhs, spec.rhs_quantization);
 
     const Dims axes = space_.result_axes();
-    auto routine = std::make_shared<const ProductRoutine>(std::move(spec), std::move(arrays_));
+    auto routine = std::make_shared<const ProductRoutine>(std::move(spec), std::move(lhs),
+                                                          std::move(rhs), machine);
     const Value result =
         ir::call_routine(builder_, routine, inputs_, {{type, space_.sizes(axes)}})[0];
     return {result, std::move(routine), lhs_.values.array, rhs_.values.array};
@@ -133,19 +134,20 @@ class ProductBuilder {
     return axes;
   }
 
-  void add_operand(Operand& operand, const Dims& lines, size_t first, library::MatrixLayout& layout,
-                   library::Quantization& quantization) {
-    layout = add_array(operand.values, lines, depth_, first);
-    quantization.zero = add_groups(operand.zero, lines, first + 1);
-    quantization.scale = add_groups(operand.scale, lines, first + 2);
-    quantization.bias = add_groups(operand.bias, lines, first + 3);
+  OperandInputs add_operand(Operand& operand, const Dims& lines, library::MatrixLayout& layout,
+                            library::Quantization& quantization) {
+    OperandInputs inputs;
+    layout = add_array(operand.values, lines, depth_, inputs.values);
     quantization.has_table = static_cast<bool>(operand.table);
-    if (operand.table) arrays_[first + 4] = ArrayInput{add_input(operand.table)};
-    quantization.factor = add_groups(operand.factor, lines, first + 5);
+    if (operand.table) inputs.table = add_input(operand.table);
+    library::for_each_term([&](library::TermInfo /*info*/, auto& access, auto& groups,
+                               auto& input) { groups = add_groups(access, lines, input); },
+                           operand, quantization, inputs.terms);
+    return inputs;
   }
 
   std::optional<library::GroupLayout> add_groups(std::optional<Access>& access, const Dims& lines,
-                                                 size_t slot) {
+                                                 std::optional<ArrayInput>& input) {
     if (!access) return std::nullopt;
     const Dims outer_lines = between_groups(*access, lines);
     const Dims outer_depth = between_groups(*access, depth_);
@@ -153,22 +155,22 @@ class ProductBuilder {
             depth_.size() == 1 ? space_.uneven_groups(*access, depth_[0]) : std::nullopt) {
       const auto& [numbers, group] = *uneven;
       if (merge(numbers, outer_lines)) {
-        return library::GroupLayout{add_array(numbers, outer_lines, depth_, slot),
+        return library::GroupLayout{add_array(numbers, outer_lines, depth_, input.emplace()),
                                     count(lines) / count(outer_lines), group};
       }
     }
     if (!merge(*access, outer_lines) || !merge(*access, outer_depth)) {
       copy(*access, concat(outer_lines, outer_depth));
     }
-    return library::GroupLayout{add_array(*access, outer_lines, outer_depth, slot),
+    return library::GroupLayout{add_array(*access, outer_lines, outer_depth, input.emplace()),
                                 count(lines) / count(outer_lines),
                                 count(depth_) / count(outer_depth)};
   }
 
   library::MatrixLayout add_array(const Access& access, const Dims& lines, const Dims& depth,
-                                  size_t slot) {
+                                  ArrayInput& array) {
     const Dims strides = space_.strides(access);
-    ArrayInput& array = arrays_[slot].emplace(ArrayInput{add_input(access.array)});
+    array.input = add_input(access.array);
     for (const int64_t number : space_.axes({Role::Index})) {
       if (strides[number] == 0) continue;
       const Axis& axis = space_.axis(number);
@@ -194,14 +196,14 @@ class ProductBuilder {
   Dims columns_;
   Dims depth_;
   ir::Values inputs_;
-  ArrayInputs arrays_;
 };
 
 }  // namespace
 
 Product build_product(ir::Builder& builder, const Space& space, Operand lhs, Operand rhs,
-                      ElementType type, library::Arithmetic arithmetic) {
-  return ProductBuilder(builder, space, std::move(lhs), std::move(rhs)).build(type, arithmetic);
+                      ElementType type, library::Arithmetic arithmetic, const Machine& machine) {
+  return ProductBuilder(builder, space, std::move(lhs), std::move(rhs))
+      .build(type, arithmetic, machine);
 }
 
 }  // namespace nybble::opt::dots

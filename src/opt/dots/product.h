@@ -18,6 +18,6 @@ struct Product {
 // Merges the axes of a space into the batch, rows, columns and depth of one matrix product, and
 // calls it. An array that strides cannot describe is first copied, in its own type.
 Product build_product(ir::Builder& builder, const Space& space, Operand lhs, Operand rhs,
-                      ElementType type, library::Arithmetic arithmetic);
+                      ElementType type, library::Arithmetic arithmetic, const Machine& machine);
 
 }  // namespace nybble::opt::dots

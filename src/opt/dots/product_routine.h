@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <optional>
 #include <vector>
 
@@ -24,30 +23,42 @@ struct ArrayInput {
   std::vector<IndexInput> indices;
 };
 
-// The values, zero, scale, bias, table and factor of the left operand, and then of the right one.
-constexpr size_t kOperandArrays = 6;
-using ArrayInputs = std::array<std::optional<ArrayInput>, 2 * kOperandArrays>;
+// Where the arrays of an operand are among a routine's inputs.
+struct OperandInputs {
+  ArrayInput values;
+  std::optional<size_t> table;
+  library::Terms<std::optional<ArrayInput>> terms;
+};
 
 class ProductRoutine final : public ir::Routine {
  public:
-  ProductRoutine(library::MatmulSpec spec, ArrayInputs arrays);
+  ProductRoutine(library::MatmulSpec spec, OperandInputs lhs, OperandInputs rhs,
+                 const Machine& machine);
 
   std::string describe() const override;
   void run(const ir::RoutineCall& call) const override;
   double flops() const override { return spec_.flops(); }
-  int64_t batches() const override { return batches_; }
-  int64_t partition(size_t array, int64_t count) const override;
-  void run_batches(const ir::RoutineCall& call, int64_t first, int64_t end) const override;
+  std::vector<ir::Cut> cuts(const ir::Node& node) const override;
+  void run_part(const ir::RoutineCall& call, size_t cut, int64_t first, int64_t end) const override;
+  int64_t line_length() const override { return matmul_.line_length(); }
 
   const library::MatmulSpec& spec() const { return spec_; }
   std::string_view method() const { return matmul_.method(); }
 
  private:
+  void for_each_array(FunctionRef<void(const ArrayInput&)> visit) const;
+  // `offsets` has room for those of every batch of every indexed array.
+  library::Operands bind(const ir::RoutineCall& call, int64_t* offsets) const;
   void add_offsets(const IndexInput& index, const std::byte* data, int64_t* offsets) const;
+  library::Side side_of(size_t cut) const;
+  // The rows or columns in a unit.
+  int64_t unit_of(library::Side side) const;
+  ir::Cut cut_along(library::Side side, const ir::Node& node) const;
 
   library::MatmulSpec spec_;
   library::Matmul matmul_;
-  ArrayInputs arrays_;
+  OperandInputs lhs_;
+  OperandInputs rhs_;
   int64_t batches_;
   int64_t indexed_arrays_ = 0;
 };

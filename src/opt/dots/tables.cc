@@ -4,6 +4,7 @@
 #include <map>
 
 #include "ir/match.h"
+#include "library/matmul/operands/formats.h"
 
 namespace nybble::opt::dots {
 namespace {
@@ -11,13 +12,12 @@ namespace {
 using ir::Op;
 using ir::Value;
 
-constexpr int64_t kCodes = 16;
 constexpr int kMostSteps = 32;
 
 // Computes an array again, with each code once in place of the array of codes.
 class Tabulator {
  public:
-  explicit Tabulator(ir::Builder& builder) : builder_(builder) {}
+  Tabulator(ir::Builder& builder, int bits) : builder_(builder), bits_(bits), count_(1 << bits) {}
 
   Value codes() const { return codes_; }
 
@@ -35,9 +35,9 @@ class Tabulator {
     const ir::Node& node = *value.node;
     const auto is_zero = [](int64_t stride) { return stride == 0; };
     if (node.op == Op::View && std::ranges::all_of(node.attrs<ir::ViewAttrs>().strides, is_zero)) {
-      return builder_.view(node.operands[0], {kCodes}, {0}, node.attrs<ir::ViewAttrs>().offset);
+      return builder_.view(node.operands[0], {count_}, {0}, node.attrs<ir::ViewAttrs>().offset);
     }
-    if (bit_width(value.type()) == 4) return every_code(value);
+    if (bit_width(value.type()) == bits_) return every_code(value);
     if (node.op == Op::Reduce && node.operands[0].count() == value.count()) return unreduced(node);
 
     ir::Node draft = node;
@@ -55,15 +55,15 @@ class Tabulator {
       if (!operand) return std::nullopt;
       draft.operands[i] = *operand;
     }
-    draft.shapes = {{value.type(), {kCodes}}};
+    draft.shapes = {{value.type(), {count_}}};
     return builder_.add(std::move(draft))[0];
   }
 
   std::optional<Value> every_code(Value codes) {
     if (codes_) return std::nullopt;
     codes_ = codes;
-    const Tensor all = Tensor::zeros({codes.type(), {kCodes}});
-    for (int64_t code = 0; code < kCodes; ++code) all.set_bits(code, code);
+    const Tensor all = Tensor::zeros({codes.type(), {count_}});
+    for (int64_t code = 0; code < count_; ++code) all.set_bits(code, code);
     return builder_.constant(all);
   }
 
@@ -73,10 +73,12 @@ class Tabulator {
     if (!op || node.operands.size() != 2) return std::nullopt;
     const std::optional<Value> only = tabulate(node.operands[0]);
     if (!only) return std::nullopt;
-    return builder_.binary(*op, builder_.broadcast(node.operands[1], {kCodes}), *only);
+    return builder_.binary(*op, builder_.broadcast(node.operands[1], {count_}), *only);
   }
 
   ir::Builder& builder_;
+  int bits_;
+  int64_t count_;
   Value codes_;
   std::map<int64_t, Value> done_;
   int steps_ = 0;
@@ -86,10 +88,15 @@ class Tabulator {
 
 std::optional<Lookup> as_lookup(ir::Builder& builder, Value array) {
   if (bit_width(array.type()) <= 4) return std::nullopt;
-  Tabulator tabulator(builder);
-  const std::optional<Value> table = tabulator.tabulate(array);
-  if (!table || !tabulator.codes()) return std::nullopt;
-  return Lookup{tabulator.codes(), builder.convert(*table, ElementType::F32)};
+  // The narrowest codes come first, since they may pass through a wider type.
+  for (const library::WeightFormat& format : library::kWeightFormats) {
+    if (format.coding != library::Coding::Table) continue;
+    Tabulator tabulator(builder, format.bits);
+    const std::optional<Value> table = tabulator.tabulate(array);
+    if (table && tabulator.codes())
+      return Lookup{tabulator.codes(), builder.convert(*table, ElementType::F32)};
+  }
+  return std::nullopt;
 }
 
 }  // namespace nybble::opt::dots

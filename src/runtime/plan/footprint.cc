@@ -7,13 +7,6 @@ namespace {
 
 using ir::Op;
 
-// The scratch of one thread.
-int64_t tile_bytes(const schedule::ScheduledTask& task) {
-  int64_t bytes = task.stages.empty() ? 0 : -total_bytes(task.outputs);
-  for (const schedule::ScheduledTask& stage : task.stages) bytes += total_bytes(stage.outputs);
-  return bytes / task.rows * task.tile_rows;
-}
-
 // The input whose memory an output takes, if the plan owns it.
 bool reuses_input(const schedule::ScheduledTask& task, size_t output, std::vector<int64_t>& owned) {
   const ir::Values updated = task.updated();
@@ -50,8 +43,8 @@ Usage replay(const schedule::Schedule& schedule, size_t owned_parameters) {
       if (!reuses_input(task, i, owned) && !task.shares_memory())
         live += owned[task.outputs[i].id()] = task.outputs[i].shape().bytes();
     }
-    sure_peak = std::max(sure_peak, live + tile_bytes(task));
-    int64_t task_peak = live + tile_bytes(task);
+    sure_peak = std::max(sure_peak, live + task.tiling.scratch_bytes);
+    int64_t task_peak = live + task.tiling.scratch_bytes;
     const bool loops = task.node->op == Op::While;
     for (const schedule::Schedule& region : task.regions) {
       const Usage inner = replay(region, loops ? task.outputs.size() : 0);

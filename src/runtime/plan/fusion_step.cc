@@ -44,10 +44,8 @@ class FusionStep final : public Step {
 
   static void run_part(const Part& part, std::byte* const* arguments, ThreadPool& pool) {
     if (part.units == 1) return part.call.run(arguments, 0, 1);
-    const double total_ns =
-        part.call.native() != nullptr ? part.call.native_ns : part.call.interpreted_ns;
-    const auto grain =
-        static_cast<int64_t>(std::ceil(kGrainNs * static_cast<double>(part.units) / total_ns));
+    const auto grain = static_cast<int64_t>(
+        std::ceil(kGrainNs * static_cast<double>(part.units) / part.call.expected_ns()));
     pool.parallel_ranges(part.units, grain,
                          [&](int64_t begin, int64_t end) { part.call.run(arguments, begin, end); });
   }

@@ -28,7 +28,7 @@ std::unique_ptr<Step> make_step(const schedule::ScheduledTask& task, Slots slots
 
 class ProfiledStep final : public Step {
  public:
-  ProfiledStep(const schedule::Task& task, std::unique_ptr<Step> step)
+  ProfiledStep(const schedule::ScheduledTask& task, std::unique_ptr<Step> step)
       : Step({}), task_(task), step_(std::move(step)) {}
 
   void run(Frame& frame, const Context& context) const override {
@@ -39,7 +39,7 @@ class ProfiledStep final : public Step {
   void forecast(Forecast& forecast, double runs) const override { step_->forecast(forecast, runs); }
 
  private:
-  const schedule::Task& task_;
+  const schedule::ScheduledTask& task_;
   std::unique_ptr<Step> step_;
 };
 

@@ -106,7 +106,7 @@ void start_profile(const std::string& folder) { Profile::instance().start(folder
 ProfiledSpan::ProfiledSpan(std::string name)
     : name_(std::move(name)), parent_(std::exchange(innermost_span, this)), start_(Clock::now()) {}
 
-ProfiledSpan::ProfiledSpan(const schedule::Task& task) : ProfiledSpan(std::string()) {
+ProfiledSpan::ProfiledSpan(const schedule::ScheduledTask& task) : ProfiledSpan(std::string()) {
   name_ = schedule::name_of(task);
   if (!task.outputs.empty()) name_ += " " + to_string(task.outputs[0].shape());
   if (task.node->location) source_ = *task.node->location;

@@ -4,7 +4,7 @@
 #include <chrono>
 #include <string>
 
-#include "schedule/task.h"
+#include "schedule/schedule.h"
 
 namespace nybble::runtime {
 
@@ -14,7 +14,7 @@ void start_profile(const std::string& folder);
 // Records the time from its construction to its destruction.
 class ProfiledSpan {
  public:
-  explicit ProfiledSpan(const schedule::Task& task);
+  explicit ProfiledSpan(const schedule::ScheduledTask& task);
   // For work that is not a task.
   explicit ProfiledSpan(std::string name);
   ~ProfiledSpan();

@@ -24,6 +24,7 @@ struct KernelCall {
   }
 
   kernel::Entry native() const { return tier == Tier::Interpreter ? nullptr : kernel->native(); }
+  double expected_ns() const { return native() != nullptr ? native_ns : interpreted_ns; }
   void run(std::byte* const* arguments, int64_t begin, int64_t end) const {
     const kernel::Entry entry = native();
     entry != nullptr ? entry(arguments, begin, end)

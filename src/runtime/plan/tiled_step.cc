@@ -1,121 +1,173 @@
 #include <algorithm>
 
-#include "base/arithmetic.h"
-#include "ir/routine.h"
+#include "runtime/launch.h"
 #include "runtime/plan/step.h"
+#include "schedule/tile_memory.h"
 
 namespace nybble::runtime {
 namespace {
 
+using schedule::ScheduledTask;
+
 class TiledStep final : public Step {
  public:
-  TiledStep(const schedule::ScheduledTask& task, Slots slots, const Settings& settings)
-      : Step(std::move(slots)),
-        rows_(task.rows),
-        tile_rows_(task.tile_rows),
-        outputs_(plan_outputs(task, slots_)) {
-    ir::Values arrays = task.inputs;
-    arrays.insert(arrays.end(), task.outputs.begin(), task.outputs.end());
-    const auto position_of = [&](ir::Value array) {
-      const size_t position = std::ranges::find(arrays, array) - arrays.begin();
-      if (position == arrays.size()) {
-        arrays.push_back(array);
-        temporaries_.push_back({scratch_bytes_, array.shape().bytes() / rows_ * tile_rows_});
-        scratch_bytes_ += round_up(temporaries_.back().tile_bytes, 64);
-      }
-      return position;
-    };
-    for (const schedule::ScheduledTask& member : task.stages) {
+  TiledStep(const ScheduledTask& task, Slots slots, const Settings& settings)
+      : Step(std::move(slots)), tiling_(task.tiling), outputs_(plan_outputs(task, slots_)) {
+    for (const ScheduledTask& member : task.stages) {
       Stage& stage = stages_.emplace_back(make_stage(member, settings.tier));
-      for (const ir::Value input : member.inputs) stage.arrays.push_back(position_of(input));
-      for (const ir::Value output : member.outputs) stage.arrays.push_back(position_of(output));
+      for (const ir::Value input : member.inputs) stage.arrays.push_back(locate(task, input));
+      for (const ir::Value output : member.outputs) stage.arrays.push_back(locate(task, output));
     }
   }
 
   void run(Frame& frame, const Context& context) const override {
-    std::vector<std::byte*> whole;
-    whole.reserve(slots_.inputs.size() + slots_.outputs.size());
-    for (const Slots::Input& input : slots_.inputs) whole.push_back(frame[input.slot].data());
-    for (size_t i = 0; i < outputs_.size(); ++i) {
-      whole.push_back((frame[slots_.outputs[i]] = outputs_[i].obtain(frame)).data());
-    }
-    context.pool.parallel_ranges(ceil_div(rows_, tile_rows_), 1, [&](int64_t begin, int64_t end) {
-      const Memory scratch = Memory::allocate(scratch_bytes_);
-      for (int64_t tile = begin; tile < end; ++tile)
-        run_tile(tile, whole, scratch.data(), context.pool);
+    const size_t inputs = slots_.inputs.size();
+    Addresses whole(inputs + outputs_.size());
+    for (size_t i = 0; i < inputs; ++i) whole[i] = frame[slots_.inputs[i].slot].data();
+    for (size_t i = 0; i < outputs_.size(); ++i)
+      whole[inputs + i] = (frame[slots_.outputs[i]] = outputs_[i].obtain(frame)).data();
+    context.pool.parallel_ranges(tiling_.tiles, 1, [&](int64_t begin, int64_t end) {
+      const Memory scratch = Memory::allocate(tiling_.scratch_bytes);
+      for (int64_t tile = begin; tile < end; ++tile) {
+        throw_if_cancelled(context.launch);
+        run_tile({whole.data(), scratch.data(), first_row(tile), first_row(tile + 1)},
+                 context.pool);
+      }
     });
   }
 
   void forecast(Forecast& forecast, double runs) const override {
     for (const Stage& stage : stages_) {
-      if (!stage.routine) forecast.expect(stage.call, runs);
+      if (stage.routine == nullptr) forecast.expect(stage.call, runs);
     }
   }
 
  private:
-  // A kernel, or else a routine.
+  struct Array {
+    size_t position = 0;  // Among the task's inputs and outputs, unless it is in scratch.
+    const schedule::Tiling::Temporary* in_scratch = nullptr;
+    int64_t row_bytes = 0;
+  };
+  // A routine, or else a kernel.
   struct Stage {
+    const ScheduledTask* task;
+    const ir::Routine* routine = nullptr;
     KernelCall call;
-    std::shared_ptr<const ir::Routine> routine;
-    int64_t units_per_row;
-    size_t input_count;
-    std::vector<size_t> arrays;  // Positions among the inputs, the outputs and the temporaries.
+    int64_t units_per_row = 0;
+    kernel::VectorUnits vectors;  // Of an epilogue.
+    std::vector<Array> arrays;
   };
-  struct Temporary {
-    int64_t offset;
-    int64_t tile_bytes;
+  struct Tile {
+    std::byte* const* whole;
+    std::byte* scratch;
+    int64_t first_row;
+    int64_t end_row;
   };
 
-  Stage make_stage(const schedule::ScheduledTask& task, Tier tier) const {
+  Stage make_stage(const ScheduledTask& task, Tier tier) const {
     if (!task.fusion) {
-      const auto& routine = task.node->attrs<ir::RoutineAttrs>().routine;
-      return {{}, routine, routine->batches() / rows_, task.inputs.size()};
+      return {&task,
+              task.node->attrs<ir::RoutineAttrs>().routine.get(),
+              {},
+              task.cut.units / tiling_.rows};
     }
-    kernel::FusedCode part = task.fusion->generate_tiled(rows_);
-    const int64_t units_per_row = part.units / rows_;
-    return {KernelCall::of(std::move(part), tier), nullptr, units_per_row, task.inputs.size()};
+    if (task.is_epilogue) {
+      kernel::TileCode code = task.fusion->generate_for_tiles();
+      return {&task, nullptr, KernelCall::of(std::move(code.fused), tier), 0, code.units};
+    }
+    kernel::FusedCode part = task.fusion->generate_tiled(tiling_.rows);
+    const int64_t units_per_row = part.units / tiling_.rows;
+    return {&task, nullptr, KernelCall::of(std::move(part), tier), units_per_row};
   }
 
-  // A stage addresses a temporary as if it were whole, from a base that puts this tile in scratch.
-  std::byte* base_of(const Temporary& temporary, int64_t tile, std::byte* scratch) const {
-    return reinterpret_cast<std::byte*>(reinterpret_cast<intptr_t>(scratch) + temporary.offset -
-                                        tile * temporary.tile_bytes);
+  Array locate(const ScheduledTask& chain, ir::Value array) const {
+    const auto temporary =
+        std::ranges::find(tiling_.temporaries, array, &schedule::Tiling::Temporary::array);
+    if (temporary != tiling_.temporaries.end()) {
+      if (!temporary->host) return {0, &*temporary, array.shape().bytes() / tiling_.rows};
+      array = temporary->host;
+    }
+    const size_t input = std::ranges::find(chain.inputs, array) - chain.inputs.begin();
+    if (input < chain.inputs.size()) return {input};
+    return {input + (std::ranges::find(chain.outputs, array) - chain.outputs.begin())};
   }
 
-  void run_tile(int64_t tile, const std::vector<std::byte*>& whole, std::byte* scratch,
-                ThreadPool& pool) const {
-    const int64_t end_row = std::min((tile + 1) * tile_rows_, rows_);
-    for (const Stage& stage : stages_) {
-      Addresses addresses(stage.arrays.size());
-      for (size_t i = 0; i < stage.arrays.size(); ++i) {
-        const size_t array = stage.arrays[i];
-        addresses[i] = array < whole.size()
-                           ? whole[array]
-                           : base_of(temporaries_[array - whole.size()], tile, scratch);
+  int64_t first_row(int64_t tile) const {
+    return tiling_.rows / tiling_.tiles * tile +
+           tiling_.rows % tiling_.tiles * tile / tiling_.tiles;
+  }
+
+  // A stage addresses a temporary as if it were whole, from a base that puts these rows in scratch.
+  // An epilogue has two more arguments.
+  static Addresses addresses_of(const Stage& stage, const Tile& tile, int64_t strip_row) {
+    Addresses addresses(stage.arrays.size() + 2);
+    for (size_t i = 0; i < stage.arrays.size(); ++i) {
+      const auto& [position, temporary, row_bytes] = stage.arrays[i];
+      addresses[i] =
+          temporary == nullptr
+              ? tile.whole[position]
+              : as_address(reinterpret_cast<intptr_t>(tile.scratch) + temporary->offset -
+                           (temporary->is_strip ? strip_row : tile.first_row) * row_bytes);
+    }
+    return addresses;
+  }
+
+  static std::byte* as_address(intptr_t number) { return reinterpret_cast<std::byte*>(number); }
+
+  void run_tile(const Tile& tile, ThreadPool& pool) const {
+    for (auto next = stages_.begin(); next != stages_.end();) {
+      const auto first = next++;
+      if (first->routine != nullptr) {
+        const bool has_epilogue = next != stages_.end() && next->task->is_epilogue;
+        run_routine(*first, has_epilogue ? &*next++ : nullptr, tile, pool);
+        continue;
       }
-      const int64_t begin = tile * tile_rows_ * stage.units_per_row;
-      const int64_t end = end_row * stage.units_per_row;
-      if (stage.routine) {
-        const std::span<std::byte* const> all(addresses.data(), stage.arrays.size());
-        stage.routine->run_batches(
-            {{all.data(), stage.input_count}, all.subspan(stage.input_count), pool}, begin, end);
-      } else {
-        stage.call.run(addresses.data(), begin, end);
+      while (next != stages_.end() && takes_strips(*next->task)) ++next;
+      for (int64_t row = tile.first_row; row < tile.end_row; row += tiling_.strip_rows) {
+        const int64_t end = std::min(row + tiling_.strip_rows, tile.end_row);
+        for (const Stage& stage : std::span(first, next)) {
+          stage.call.run(addresses_of(stage, tile, row).data(), row * stage.units_per_row,
+                         end * stage.units_per_row);
+        }
       }
     }
   }
 
-  int64_t rows_;
-  int64_t tile_rows_;
+  void run_routine(const Stage& stage, const Stage* epilogue, const Tile& tile,
+                   ThreadPool& pool) const {
+    Addresses addresses = addresses_of(stage, tile, 0);
+    const std::span<std::byte* const> all(addresses.data(), stage.arrays.size());
+    const size_t inputs = stage.task->inputs.size();
+    ir::RoutineCall call{{all.data(), inputs}, all.subspan(inputs), pool};
+    const auto take = [&](const ResultTile& part) { run_epilogue(*epilogue, tile, part); };
+    TileSink sink{take};
+    if (epilogue != nullptr) {
+      sink.ns_per_element =
+          epilogue->call.expected_ns() / static_cast<double>(stage.task->outputs[0].count());
+      call.sink = &sink;
+    }
+    if (tiling_.tiles == 1) return stage.routine->run(call);
+    stage.routine->run_part(call, stage.task->cut_number, tile.first_row * stage.units_per_row,
+                            tile.end_row * stage.units_per_row);
+  }
+
+  static void run_epilogue(const Stage& stage, const Tile& tile, ResultTile part) {
+    if (part.length == part.stride) part = {part.first, part.length * part.runs, 0, 1};
+    Addresses addresses = addresses_of(stage, tile, 0);
+    addresses[stage.arrays.size()] = as_address(part.runs);
+    addresses[stage.arrays.size() + 1] = as_address(stage.vectors.before(part.stride));
+    stage.call.run(addresses.data(), stage.vectors.before(part.first),
+                   stage.vectors.before(part.first + part.length));
+  }
+
+  const schedule::Tiling& tiling_;
   std::vector<Output> outputs_;
   std::vector<Stage> stages_;
-  std::vector<Temporary> temporaries_;
-  int64_t scratch_bytes_ = 0;
 };
 
 }  // namespace
 
-std::unique_ptr<Step> make_tiled_step(const schedule::ScheduledTask& task, Slots slots,
+std::unique_ptr<Step> make_tiled_step(const ScheduledTask& task, Slots slots,
                                       const Settings& settings) {
   return std::make_unique<TiledStep>(task, std::move(slots), settings);
 }

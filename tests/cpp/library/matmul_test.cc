@@ -10,6 +10,7 @@
 #include "base/arithmetic.h"
 #include "base/guard_pages.h"
 #include "base/tensor.h"
+#include "library/matmul/operands/formats.h"
 #include "library/simd/isa.h"
 
 namespace nybble::library {
@@ -33,6 +34,7 @@ struct Case {
   int64_t offset = 0;
   ResultMode mode = ResultMode::Store;
   Arithmetic arithmetic = Arithmetic::Grouped;
+  bool has_table = false;
 };
 
 // A batch of matrices of random finite elements, with their values beside them.
@@ -89,6 +91,8 @@ class Problem {
              c.mode};
     spec_.arithmetic = c.arithmetic;
     if (c.depth_group > 0) spec_.rhs_quantization.scale = {scale_.layout, c.group, depth_group_};
+    spec_.rhs_quantization.has_table = c.has_table;
+    for (float& entry : table_) entry = std::normal_distribution<float>()(random_);
     if (c.has_zero) spec_.rhs_quantization.zero = {zero_.layout, c.group, depth_group_};
   }
 
@@ -104,6 +108,8 @@ class Problem {
       SCOPED_TRACE(fmt::format("{} on {}", matmul.method(), name_of(active_isa())));
       const Tensor result = run(matmul, one_thread);
       EXPECT_TRUE(same_bits(result, run(matmul, three_threads)));
+      check_tiles(matmul, result, three_threads);
+      for (const Side side : {Side::Rows, Side::Columns}) check_parts(matmul, result, side);
       if (is_float(case_.type)) {
         EXPECT_LE(relative_error(result, expected), tolerance());
       } else {
@@ -128,13 +134,57 @@ class Problem {
     return case_.type == F32 ? 2e-6 : 1e-14;
   }
 
-  Tensor run(const Matmul& matmul, ThreadPool& pool) const {
+  Tensor fresh_result() const {
     const Memory& initial = initial_.tensor.memory;
-    Tensor result{initial_.tensor.shape, Memory::copy_of(initial.data(), initial.size())};
-    const OperandData rhs{
-        {rhs_.tensor.memory.data()}, {zero_.tensor.memory.data()}, {scale_.tensor.memory.data()}};
-    matmul.run(OperandData{{lhs_.tensor.memory.data()}}, rhs, result.memory.data(), pool);
+    return {initial_.tensor.shape, Memory::copy_of(initial.data(), initial.size())};
+  }
+
+  Operands operands() const {
+    return {{{lhs_.tensor.memory.data()}},
+            {{rhs_.tensor.memory.data()},
+             case_.has_table ? table_.data() : nullptr,
+             {.zero = {zero_.tensor.memory.data()}, .scale = {scale_.tensor.memory.data()}}}};
+  }
+
+  Tensor run(const Matmul& matmul, ThreadPool& pool) const {
+    Tensor result = fresh_result();
+    matmul.run(operands(), {result.memory.data()}, pool);
     return result;
+  }
+
+  // A sink gets each finished element once, and may spoil it.
+  void check_tiles(const Matmul& matmul, const Tensor& expected, ThreadPool& pool) const {
+    const int64_t line = matmul.line_length();
+    if (line == 0) return;
+    const Tensor sums = fresh_result();
+    const Tensor taken = fresh_result();
+    const int64_t bytes = bit_width(case_.type) / 8;
+    const auto take = [&](const ResultTile& tile) {
+      const int64_t end = tile.first % line + tile.length;
+      EXPECT_EQ(tile.first % line % kTileGrain, 0);
+      EXPECT_TRUE(end == line || (end < line && end % kTileGrain == 0));
+      for (int64_t run = 0; run < tile.runs; ++run) {
+        const int64_t first = (tile.first + run * tile.stride) * bytes;
+        std::memcpy(taken.memory.data() + first, sums.memory.data() + first, tile.length * bytes);
+        std::memset(sums.memory.data() + first, 0x55, tile.length * bytes);
+      }
+    };
+    const TileSink sink{take, 10};
+    matmul.run(operands(), {sums.memory.data(), &sink}, pool);
+    EXPECT_TRUE(same_bits(taken, expected));
+  }
+
+  void check_parts(const Matmul& matmul, const Tensor& expected, Side side) const {
+    const int64_t lines = side == Side::Rows ? case_.rows : case_.columns;
+    const int64_t least = matmul.least_part(side);
+    if (least == 0) return;
+    const int64_t step = least < lines ? lines / 3 + 1 : lines;
+    const Tensor result = fresh_result();
+    for (int64_t first = 0; first < case_.batch * lines; first += step) {
+      matmul.run_part(operands(), {result.memory.data()}, side, first,
+                      std::min(first + step, case_.batch * lines));
+    }
+    EXPECT_TRUE(same_bits(result, expected));
   }
 
   Tensor reference() const {
@@ -161,6 +211,7 @@ class Problem {
 
   double weight(int64_t b, int64_t j, int64_t k) const {
     double value = rhs_.at(b, j, k);
+    if (case_.has_table) value = table_[rhs_.tensor.bits(rhs_.index(b, j, k))];
     if (case_.has_zero) value -= zero_.at(b, j / case_.group, k / depth_group_);
     if (case_.depth_group > 0) value *= scale_.at(b, j / case_.group, k / depth_group_);
     return value;
@@ -206,6 +257,7 @@ class Problem {
   Operand scale_;
   Operand zero_;
   Operand initial_;
+  std::array<float, 16> table_{};
   MatmulSpec spec_;
 };
 
@@ -292,6 +344,33 @@ TEST(Matmul, QuantizedWeights) {
     check_either_axis({20, 50, 96, F32, weights, F32, 1, 16, 1, F8E8M0FNU, true});
   }
 }
+
+TEST(Matmul, EveryFormatTakesItsOwnKernels) {
+  limit_isa(supported_isa());
+  for (const WeightFormat& format : kWeightFormats) {
+    EXPECT_EQ(format.bits, bit_width(format.type));
+    const bool has_table = format.coding == Coding::Table;
+    ASSERT_EQ(find_format(format.type, has_table), &format);
+    for (const auto& [rows, depth_group, group] : {std::tuple(1, 32, 1), {2, 1, 32}, {20, 32, 1}}) {
+      check_either_axis({.rows = rows,
+                         .columns = 96,
+                         .depth = 160,
+                         .rhs = format.type,
+                         .depth_group = depth_group,
+                         .group = group,
+                         .has_table = has_table});
+    }
+    MatmulSpec spec{F32, {}, 1, 1024, 1024, {F32, 1024, 1}, {format.type, 1024, 1}, {1024, 1}};
+    spec.rhs_quantization.has_table = has_table;
+    if (supported_isa() == Isa::Baseline) continue;
+    EXPECT_EQ(Matmul(spec).method(), format.takes(kLimbs)    ? "limbs"
+                                     : format.takes(kPlanes) ? "planes"
+                                                             : "dots")
+        << describe(format, format.type);
+  }
+}
+
+TEST(Matmul, VeryDeepProductsHaveManyParts) { Problem({16, 24, 70'000}, 3).check(); }
 
 TEST(Matmul, QuantizedGroupsOfAnyShape) {
   for (const auto& [depth_group, group] :
@@ -446,15 +525,15 @@ TEST(Matmul, LeftOperandOnDemand) {
     }
   };
   ThreadPool pool(2);
-  Matmul({F32,
-          {2},
-          kRows,
-          kColumns,
-          kDepth,
-          {},
-          {F32, 1, kColumns, 0, {0}},
-          {kColumns, 1, {kRows * kColumns}}})
-      .run(RowSource(fill), ones.data(), out.data(), pool);
+  const RowSource source = fill;
+  Matmul({.batch = {2},
+          .rows = kRows,
+          .columns = kColumns,
+          .depth = kDepth,
+          .rhs = {F32, 1, kColumns, 0, {0}},
+          .out = {kColumns, 1, {kRows * kColumns}},
+          .lhs_on_demand = true})
+      .run({.rhs = {{ones.data()}}, .lhs_source = &source}, {out.data()}, pool);
   for (size_t i = 0; i < out.size(); ++i) {
     const int64_t expected = i / kColumns * kDepth + kDepth * (kDepth - 1) / 2;
     ASSERT_EQ(out[i], expected);

@@ -59,7 +59,7 @@ TEST(Machine, TilesFollowTheCache) {
   const auto tile_share = [&](int64_t cache_bytes) {
     const Machine machine{.core_cache_bytes = cache_bytes};
     const ScheduledTask chain = make_schedule(graph, {.other_machine = machine}).tasks.at(0);
-    return static_cast<double>(chain.tile_rows) / static_cast<double>(chain.rows);
+    return 1 / static_cast<double>(chain.tiling.tiles);
   };
   EXPECT_GT(tile_share(2 << 20), 2 * tile_share(512 << 10));
 }

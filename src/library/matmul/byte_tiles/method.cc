@@ -5,7 +5,7 @@
 
 #include "base/arithmetic.h"
 #include "library/matmul/byte_tiles/kernels.h"
-#include "library/matmul/dense/methods.h"
+#include "library/matmul/dense/tiles.h"
 #include "library/matmul/operands/weights.h"
 #include "library/scratch.h"
 
@@ -22,6 +22,7 @@ class ByteTileMethod final : public Method {
     name = "8-bit tiles";
     row_grain = 16 * kByteTileRows;
     column_grain = kColumns / 2;
+    least_part_rows = kRows;
     const double each = 0.5 + 0.5 * round_up(spec.rows, kByteTileRows) / kernels_.panel_width;
     cycles = each * round_up(spec.columns, kernels_.panel_width) * spec.depth;
   }
@@ -147,8 +148,7 @@ class ByteTileMethod final : public Method {
 
 std::unique_ptr<Method> byte_tile_method(const MatmulSpec& spec) {
   if (spec.arithmetic != Arithmetic::EightBit || spec.type != ElementType::F32 ||
-      spec.mode != ResultMode::Store || bit_width(spec.rhs.type) > 4 ||
-      spec.rhs_quantization.has_table) {
+      spec.mode != ResultMode::Store || !takes(spec, kLimbs)) {
     return nullptr;
   }
   const int64_t group = common_depth_group(spec);

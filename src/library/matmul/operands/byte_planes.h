@@ -23,16 +23,11 @@ struct BytePlanes {
   }
 };
 
-// Gives pick(planes) for the BytePlanes of a type, or null if it has none.
-template <class Pick>
-auto pick_byte_planes(ElementType type, Pick pick) -> decltype(pick(BytePlanes<4, false>())) {
-  if constexpr (kHasByteLookup) {
-    if (type == ElementType::F4E2M1FN) return pick(BytePlanes<4, true>());
-  }
-  if (!is_integer(type)) return nullptr;
-  if (bit_width(type) == 4) return pick(BytePlanes<4, false>());
-  if (bit_width(type) == 2) return pick(BytePlanes<2, false>());
-  return bit_width(type) == 1 ? pick(BytePlanes<1, false>()) : nullptr;
-}
+// Floats become integers through a lookup of bytes, which not every instruction set has.
+template <WeightFormat kFormat>
+constexpr bool kHasBytePlanes =
+    kFormat.takes(kLimbs) && (kFormat.coding != Coding::SmallFloat || kHasByteLookup);
+template <WeightFormat kFormat>
+using BytePlanesOf = BytePlanes<kFormat.bits, kFormat.coding == Coding::SmallFloat>;
 
 NYBBLE_SIMD_END

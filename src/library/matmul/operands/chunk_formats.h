@@ -3,8 +3,10 @@
 #pragma once
 
 #include <algorithm>
+#include <type_traits>
 
 #include "library/matmul/operands/codes.h"
+#include "library/matmul/operands/formats.h"
 #include "library/simd/lookup.h"
 
 NYBBLE_SIMD_BEGIN
@@ -116,15 +118,17 @@ struct PackedIntegers : Chunk<kBits> {
   }
 };
 
-// Codes of 4 bits that pick from Codes::table.
-struct TableCodes : Chunk<4> {
-  NYBBLE_INLINE TableCodes(const std::byte* from, const Codes& codes) : Chunk(from, codes) {}
+// Codes that pick from Codes::table.
+template <int kBits>
+struct TableCodes : Chunk<kBits> {
+  NYBBLE_INLINE TableCodes(const std::byte* from, const Codes& codes) : Chunk<kBits>(from, codes) {}
   NYBBLE_INLINE Floats plane(int p) const {
-    const auto indices = as<Vec<int32_t>>(codes_at_top<4>(from, p) >> 28);
-    const float* const table = codes.table.data();
-    if constexpr (kWidth != 8) return look_up_floats<16>(table, indices);
-    return as<Vec<int32_t>>(codes_at_top<4>(from, p)) < 0 ? look_up_floats<8>(table + 8, indices)
-                                                          : look_up_floats<8>(table, indices);
+    const Words top = codes_at_top<kBits>(this->from, p);
+    const auto indices = as<Vec<int32_t>>(top >> (32 - kBits));
+    const float* const table = this->codes.table.data();
+    if constexpr (kWidth != 8 || kBits < 4) return look_up_floats<1 << kBits>(table, indices);
+    return as<Vec<int32_t>>(top) < 0 ? look_up_floats<8>(table + 8, indices)
+                                     : look_up_floats<8>(table, indices);
   }
 };
 
@@ -151,7 +155,28 @@ struct PowersOfTwo : Chunk<8> {
   }
 };
 
-// For types whose Codes fit f16. Going through it decodes their subnormals at full speed.
+struct OtherFloats : Chunk<8> {
+  NYBBLE_INLINE OtherFloats(const std::byte* from, const Codes& codes) : Chunk(from, codes) {}
+  NYBBLE_INLINE Floats plane(int p) const {
+    const FloatFormat& format = codes.float_format;
+    const uint32_t magnitude = format.has_sign ? 0x7f : 0xff;
+    const uint32_t top_exponent = magnitude >> format.mantissa_bits << format.mantissa_bits;
+    const uint32_t nan = format.has_sign ? 0x80 : 0xff;
+    const float least_normal = as<float>((128U - format.bias) << 23);
+    const Words bytes = as<Words>(load_widened<uint8_t>(from + p * kWidth));
+    const Words digits = (bytes & magnitude) << (23 - format.mantissa_bits);
+    const Floats normal = as<Floats>(digits + ((127U - format.bias) << 23));
+    Words bits = as<Words>(normal < least_normal ? normal + normal - least_normal : normal);
+    if (format.specials == Specials::Ieee) {
+      bits = (bytes & magnitude) >= top_exponent ? digits | 0x7f800000 : bits;
+    } else {
+      bits = bytes == nan ? splat(0x7fc00000U) : bits;
+    }
+    return as<Floats>(bits | (bytes & ~magnitude) << 24);
+  }
+};
+
+// Going through f16 decodes their subnormals at full speed.
 template <int kBits>
 class SmallFloats : public Chunk<kBits> {
  public:
@@ -222,5 +247,33 @@ class SmallFloats : public Chunk<kBits> {
 
   Part parts_[kChunk / kCodes];
 };
+
+template <Coding kCoding, int kBits>
+consteval auto decoder_of() {
+  using std::type_identity;
+  if constexpr (kCoding == Coding::SmallFloat) {
+    return type_identity<SmallFloats<kBits>>();
+  } else if constexpr (kCoding == Coding::OtherFloat) {
+    return type_identity<OtherFloats>();
+  } else if constexpr (kCoding == Coding::PowerOfTwo) {
+    return type_identity<PowersOfTwo>();
+  } else if constexpr (kCoding == Coding::BrainFloat) {
+    return type_identity<BrainFloats>();
+  } else if constexpr (kCoding == Coding::HalfFloat) {
+    return type_identity<HalfFloats>();
+  } else if constexpr (kCoding == Coding::Table) {
+    return type_identity<TableCodes<kBits>>();
+  } else if constexpr (kBits < 8) {
+    return type_identity<PackedIntegers<kBits, kCoding == Coding::Signed>>();
+  } else {
+    using Signed = std::conditional_t<kBits == 8, int8_t, int16_t>;
+    using Whole =
+        std::conditional_t<kCoding == Coding::Signed, Signed, std::make_unsigned_t<Signed>>;
+    return type_identity<WholeIntegers<Whole>>();
+  }
+}
+
+template <WeightFormat kFormat>
+using Decoder = decltype(decoder_of<kFormat.coding, kFormat.bits>())::type;
 
 NYBBLE_SIMD_END

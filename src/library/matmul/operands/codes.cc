@@ -5,15 +5,12 @@
 
 #include "base/arithmetic.h"
 #include "base/scalar.h"
+#include "library/matmul/operands/formats.h"
 
 namespace nybble::library {
 namespace {
 
 void describe_as_f16(const FloatFormat& format, Codes& codes) {
-  // Only f16's own top exponent can hold infinities, and it can hold nothing else.
-  codes.fits_f16 =
-      format.specials == Specials::Ieee ? format.exponent_bits == 5 : format.exponent_bits < 5;
-  if (!codes.fits_f16) return;
   const uint16_t magnitude = low_mask(format.exponent_bits + format.mantissa_bits)
                              << (10 - format.mantissa_bits);
   codes.shift = 5 - format.exponent_bits;
@@ -41,14 +38,18 @@ Codes describe(const ElementTypeInfo& type) {
     const double value = decode_number(code & low_mask(type.bits), type.type);
     codes.as_unsigned[code] = value / codes.step + codes.offset;
   }
-  if (type.kind == TypeKind::Float && type.bits <= 8) describe_as_f16(type.format, codes);
+  codes.float_format = type.format;
+  const WeightFormat* format = find_format(type.type);
+  if (format != nullptr && format->coding == Coding::SmallFloat)
+    describe_as_f16(type.format, codes);
   return codes;
 }
 
 }  // namespace
 
-Codes with_table(Codes codes, const float* table) {
-  if (table != nullptr) std::copy_n(table, codes.table.size(), codes.table.begin());
+Codes codes_of(ElementType type, const float* table) {
+  Codes codes = codes_of(type);
+  if (table != nullptr) std::copy_n(table, 1 << bit_width(type), codes.table.begin());
   return codes;
 }
 

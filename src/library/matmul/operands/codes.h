@@ -17,9 +17,8 @@ struct Codes {
   float step = 1;
   int highest = 0;  // In steps.
 
-  // Most floats of up to 8 bits are f16 with fewer digits and another bias. A code at the top of
-  // 16 bits is shifted right, masked, tested for NaN, and its f16 value is multiplied by `factor`.
-  bool fits_f16 = false;
+  // For Coding::SmallFloat. A code at the top of 16 bits is shifted right, masked, tested for NaN,
+  // and its f16 value is multiplied by `factor`.
   int shift = 0;
   uint16_t to_f16 = 0;  // Multiplying a signed byte by this does the same as that shift.
   uint16_t mask = 0;
@@ -27,12 +26,14 @@ struct Codes {
   uint16_t nan_bits = 1;
   float factor = 1;
 
+  FloatFormat float_format;
+
   // For weights that come with a table.
   std::array<float, 16> table{};
 };
 
 const Codes& codes_of(ElementType type);
 // The table may be null.
-Codes with_table(Codes codes, const float* table);
+Codes codes_of(ElementType type, const float* table);
 
 }  // namespace nybble::library

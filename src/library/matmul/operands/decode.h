@@ -4,7 +4,8 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "base/element_type.h"
+#include "library/matmul/operands/formats.h"
+#include "library/matmul/operands/terms.h"
 #include "library/simd/isa.h"
 
 namespace nybble::library {
@@ -39,8 +40,6 @@ struct GroupedBlock {
   Grouping along;
 };
 
-enum class GroupOp { Subtract, Multiply, Add };
-
 // out[c * out_stride + r] = in[r * in_stride + c]
 struct Transposition {
   const void* in;
@@ -74,16 +73,17 @@ struct WordKernel {
 };
 
 NYBBLE_PER_ISA(
-    // Null for a type that has none.
-    const WordKernel* word_kernel(ElementType type);
+    // Null for a format that has none.
+    const WordKernel* word_kernel(const WeightFormat& format);
     // For types of up to 16 bits, all of whose values f32 holds exactly.
     void decode_narrow(const Run& run, float* out, int64_t out_stride);
     void apply_to_groups(GroupOp op, const GroupedBlock& block);
     // biases = (biases or 0) - zeros * scales
     void fold_zeros(const float* zeros, const float* scales, int64_t count, bool has_biases,
                     float* biases);
-    // Multiplies sums, `step` apart, by `common` and by a factor each. False if one is not finite,
-    // or is so small that what it lost to underflow would now show.
+    // Multiplies sums, `step` apart, by `common` and by a factor each. One that is not finite, or
+    // is so small that what it lost to underflow would now show, becomes a NaN, and the result is
+    // false.
     bool scale_sums(float* sums, int64_t step, int64_t count, double common, const double* factors);
     // For elements of 4 or 8 bytes.
     void transpose_block(const Transposition& block, int element_bytes);)

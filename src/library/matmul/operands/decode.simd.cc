@@ -65,30 +65,6 @@ void decode_as(const Run& shared, const Codes& shared_codes, float* first_out, i
   }
 }
 
-// For the rare floats of 8 bits that f16 cannot stand in for.
-void decode_rare_floats(const std::byte* from, int64_t size, const FloatFormat& format,
-                        float* out) {
-  const uint32_t magnitude = format.has_sign ? 0x7f : 0xff;
-  const uint32_t top_exponent = magnitude >> format.mantissa_bits << format.mantissa_bits;
-  const uint32_t nan = format.has_sign ? 0x80 : 0xff;
-  const float least_normal = as<float>((128U - format.bias) << 23);
-  for (int64_t i = 0; i < size; i += kWidth) {
-    const int count = std::min<int64_t>(size - i, kWidth);
-    std::array<std::byte, kWidth> bytes{};
-    std::memcpy(bytes.data(), from + i, count);
-    const Words codes = as<Words>(load_widened<uint8_t>(bytes.data()));
-    const Words digits = (codes & magnitude) << (23 - format.mantissa_bits);
-    const Floats normal = as<Floats>(digits + ((127U - format.bias) << 23));
-    Words bits = as<Words>(normal < least_normal ? normal + normal - least_normal : normal);
-    if (format.specials == Specials::Ieee) {
-      bits = (codes & magnitude) >= top_exponent ? digits | 0x7f800000 : bits;
-    } else {
-      bits = codes == nan ? splat(0x7fc00000U) : bits;
-    }
-    store_first(out + i, as<Floats>(bits | (codes & ~magnitude) << 24), count);
-  }
-}
-
 template <GroupOp kOp, class V>
 NYBBLE_INLINE V apply(V value, V number) {
   if constexpr (kOp == GroupOp::Subtract) return value - number;
@@ -216,42 +192,20 @@ constexpr WordKernel kWordKernel{kWidth, transpose_words<Planes>};
 
 }  // namespace
 
-const WordKernel* word_kernel(ElementType type) {
-  return pick_byte_planes(type, []<class Planes>(Planes) { return &kWordKernel<Planes>; });
+const WordKernel* word_kernel(const WeightFormat& format) {
+  static constexpr auto kAll = for_each_format([]<WeightFormat kFormat>() -> const WordKernel* {
+    if constexpr (kHasBytePlanes<kFormat>) return &kWordKernel<BytePlanesOf<kFormat>>;
+    return nullptr;
+  });
+  return kAll[row_of(format)];
 }
 
 void decode_narrow(const Run& run, float* out, int64_t out_stride) {
-  using enum ElementType;
-  const Codes& codes = codes_of(run.type);
-  if (run.table != nullptr)
-    return decode_as<TableCodes>(run, with_table(codes, run.table), out, out_stride);
-  // clang-format off
-  switch (run.type) {
-    case I1: return decode_as<PackedIntegers<1, true>>(run, codes, out, out_stride);
-    case I2: return decode_as<PackedIntegers<2, true>>(run, codes, out, out_stride);
-    case I4: return decode_as<PackedIntegers<4, true>>(run, codes, out, out_stride);
-    case U1: return decode_as<PackedIntegers<1, false>>(run, codes, out, out_stride);
-    case U2: return decode_as<PackedIntegers<2, false>>(run, codes, out, out_stride);
-    case U4: return decode_as<PackedIntegers<4, false>>(run, codes, out, out_stride);
-    case I8: return decode_as<WholeIntegers<int8_t>>(run, codes, out, out_stride);
-    case Bool:
-    case U8: return decode_as<WholeIntegers<uint8_t>>(run, codes, out, out_stride);
-    case I16: return decode_as<WholeIntegers<int16_t>>(run, codes, out, out_stride);
-    case U16: return decode_as<WholeIntegers<uint16_t>>(run, codes, out, out_stride);
-    case BF16: return decode_as<BrainFloats>(run, codes, out, out_stride);
-    case F16: return decode_as<HalfFloats>(run, codes, out, out_stride);
-    case F8E8M0FNU: return decode_as<PowersOfTwo>(run, codes, out, out_stride);
-    case F4E2M1FN: return decode_as<SmallFloats<4>>(run, codes, out, out_stride);
-    case F6E2M3FN:
-    case F6E3M2FN: return decode_as<SmallFloats<6>>(run, codes, out, out_stride);
-    default: break;
-  }
-  // clang-format on
-  if (codes.fits_f16) return decode_as<SmallFloats<8>>(run, codes, out, out_stride);
-  for (int64_t line = 0; line < run.lines; ++line) {
-    decode_rare_floats(run.data + run.first + line * run.stride, run.count, info(run.type).format,
-                       out + line * out_stride);
-  }
+  static constexpr auto kAll =
+      for_each_format([]<WeightFormat kFormat>() { return &decode_as<Decoder<kFormat>>; });
+  const auto decode = kAll[row_of(*find_format(run.type, run.table != nullptr))];
+  if (run.table != nullptr) return decode(run, codes_of(run.type, run.table), out, out_stride);
+  decode(run, codes_of(run.type), out, out_stride);
 }
 
 void apply_to_groups(GroupOp op, const GroupedBlock& block) {
@@ -274,9 +228,12 @@ bool scale_sums(float* sums, int64_t step, int64_t count, double common, const d
   int doubtful = 0;
   const auto scale = [&](float& sum, double factor) __attribute__((always_inline)) {
     const float size = __builtin_fabsf(sum);
-    doubtful |= static_cast<int>(!(size < __builtin_inff())) |
-                (static_cast<int>(size < 0x1p-110F) & static_cast<int>(__builtin_fabs(factor) > 4));
-    sum = static_cast<float>(sum * factor);
+    const int in_doubt =
+        static_cast<int>(!(size < __builtin_inff())) |
+        (static_cast<int>(size < 0x1p-110F) & static_cast<int>(__builtin_fabs(factor) > 4));
+    const auto scaled = static_cast<float>(sum * factor);
+    sum = in_doubt != 0 ? __builtin_nanf("") : scaled;
+    doubtful |= in_doubt | static_cast<int>(!(__builtin_fabsf(scaled) < __builtin_inff()));
   };
   if (step == 1) {
     for (int64_t i = 0; i < count; ++i) scale(sums[i], common * factors[i]);

@@ -143,26 +143,30 @@ template <class T>
 void read_lines(const Matrix& matrix, Range lines, Range along, T* out, int64_t stride) {
   read_values(matrix.values, lines, along, out, stride);
   if constexpr (std::is_same_v<T, float>) {
-    if (matrix.zero) apply_groups(GroupOp::Subtract, matrix.zero, lines, along, out, stride);
-    if (matrix.scale) apply_groups(GroupOp::Multiply, matrix.scale, lines, along, out, stride);
-    if (matrix.bias) apply_groups(GroupOp::Add, matrix.bias, lines, along, out, stride);
-    if (matrix.factor) multiply_by_factor(matrix.factor, lines, along, out, stride);
+    for_each_term(
+        [&](TermInfo term, const Array& numbers) {
+          if (!numbers) return;
+          term.varies_along_depth ? apply_groups(term.op, numbers, lines, along, out, stride)
+                                  : multiply_by_factor(numbers, lines, along, out, stride);
+        },
+        matrix);
   }
 }
 
 template <class T>
 bool stores_plainly(const Matrix& matrix) {
   return matrix.values.bits == 8 * sizeof(T) &&
-         is_float(matrix.values.type) == std::is_floating_point_v<T> && !matrix.zero &&
-         !matrix.scale && !matrix.bias && !matrix.factor;
+         is_float(matrix.values.type) == std::is_floating_point_v<T> && count_terms(matrix) == 0;
 }
 
 // For weights of up to 4 bits in whole words. Gives how many of `columns` it has read.
 int64_t read_words_across(const Matrix& matrix, Range depth, Range columns, float* out,
                           int64_t stride) {
   const Array& values = matrix.values;
-  const WordKernel* kernel = NYBBLE_FOR_THIS_CPU(word_kernel)(values.type);
-  if (kernel == nullptr || matrix.bias || matrix.factor || values.table != nullptr) return 0;
+  const WeightFormat* format = find_format(values.type, values.table != nullptr);
+  const WordKernel* kernel =
+      format != nullptr ? NYBBLE_FOR_THIS_CPU(word_kernel)(*format) : nullptr;
+  if (kernel == nullptr || matrix.bias || matrix.factor) return 0;
   const int64_t word = 32 / values.bits;
   const int64_t group = matrix.scale ? matrix.scale.group : round_up(depth.end, word);
   const bool is_zero_alike =
@@ -246,17 +250,17 @@ Matrix place(const Dims& batches, const MatrixLayout& layout, const Quantization
                  where.stride,
                  where.depth_stride};
   };
-  const auto grouped = [&](const std::optional<GroupLayout>& groups, const ArrayData& what) {
-    if (!groups) return Array();
-    Array numbers = array(groups->layout, what);
-    numbers.group = groups->group;
-    numbers.depth_group = groups->depth_group;
-    return numbers;
-  };
-  Matrix matrix{array(layout, data.values), grouped(quantization.zero, data.zero),
-                grouped(quantization.scale, data.scale), grouped(quantization.bias, data.bias),
-                grouped(quantization.factor, data.factor)};
-  matrix.values.table = static_cast<const float*>(data.table.data);
+  Matrix matrix(array(layout, data.values));
+  matrix.values.table = data.table;
+  for_each_term(
+      [&](TermInfo /*info*/, const std::optional<GroupLayout>& groups, const ArrayData& what,
+          Array& numbers) {
+        if (!groups) return;
+        numbers = array(groups->layout, what);
+        numbers.group = groups->group;
+        numbers.depth_group = groups->depth_group;
+      },
+      quantization, data.terms, matrix);
   return matrix;
 }
 

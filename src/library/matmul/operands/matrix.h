@@ -53,19 +53,20 @@ inline bool starts_on_bytes(const Array& array) {
   return array.offset * array.bits % 8 == 0 && line_stride * array.bits % 8 == 0;
 }
 
-struct Matrix {
+struct Matrix : Terms<Array> {
+  Matrix() = default;
+  explicit Matrix(const Array& values) : values(values) {}
+
   Array values;
-  Array zero;
-  Array scale;
-  Array bias;
-  Array factor;
   // Stands in for the arrays, if set.
   const RowSource* source = nullptr;
   int64_t batch = 0;
 
   Matrix transposed() const {
-    return {values.transposed(), zero.transposed(), scale.transposed(), bias.transposed(),
-            factor.transposed()};
+    Matrix other(values.transposed());
+    for_each_term([](TermInfo /*info*/, const Array& from, Array& to) { to = from.transposed(); },
+                  *this, other);
+    return other;
   }
 };
 

@@ -13,9 +13,12 @@ constexpr int64_t kPadding = 16;
 
 int64_t common_group(const Quantization& quantization, int64_t GroupLayout::* axis, int64_t size) {
   int64_t common = 0;
-  for (const auto* groups : {&quantization.zero, &quantization.scale, &quantization.bias}) {
-    if (*groups && (**groups).*axis < size) common = std::gcd(common, (**groups).*axis);
-  }
+  for_each_term(
+      [&](TermInfo term, const std::optional<GroupLayout>& groups) {
+        if (term.varies_along_depth && groups && (*groups).*axis < size)
+          common = std::gcd(common, (*groups).*axis);
+      },
+      quantization);
   return common == 0 ? size : common;
 }
 

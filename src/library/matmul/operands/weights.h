@@ -9,6 +9,16 @@
 
 namespace nybble::library {
 
+// Of the right operand. Null if it is as wide as f32.
+inline const WeightFormat* weight_format(const MatmulSpec& spec) {
+  return find_format(spec.rhs.type, spec.rhs_quantization.has_table);
+}
+
+inline bool takes(const MatmulSpec& spec, StreamPaths path) {
+  const WeightFormat* format = weight_format(spec);
+  return format != nullptr && format->takes(path);
+}
+
 // The longest runs along an axis of `size` in which zero, scale and bias all stay the same.
 int64_t common_group(const Quantization& quantization, int64_t GroupLayout::* axis, int64_t size);
 

@@ -4,7 +4,8 @@
 #include <numeric>
 
 #include "base/scalar.h"
-#include "library/matmul/dense/methods.h"
+#include "library/matmul/dense/dots.h"
+#include "library/matmul/dense/tiles.h"
 #include "library/matmul/streams/methods.h"
 
 namespace nybble::library {
@@ -38,12 +39,18 @@ class SmallIntegerMethod final : public Method {
     row_grain = floats_->row_grain;
     column_grain = floats_->column_grain;
     depth_grain = floats_->depth_grain;
+    least_part_rows = floats_->least_part_rows;
+    least_part_columns = floats_->least_part_columns;
     const double each_result = spec.out.column_stride == 1 ? 0.5 : 2;
     // The estimates of the integer methods take no account of their slower multiplies.
     cycles = 0.7 * floats_->cycles + each_result * spec.rows * spec.columns;
   }
 
   void run(const Task& task) const override {
+    run_by_tiles(task, [](Range /*rows*/, Range /*columns*/) {});
+  }
+
+  void run_by_tiles(const Task& task, Finished finished) const override {
     const int64_t most_rows = std::min<int64_t>(task.rows.size(), 384);
     const int64_t most_columns = std::max<int64_t>(kSums / most_rows / 256, 1) * 256;
     for_each_scratch_block<float>(task, most_rows, most_columns, [&](Task& part) {
@@ -54,6 +61,7 @@ class SmallIntegerMethod final : public Method {
         floats_->run(part);
         add_sums(part, task, task.mode_at(k));
       }
+      finished(part.rows, part.columns);
     });
   }
 

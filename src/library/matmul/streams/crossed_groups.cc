@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "base/arithmetic.h"
-#include "library/matmul/dense/methods.h"
+#include "library/matmul/dense/tiles.h"
 #include "library/matmul/operands/decode.h"
 #include "library/matmul/operands/weights.h"
 #include "library/matmul/streams/methods.h"
@@ -31,10 +31,10 @@ class GroupByGroupMethod final : public Method {
     const Scratch<float> scales(depth);
     const Scratch<float> scaled(rows * depth);
     Task part = task;
-    part.lhs = {{.data = reinterpret_cast<const std::byte*>(scaled.data()),
-                 .offset = -task.rows.begin * depth - task.depth.begin,
-                 .stride = depth,
-                 .depth_stride = 1}};
+    part.lhs = Matrix({.data = reinterpret_cast<const std::byte*>(scaled.data()),
+                       .offset = -task.rows.begin * depth - task.depth.begin,
+                       .stride = depth,
+                       .depth_stride = 1});
     part.rhs.scale = {};
     for (int64_t j = task.columns.begin; j < task.columns.end; j = part.columns.end) {
       const int64_t group = j / group_;
@@ -56,8 +56,11 @@ class GroupByGroupMethod final : public Method {
 // For weights that are contiguous along the columns, where a group is too short a run to read.
 class CrossedLineMethod final : public Method {
  public:
-  CrossedLineMethod(const MatmulSpec& spec, int64_t group, CrossedLineKernel kernel)
-      : codes_(codes_of(spec.rhs.type)), group_(group), kernel_(kernel), plain_(tile_method(spec)) {
+  CrossedLineMethod(const MatmulSpec& spec, int64_t group)
+      : codes_(codes_of(spec.rhs.type)),
+        group_(group),
+        kernel_(NYBBLE_FOR_THIS_CPU(crossed_line_kernel)(*weight_format(spec))),
+        plain_(tile_method(spec)) {
     name = "planes";
     cycles = 0.2 * spec.rows * spec.columns * spec.depth;
     column_grain = kCrossedStep;
@@ -142,12 +145,11 @@ std::unique_ptr<Method> crossed_group_method(const MatmulSpec& spec) {
     std::unique_ptr<Method> unscaled = stream_method(plain);
     return unscaled ? std::make_unique<GroupByGroupMethod>(spec, std::move(unscaled)) : nullptr;
   }
-  const CrossedLineKernel kernel = NYBBLE_FOR_THIS_CPU(crossed_line_kernel)(spec.rhs.type);
-  if (kernel == nullptr || quantization.has_table || spec.rhs.stride != 1 ||
-      spec.columns % kCrossedStep != 0 || group % (kCrossedStep / 2) != 0) {
+  if (!takes(spec, kCrossedLines) || spec.rhs.stride != 1 || spec.columns % kCrossedStep != 0 ||
+      group % (kCrossedStep / 2) != 0) {
     return nullptr;
   }
-  return std::make_unique<CrossedLineMethod>(spec, group, kernel);
+  return std::make_unique<CrossedLineMethod>(spec, group);
 }
 
 }  // namespace nybble::library

@@ -8,6 +8,7 @@
 #include <cstdint>
 
 #include "library/matmul/operands/codes.h"
+#include "library/matmul/operands/formats.h"
 #include "library/simd/isa.h"
 
 namespace nybble::library {
@@ -129,11 +130,10 @@ struct RowSizes {
   float typical;   // About the geometric mean of those that are not zero.
 };
 
-// Kernels are null for a type that has none.
-NYBBLE_PER_ISA(const StreamKernels* plane_kernels(ElementType type);
-               const StreamKernels* table_kernels();
-               const StreamKernels* limb_kernels(ElementType type, bool eight_bit);
-               CrossedLineKernel crossed_line_kernel(ElementType type);
+// Kernels are null for a format that has none.
+NYBBLE_PER_ISA(const StreamKernels* plane_kernels(const WeightFormat& format);
+               const StreamKernels* limb_kernels(const WeightFormat& format, bool eight_bit);
+               CrossedLineKernel crossed_line_kernel(const WeightFormat& format);
                RowSizes measure_row(const float* values, int64_t count);)
 
 }  // namespace nybble::library

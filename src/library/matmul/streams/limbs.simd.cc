@@ -21,10 +21,14 @@ constexpr StreamKernels kKernels{
 
 }  // namespace
 
-const StreamKernels* limb_kernels(ElementType type, bool eight_bit) {
-  return pick_byte_planes(type, [=]<class Planes>(Planes) {
-    return eight_bit ? &kKernels<Planes, 1> : &kKernels<Planes, 3>;
+const StreamKernels* limb_kernels(const WeightFormat& format, bool eight_bit) {
+  using Both = std::array<const StreamKernels*, 2>;
+  static constexpr auto kAll = for_each_format([]<WeightFormat kFormat>() -> Both {
+    if constexpr (kHasBytePlanes<kFormat>)
+      return {&kKernels<BytePlanesOf<kFormat>, 3>, &kKernels<BytePlanesOf<kFormat>, 1>};
+    return {};
   });
+  return kAll[row_of(format)][eight_bit ? 1 : 0];
 }
 
 NYBBLE_SIMD_END

@@ -5,7 +5,8 @@
 #include <vector>
 
 #include "base/arithmetic.h"
-#include "library/matmul/dense/methods.h"
+#include "library/matmul/dense/dots.h"
+#include "library/matmul/dense/tiles.h"
 #include "library/matmul/operands/weights.h"
 #include "library/matmul/streams/kernels.h"
 #include "library/scratch.h"
@@ -16,17 +17,13 @@ namespace {
 // A column is one run of additions, which must not gather too much error.
 constexpr int64_t kMostColumnDepth = 1 << 16;
 
-bool takes_limbs(const MatmulSpec& spec) {
-  return bit_width(spec.rhs.type) <= 4 && !spec.rhs_quantization.has_table;
-}
-
 class StreamMethod : public Method {
  public:
   StreamMethod(const MatmulSpec& spec, const StreamKernels& kernels, std::unique_ptr<Method> plain)
       : kernels_(kernels),
         codes_(codes_of(spec.rhs.type)),
         depth_group_(common_depth_group(spec)),
-        in_limbs_(takes_limbs(spec)),
+        in_limbs_(takes(spec, kLimbs)),
         rounds_(in_limbs_ && spec.arithmetic == Arithmetic::EightBit),
         centred_columns_(in_limbs_ && !rounds_ && depth_group_ == spec.depth ? spec.columns : 0),
         plain_(std::move(plain)) {
@@ -34,8 +31,13 @@ class StreamMethod : public Method {
     cycles = kernels.cycles * spec.rows * spec.columns * spec.depth;
   }
 
+  const Method& for_weights(const Matrix& rhs) const final {
+    if (is_centred(rhs.zero)) return *plain_;
+    return *this;
+  }
+
   void run(const Task& task) const final {
-    if (!starts_on_bytes(task.rhs.values) || is_centred(task.rhs.zero)) return plain_->run(task);
+    if (!starts_on_bytes(task.rhs.values)) return plain_->run(task);
     const int64_t depth = task.depth.size();
     const Scratch<float> activations(task.rows.size() * depth);
     read_block(task.lhs, task.rows, task.depth, activations.data(), depth);
@@ -99,7 +101,7 @@ std::vector<DepthStep> depth_steps(const MatmulSpec& spec, const StreamKernels& 
   const int64_t size = kernels.pieces * piece;
   const int64_t group = common_depth_group(spec);
   // Steps that overlap multiply some weights by zero, which would turn an infinity into a NaN.
-  const int64_t multiple = takes_limbs(spec) ? piece : size;
+  const int64_t multiple = takes(spec, kLimbs) ? piece : size;
   std::vector<DepthStep> steps;
   if (group % piece != 0 || spec.depth % multiple != 0 || spec.depth < size ||
       spec.depth > kMostColumnDepth) {
@@ -166,7 +168,7 @@ class ColumnMethod final : public StreamMethod {
 
     std::array<float, kBlockColumns * kColumnStreams> sums;
     const Scratch<float> scratch(kColumnStreams * scale_room(groups_));
-    const Codes codes = with_table(codes_, weights.table);
+    const Codes codes = codes_of(weights.type, weights.table);
     ColumnJob job{.codes = &codes,
                   .column_bytes = weights.stride * weights.bits / 8,
                   .groups = groups_,
@@ -255,7 +257,7 @@ class LineMethod final : public StreamMethod {
     const Scratch<std::byte> scratch(8 * count);
     GroupNumberReader numbers(task.rhs, depth_group_, columns.size(), offsets());
     const bool in_place = streams_scales(task.rhs) && task.rhs.scale.stride == 1;
-    const Codes codes = with_table(codes_, weights.table);
+    const Codes codes = codes_of(weights.type, weights.table);
     LineJob job{.codes = &codes,
                 .line_bytes = weights.depth_stride * weights.bits / 8,
                 .columns = columns.size(),
@@ -303,20 +305,23 @@ class LineMethod final : public StreamMethod {
 };
 
 const StreamKernels* kernels_for(const MatmulSpec& spec) {
-  if (spec.arithmetic == Arithmetic::Plain && (takes_limbs(spec) || spec.rhs_quantization.any())) {
+  if (spec.arithmetic == Arithmetic::Plain &&
+      (takes(spec, kLimbs) || spec.rhs_quantization.any())) {
     return nullptr;
   }
   const bool has_two_offsets = spec.rhs_quantization.zero && spec.rhs_quantization.bias;
-  if (!may_move_scale(spec) || (has_two_offsets && !takes_limbs(spec))) return nullptr;
-  if (spec.rhs_quantization.has_table) return NYBBLE_FOR_THIS_CPU(table_kernels)();
-  if (!takes_limbs(spec)) return NYBBLE_FOR_THIS_CPU(plane_kernels)(spec.rhs.type);
-  return NYBBLE_FOR_THIS_CPU(limb_kernels)(spec.rhs.type, spec.arithmetic == Arithmetic::EightBit);
+  if (!may_move_scale(spec) || (has_two_offsets && !takes(spec, kLimbs))) return nullptr;
+  const WeightFormat& format = *weight_format(spec);
+  if (!format.takes(kLimbs)) return NYBBLE_FOR_THIS_CPU(plane_kernels)(format);
+  return NYBBLE_FOR_THIS_CPU(limb_kernels)(format, spec.arithmetic == Arithmetic::EightBit);
 }
 
 }  // namespace
 
 std::unique_ptr<Method> stream_method(const MatmulSpec& spec) {
-  if (spec.type != ElementType::F32 || spec.rows > kMostStreamRows) return nullptr;
+  if (spec.type != ElementType::F32 || spec.rows > kMostStreamRows ||
+      weight_format(spec) == nullptr)
+    return nullptr;
   const StreamKernels* kernels = kernels_for(spec);
   if (kernels == nullptr) return nullptr;
   if (spec.rhs.depth_stride == 1) {

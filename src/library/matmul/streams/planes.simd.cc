@@ -199,7 +199,7 @@ int same_column(int total) { return total; }
 template <class Format>
 constexpr StreamKernels kKernels{
     .name = "planes",
-    .cycles = (Format::kHasFactor || Format::kBits == 4 ? 2.0 : 1.2) / kWidth,
+    .cycles = (Format::kHasFactor || Format::kBits <= 4 ? 2.0 : 1.2) / kWidth,
     .pieces = kPieces,
     .piece_weights = kChunk / kPieces,
     .arranged_bytes = sizeof(PlaneStep<Format>),
@@ -212,40 +212,20 @@ constexpr StreamKernels kKernels{
 
 }  // namespace
 
-const StreamKernels* plane_kernels(ElementType type) {
-  // clang-format off
-  switch (type) {
-    case ElementType::I8: return &kKernels<WholeIntegers<int8_t>>;
-    case ElementType::U8: return &kKernels<WholeIntegers<uint8_t>>;
-    case ElementType::F6E2M3FN:
-    case ElementType::F6E3M2FN: return &kKernels<SmallFloats<6>>;
-    case ElementType::BF16: return &kKernels<BrainFloats>;
-    case ElementType::F16: return &kKernels<HalfFloats>;
-    default: break;
-  }
-  // clang-format on
-  return bit_width(type) == 8 && codes_of(type).fits_f16 ? &kKernels<SmallFloats<8>> : nullptr;
+const StreamKernels* plane_kernels(const WeightFormat& format) {
+  static constexpr auto kAll = for_each_format([]<WeightFormat kFormat>() -> const StreamKernels* {
+    if constexpr (kFormat.takes(kPlanes)) return &kKernels<Decoder<kFormat>>;
+    return nullptr;
+  });
+  return kAll[row_of(format)];
 }
 
-const StreamKernels* table_kernels() { return &kKernels<TableCodes>; }
-
-CrossedLineKernel crossed_line_kernel(ElementType type) {
-  // clang-format off
-  switch (type) {
-    case ElementType::I2: return multiply_crossed_lines<PackedIntegers<2, true>>;
-    case ElementType::U2: return multiply_crossed_lines<PackedIntegers<2, false>>;
-    case ElementType::I4: return multiply_crossed_lines<PackedIntegers<4, true>>;
-    case ElementType::U4: return multiply_crossed_lines<PackedIntegers<4, false>>;
-    case ElementType::I8: return multiply_crossed_lines<WholeIntegers<int8_t>>;
-    case ElementType::U8: return multiply_crossed_lines<WholeIntegers<uint8_t>>;
-    case ElementType::F4E2M1FN: return multiply_crossed_lines<SmallFloats<4>>;
-    case ElementType::F6E2M3FN:
-    case ElementType::F6E3M2FN: return multiply_crossed_lines<SmallFloats<6>>;
-    default: break;
-  }
-  // clang-format on
-  const bool fits = bit_width(type) == 8 && codes_of(type).fits_f16;
-  return fits ? multiply_crossed_lines<SmallFloats<8>> : nullptr;
+CrossedLineKernel crossed_line_kernel(const WeightFormat& format) {
+  static constexpr auto kAll = for_each_format([]<WeightFormat kFormat>() -> CrossedLineKernel {
+    if constexpr (kFormat.takes(kCrossedLines)) return multiply_crossed_lines<Decoder<kFormat>>;
+    return nullptr;
+  });
+  return kAll[row_of(format)];
 }
 
 RowSizes measure_row(const float* values, int64_t count) {

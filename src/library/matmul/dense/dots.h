@@ -1,0 +1,12 @@
+// "dots": the depth is in the lanes. It wins for a few rows against columns that are contiguous
+// along the depth, as in x @ w.T, which tiles would have to transpose.
+#pragma once
+
+#include "library/matmul/method.h"
+
+namespace nybble::library {
+
+// Null where it does not apply.
+std::unique_ptr<Method> dot_method(const MatmulSpec& spec);
+
+}  // namespace nybble::library

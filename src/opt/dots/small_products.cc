@@ -1,0 +1,74 @@
+#include "opt/dots/small_products.h"
+
+#include <algorithm>
+#include <unordered_set>
+
+namespace nybble::opt::dots {
+namespace {
+
+using ir::Op;
+using ir::Value;
+
+// Counts of multiplications, for each batch or in all. For these any call costs more than the work.
+constexpr double kTinyEach = 128;
+constexpr double kTinyInAll = 1024;
+// Up to these, generated code was faster for f32 and f64 on AVX-512.
+constexpr double kSmallEach = 2048;
+constexpr double kSmallEachByRows = 4096;  // If the right operand's rows fill vectors.
+constexpr double kSmallInAll = 8192;
+constexpr double kSmallMatrixOfVector = 16384;
+// Each result is computed in line, like an elementwise op.
+constexpr double kShallow = 4;
+// The elements of the smaller operand.
+constexpr double kNarrow = 32;
+
+bool has_low_bits(const Access& operand) {
+  return is_low_bit(operand.array.type()) || comes_from_low_bits(operand.array);
+}
+
+}  // namespace
+
+bool suits_fusion(const Space& space) {
+  const auto count = [&](Role role) {
+    double total = 1;
+    for (const int64_t size : space.sizes(space.axes({role}))) total *= size;
+    return total;
+  };
+  const double rows = count(Role::Row);
+  const double columns = count(Role::Column);
+  const double depth = count(Role::Depth);
+  const double each = rows * columns * depth;
+  const double in_all = each * count(Role::Batch);
+  if (depth == 1 || rows * columns == 1 || each <= kTinyEach || in_all <= kTinyInAll) return true;
+
+  const Dims column_axes = space.axes({Role::Column});
+  const bool by_rows = !column_axes.empty() && space.strides(space.rhs())[column_axes.back()] == 1;
+  const double narrower = std::min(rows, columns);
+  const bool is_small = each <= (by_rows ? kSmallEachByRows : kSmallEach) ||
+                        in_all <= (narrower == 1 ? kSmallMatrixOfVector : kSmallInAll);
+  // The library reads low-bit weights in place, where a kernel might store them wide first.
+  return (is_small || depth <= kShallow || depth * narrower <= kNarrow) &&
+         !has_low_bits(space.lhs()) && !has_low_bits(space.rhs());
+}
+
+bool comes_from_low_bits(Value array) {
+  constexpr size_t kMostVisits = 64;
+  ir::Values pending = {array};
+  std::unordered_set<const ir::Node*> seen;
+  while (!pending.empty() && seen.size() < kMostVisits) {
+    const Value value = pending.back();
+    pending.pop_back();
+    if (value.count() * 8 < array.count() || !seen.insert(value.node).second) continue;
+    const bool unpacks =
+        value.op() == Op::ShiftRightLogical || value.op() == Op::ShiftRightArithmetic;
+    if (unpacks || (value != array && is_low_bit(value.type()))) return true;
+    const ir::OpKind kind = value.node->kind();
+    if (kind == ir::OpKind::Elementwise || kind == ir::OpKind::Alias ||
+        kind == ir::OpKind::Movement) {
+      pending.insert(pending.end(), value.node->operands.begin(), value.node->operands.end());
+    }
+  }
+  return false;
+}
+
+}  // namespace nybble::opt::dots
