@@ -34,7 +34,7 @@ function(nybble_layer name)
   nybble_precompile(nybble_${name} layers)
 endfunction()
 
-nybble_layer(base Threads::Threads)
+nybble_layer(base Threads::Threads ${CMAKE_DL_LIBS})
 nybble_source_options(-DFMT_HEADER_ONLY src/base/fmt.cc)
 nybble_layer(ir nybble_base)
 nybble_layer(kernel nybble_ir nybble_llvm)

@@ -1,6 +1,6 @@
 # The plugin, the bridge and the command.
 
-nybble_layer(abi nybble_base ${CMAKE_DL_LIBS})
+nybble_layer(abi nybble_base)
 nybble_layer(probe nybble_abi)
 
 # A plugin lives in somebody else's process, beside other copies of LLVM and fmt, so it shows one

@@ -5,7 +5,7 @@
 #include <unordered_set>
 
 #include "abi/handlers.h"
-#include "base/fork.h"
+#include "base/os/fork.h"
 
 namespace nybble::abi {
 namespace {

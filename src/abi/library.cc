@@ -1,9 +1,7 @@
 #include "abi/library.h"
 
-#include <dlfcn.h>
-#include <unistd.h>
-
 #include "base/error.h"
+#include "base/os/binaries.h"
 
 namespace nybble::abi {
 namespace {
@@ -33,11 +31,7 @@ Revision revision_of(const PJRT_Api* api) {
 }  // namespace
 
 GetApi open_library(const std::string& path) {
-  // dlopen looks for a bare name only on the system's path.
-  const bool is_here = path.find('/') == std::string::npos && access(path.c_str(), F_OK) == 0;
-  void* handle = dlopen((is_here ? "./" + path : path).c_str(), RTLD_LAZY | RTLD_LOCAL);
-  if (handle == nullptr) fail(ErrorCode::NotFound, "cannot load the plugin: {}", dlerror());
-  void* symbol = dlsym(handle, "GetPjrtApi");
+  void* symbol = os::find_symbol(os::open_library(path), "GetPjrtApi");
   if (symbol == nullptr) fail(ErrorCode::NotFound, "{} has no GetPjrtApi: not a PJRT plugin", path);
   return reinterpret_cast<GetApi>(symbol);
 }

@@ -1,256 +1,109 @@
 #include "base/heap.h"
 
-#include <pthread.h>
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <algorithm>
+#include <array>
 #include <atomic>
-#include <map>
-#include <set>
-#include <utility>
-#include <vector>
+#include <mutex>
+#include <thread>
 
+#include "base/arena.h"
 #include "base/arithmetic.h"
-#include "base/fork.h"
 #include "base/idle_memory.h"
+#include "base/os/fork.h"
+#include "base/os/pages.h"
+#include "base/thread_lane.h"
 
 namespace nybble {
 namespace {
 
-constexpr int64_t kHugePage = int64_t{2} << 20;
+// Every thread starts in the main arena, where each array can reuse the pages of any other. One
+// that finds it locked takes its lane's own, but for blocks so large that filling them dwarfs the
+// wait.
+constexpr int64_t kLargestInLane = int64_t{4} << 20;
 // Address space, not memory: pages are touched from the bottom up as they are needed.
-constexpr int64_t kChunkSize = int64_t{256} << 20;
-constexpr int64_t kMaxWarmBytes = int64_t{1} << 30;
-// Trimming goes this far below the bound, so that it is rare.
-constexpr int64_t kWarmBytesAfterTrim = kMaxWarmBytes - kMaxWarmBytes / 16;
-// A process may have only some 65,000 mappings, so small holes stop splitting them at this many.
-constexpr size_t kManyChunks = 4096;
+constexpr int64_t kMainChunkBytes = int64_t{256} << 20;
+constexpr int64_t kMainWarmBytes = int64_t{1} << 30;
+constexpr int64_t kLaneBytes = 4 * kLargestInLane;
+// The allocations for which a thread then stays away.
+constexpr int kAllocationsInLane = 256;
+
+struct alignas(64) SharedArena {
+  ForkSafeMutex mutex;
+  std::atomic<std::thread::id> holder;
+  std::atomic<int> allocations_left;
+  Arena* arena = nullptr;  // Never destroyed: a host may free buffers while the process exits.
+};
+
+// The lanes' own, and then the main one.
+std::array<SharedArena, kThreadLanes + 1> arenas;
+SharedArena& main_arena = arenas.back();
+
+struct alignas(64) Header {
+  SharedArena* owner;
+};
 
 // Whole pages plus a few cache lines, so that neighbouring arrays of a power-of-two size do not
 // compete for the same cache sets.
-int64_t padded(int64_t size) { return round_up(size, 4096) + 320; }
+int64_t padded(int64_t size) { return round_up(size, 4096) + 256 + sizeof(Header); }
 
-bool system_would_map(int64_t size) {
-  void* data = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  return data != MAP_FAILED && munmap(data, size) == 0;
-}
-
-struct Range {
-  int64_t size() const { return end - begin; }
-  void* data() const { return reinterpret_cast<void*>(begin); }
-  Range whole_pages() const {
-    const int64_t page = getpagesize();
-    return {round_up(begin, page), end / page * page};
-  }
-
-  intptr_t begin;
-  intptr_t end;
-};
-
-// Free memory is warm if an array has used its pages, and otherwise cold: address space alone.
-class Heap {
+class LockedArena {
  public:
-  void* allocate(int64_t size) {
-    auto best = by_size_.lower_bound({size, 0});
-    if (best == by_size_.end()) {
-      if (!grow(size)) return nullptr;
-      best = by_size_.lower_bound({size, 0});
+  template <class... Options>
+  explicit LockedArena(SharedArena& shared, Options... options)
+      : shared_(shared), lock_(shared.mutex, options...) {
+    if (lock_) shared_.holder.store(std::this_thread::get_id(), std::memory_order_relaxed);
+  }
+  ~LockedArena() {
+    if (lock_) shared_.holder.store({}, std::memory_order_relaxed);
+  }
+
+  explicit operator bool() const { return lock_.owns_lock(); }
+  Arena* existing() const { return shared_.arena; }
+
+  void* allocate(int64_t size) const {
+    if (shared_.arena == nullptr) {
+      shared_.arena = &shared_ == &main_arena ? new Arena(kMainChunkBytes, kMainWarmBytes)
+                                              : new Arena(kLaneBytes, kLaneBytes);
     }
-    const auto [available, address] = *best;
-    const Range block{address, address + size};
-    remove_free({address, address + available});
-    remove_warm(block);
-    add_free({block.end, address + available});
-    return block.data();
-  }
-
-  void free(Range block) {
-    Range merged = block;
-    const auto next = by_address_.find(block.end);
-    if (next != by_address_.end() && !chunks_.contains(block.end)) {
-      merged.end = next->second;
-      remove_free({block.end, merged.end});
-    }
-    const auto after = by_address_.lower_bound(block.begin);
-    if (after != by_address_.begin() && std::prev(after)->second == block.begin &&
-        !chunks_.contains(block.begin)) {
-      merged.begin = std::prev(after)->first;
-      remove_free({merged.begin, block.begin});
-    }
-    add_free(merged);
-    // A block that is past the bound by itself must not push the others out as well.
-    warm_.emplace(block.end, Warm{block.begin, block.size() > kMaxWarmBytes ? 0 : ++frees_});
-    warm_bytes_ += block.size();
-    if (warm_bytes_ > kMaxWarmBytes) trim();
-  }
-
-  bool could_supply(int64_t size) const {
-    return size <= free_bytes_ || system_would_map(size - free_bytes_);
-  }
-
-  bool sweep() {
-    const bool is_busy = frees_ > frees_at_sweep_;
-    cool_until(std::exchange(frees_at_sweep_, frees_));
-    unmap_cold_beyond(is_busy ? kChunkSize : 0);
-    return is_busy;
-  }
-
-  bool release() {
-    const int64_t before = free_bytes_;
-    cool_until(frees_);
-    unmap_cold_beyond(0);
-    return free_bytes_ < before;
+    void* block = shared_.arena->allocate(padded(size));
+    return block != nullptr ? new (block) Header{&shared_} + 1 : nullptr;
   }
 
  private:
-  struct Warm {
-    intptr_t begin;
-    int64_t freed_at;  // In frees_.
-  };
-
-  bool grow(int64_t size) {
-    // Every idle chunk is too small, and keeping them would raise the peak.
-    for (auto next = chunks_.begin(); next != chunks_.end();) {
-      const auto [begin, end] = *next++;
-      if (!by_size_.contains({end - begin, begin})) continue;
-      remove_warm({begin, end});
-      unmap({begin, end});
-    }
-    return map(std::max(round_up(size, kHugePage), kChunkSize)) || map(round_up(size, kHugePage));
-  }
-
-  bool map(int64_t size) {
-    void* data = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (data == MAP_FAILED) return false;
-    madvise(data, size, MADV_HUGEPAGE);
-    const auto address = reinterpret_cast<intptr_t>(data);
-    chunks_[address] = address + size;
-    add_free({address, address + size});
-    return true;
-  }
-
-  // Cold pages, anywhere in a chunk. What lies on either side of them becomes a chunk of its own.
-  void unmap(Range pages) {
-    const auto [free_begin, free_end] = *--by_address_.upper_bound(pages.begin);
-    const auto chunk = --chunks_.upper_bound(pages.begin);
-    if (pages.end < chunk->second) chunks_[pages.end] = chunk->second;
-    chunk->second = pages.begin;
-    if (chunk->first == pages.begin) chunks_.erase(chunk);
-    remove_free({free_begin, free_end});
-    munmap(pages.data(), pages.size());
-    add_free({free_begin, pages.begin});
-    add_free({pages.end, free_end});
-  }
-
-  // What was freed longest ago goes first.
-  void trim() {
-    std::vector<std::pair<int64_t, int64_t>> ages_and_sizes;
-    ages_and_sizes.reserve(warm_.size());
-    for (const auto& [end, warm] : warm_)
-      ages_and_sizes.emplace_back(warm.freed_at, end - warm.begin);
-    std::ranges::sort(ages_and_sizes);
-    int64_t left = warm_bytes_;
-    int64_t last = 0;
-    for (const auto& [freed_at, size] : ages_and_sizes) {
-      if (left <= (freed_at == frees_ ? kMaxWarmBytes : kWarmBytesAfterTrim)) break;
-      left -= size;
-      last = freed_at;
-    }
-    cool_until(last);
-    unmap_cold_beyond(kChunkSize);
-  }
-
-  void cool_until(int64_t freed_at) {
-    for (auto next = warm_.begin(); next != warm_.end();) {
-      Range run{next->second.begin, next->second.begin};
-      while (next != warm_.end() && next->second.begin == run.end &&
-             next->second.freed_at <= freed_at) {
-        run.end = next->first;
-        next = warm_.erase(next);
-      }
-      if (run.size() == 0) ++next;
-      warm_bytes_ -= run.size();
-      const Range pages = run.whole_pages();
-      if (pages.size() > 0) madvise(pages.data(), pages.size(), MADV_DONTNEED);
-    }
-  }
-
-  // Limits on a process count address space too. The largest holes go first.
-  void unmap_cold_beyond(int64_t allowed_bytes) {
-    std::pair<int64_t, intptr_t> hole{INT64_MAX, 0};
-    while (free_bytes_ - warm_bytes_ > allowed_bytes) {
-      const auto done = by_size_.lower_bound(hole);
-      if (done == by_size_.begin() || std::prev(done)->first < kLeastHeapBlock) return;
-      hole = *std::prev(done);
-      const auto [size, begin] = hole;
-      for (intptr_t at = begin; at < begin + size;) {
-        const auto warm = warm_.upper_bound(at);
-        const bool has_warm = warm != warm_.end() && warm->second.begin < begin + size;
-        const Range cold = Range{at, has_warm ? warm->second.begin : begin + size}.whole_pages();
-        if (cold.size() >= (chunks_.size() < kManyChunks ? 1 : kHugePage)) unmap(cold);
-        at = has_warm ? warm->first : begin + size;
-      }
-    }
-  }
-
-  // Of the front of a free range, so no warm block is cut in two.
-  void remove_warm(Range front) {
-    auto next = warm_.upper_bound(front.begin);
-    while (next != warm_.end() && next->first <= front.end) {
-      warm_bytes_ -= next->first - next->second.begin;
-      next = warm_.erase(next);
-    }
-    if (next == warm_.end() || next->second.begin >= front.end) return;
-    warm_bytes_ -= front.end - std::exchange(next->second.begin, front.end);
-  }
-
-  void add_free(Range range) {
-    if (range.size() == 0) return;
-    by_address_[range.begin] = range.end;
-    by_size_.emplace(range.size(), range.begin);
-    free_bytes_ += range.size();
-  }
-
-  void remove_free(Range range) {
-    by_address_.erase(range.begin);
-    if (by_size_.erase({range.size(), range.begin}) > 0) free_bytes_ -= range.size();
-  }
-
-  // These two map a beginning to an end. No free range crosses from one chunk into another.
-  std::map<intptr_t, intptr_t> chunks_;
-  std::map<intptr_t, intptr_t> by_address_;
-  std::set<std::pair<int64_t, intptr_t>> by_size_;
-  std::map<intptr_t, Warm> warm_;  // By their ends, which allocation leaves in place.
-  int64_t free_bytes_ = 0;
-  int64_t warm_bytes_ = 0;
-  int64_t frees_ = 0;
-  int64_t frees_at_sweep_ = 0;
-};
-
-constinit ForkSafeMutex mutex;
-constinit std::atomic<pthread_t> holder{};
-
-// The heap, for the length of one expression.
-class LockedHeap {
- public:
-  LockedHeap() { holder.store(pthread_self(), std::memory_order_relaxed); }
-  ~LockedHeap() { holder.store({}, std::memory_order_relaxed); }
-
-  Heap* operator->() const {
-    // Never destroyed: a host may free buffers while the process exits.
-    static auto* const instance = new Heap;
-    return instance;
-  }
-
- private:
-  std::scoped_lock<ForkSafeMutex> lock_{mutex};
+  SharedArena& shared_;
+  std::unique_lock<ForkSafeMutex> lock_;
 };
 
 void* try_to_allocate(int64_t size) try {
-  return LockedHeap()->allocate(padded(size));
+  if (size > kLargestInLane) return LockedArena(main_arena).allocate(size);
+  SharedArena& own = arenas[thread_lane()];
+  const int left = own.allocations_left.load(std::memory_order_relaxed);
+  if (left == 0) {
+    if (const LockedArena main(main_arena, std::try_to_lock); main) return main.allocate(size);
+  }
+  own.allocations_left.store(left == 0 ? kAllocationsInLane : left - 1, std::memory_order_relaxed);
+  void* data = LockedArena(own).allocate(size);
+  return data != nullptr ? data : LockedArena(main_arena).allocate(size);
 } catch (const std::bad_alloc&) {
   return nullptr;
+}
+
+bool could_supply(int64_t size) {
+  if (const LockedArena main(main_arena); main.existing() != nullptr)
+    size -= main.existing()->free_bytes();
+  if (size <= 0) return true;
+  void* pages = os::map_pages(size);
+  return pages != nullptr && os::unmap_pages(pages, size);
+}
+
+// Whether it gives true for any arena.
+bool in_every_arena(bool (Arena::*action)()) {
+  bool any = false;
+  for (SharedArena& shared : arenas) {
+    const LockedArena locked(shared);
+    any |= locked.existing() != nullptr && (locked.existing()->*action)();
+  }
+  return any;
 }
 
 }  // namespace
@@ -261,8 +114,8 @@ void* heap_allocate(int64_t size) {
 }
 
 void heap_free(void* data, int64_t size) noexcept try {
-  const auto address = reinterpret_cast<intptr_t>(data);
-  LockedHeap()->free({address, address + padded(size)});
+  Header* header = static_cast<Header*>(data) - 1;
+  LockedArena(*header->owner).existing()->free(header, padded(size));
   sweep_idle_memory_later();
 } catch (const std::bad_alloc&) {
   // With no memory to record the block as free, it is lost to later arrays.
@@ -270,24 +123,25 @@ void heap_free(void* data, int64_t size) noexcept try {
 }
 
 bool heap_could_supply(int64_t size) {
-  if (LockedHeap()->could_supply(size)) return true;
-  return release_idle_memory() && LockedHeap()->could_supply(size);
+  return could_supply(size) || (release_idle_memory() && could_supply(size));
 }
 
 bool heap_sweep() noexcept try {
-  return LockedHeap()->sweep();  // Splitting a chunk allocates.
+  return in_every_arena(&Arena::sweep);  // Splitting a chunk allocates.
 } catch (const std::bad_alloc&) {
   return true;
 }
 
 bool heap_release() noexcept try {
-  return LockedHeap()->release();  // So does this.
+  return in_every_arena(&Arena::release);  // So does this.
 } catch (const std::bad_alloc&) {
   return false;
 }
 
 bool is_inside_heap() noexcept {
-  return pthread_equal(holder.load(std::memory_order_relaxed), pthread_self()) != 0;
+  return std::ranges::any_of(arenas, [](const SharedArena& shared) {
+    return shared.holder.load(std::memory_order_relaxed) == std::this_thread::get_id();
+  });
 }
 
 }  // namespace nybble

@@ -1,17 +1,15 @@
 #include "base/idle_memory.h"
 
-#include <pthread.h>
-#include <sys/mman.h>
-
 #include <atomic>
 #include <cerrno>
 #include <chrono>
-#include <csignal>
 #include <cstdlib>
 #include <thread>
 
-#include "base/fork.h"
 #include "base/heap.h"
+#include "base/os/fork.h"
+#include "base/os/pages.h"
+#include "base/os/threads.h"
 #include "base/scratch_cache.h"
 
 namespace nybble {
@@ -33,7 +31,6 @@ std::atomic<uint32_t> sweeper;
 std::atomic<Clock::time_point> next_start;
 
 void* sweep_until_none_is_kept(void* /*argument*/) {
-  pthread_setname_np(pthread_self(), "nybble-sweeper");
   while (true) {
     std::this_thread::sleep_for(kSweepPeriod);
     uint32_t running = in_this_process(Sweeper::Running);
@@ -44,23 +41,6 @@ void* sweep_until_none_is_kept(void* /*argument*/) {
   }
 }
 
-// The thread takes none of the host's signals, and little of its address space.
-bool start_sweeper() {
-  pthread_attr_t attributes;
-  pthread_attr_init(&attributes);
-  pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-  pthread_attr_setstacksize(&attributes, kStackSize);
-  sigset_t all;
-  sigset_t usual;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &usual);
-  pthread_t thread{};
-  const int error = pthread_create(&thread, &attributes, sweep_until_none_is_kept, nullptr);
-  pthread_sigmask(SIG_SETMASK, &usual, nullptr);
-  pthread_attr_destroy(&attributes);
-  return error == 0;
-}
-
 }  // namespace
 
 void sweep_idle_memory_later() noexcept {
@@ -69,7 +49,8 @@ void sweep_idle_memory_later() noexcept {
   const uint32_t before = sweeper.exchange(wanted);
   if (before == wanted || before == in_this_process(Sweeper::Running)) return;
   if (const Clock::time_point now = Clock::now(); now >= next_start.load()) {
-    if (start_sweeper()) return;
+    if (os::start_quiet_thread("nybble-sweeper", kStackSize, sweep_until_none_is_kept, nullptr))
+      return;
     next_start = now + kRetryTime;
   }
   sweeper = in_this_process(Sweeper::Absent);
@@ -82,12 +63,8 @@ bool release_idle_memory() noexcept {
 }
 
 void* map_pages(int64_t size) noexcept {
-  const auto map = [&] {
-    return mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  };
-  void* pages = map();
-  if (pages == MAP_FAILED && release_idle_memory()) pages = map();
-  return pages != MAP_FAILED ? pages : nullptr;
+  void* pages = os::map_pages(size);
+  return pages == nullptr && release_idle_memory() ? os::map_pages(size) : pages;
 }
 
 void* allocate_aligned(size_t alignment, size_t size) noexcept {

@@ -13,8 +13,8 @@ void sweep_idle_memory_later() noexcept;
 // Gives all of it back now. True if an allocation that has failed is worth trying again.
 bool release_idle_memory() noexcept;
 
-// These give null only if idle memory does not help either. The first is undone by munmap, and the
-// second by free.
+// These give null only if idle memory does not help either. The first is undone by os::unmap_pages,
+// and the second by free.
 void* map_pages(int64_t size) noexcept;
 void* allocate_aligned(size_t alignment, size_t size) noexcept;
 

@@ -1,8 +1,8 @@
 #include "base/machine.h"
 
-#include <unistd.h>
-
 #include <algorithm>
+
+#include "base/os/cpu_count.h"
 
 namespace nybble {
 namespace {
@@ -29,7 +29,7 @@ Machine one_core() {
   const Isa isa = supported_isa();
   Machine machine{.vector_bytes = isa == Isa::Avx512 ? 64 : isa == Isa::Avx2 ? 32 : 16};
   // A second-level cache of over 2 MiB is shared between cores.
-  if (const int64_t bytes = sysconf(_SC_LEVEL2_CACHE_SIZE); bytes > 0)
+  if (const int64_t bytes = second_level_cache_bytes(); bytes > 0)
     machine.core_cache_bytes = std::clamp<int64_t>(bytes, 256 << 10, 2 << 20);
   return machine;
 }

@@ -1,27 +1,48 @@
 #include "base/memory.h"
 
+#include <array>
 #include <cstdlib>
 #include <cstring>
 #include <memory>
 
 #include "base/arithmetic.h"
 #include "base/error.h"
-#include "base/guard_pages.h"
 #include "base/heap.h"
+#include "base/os/guard_pages.h"
+#include "base/thread_lane.h"
 
 namespace nybble {
 namespace {
 
 constexpr int64_t kAlignment = 64;
 
-std::atomic<int64_t> bytes_in_use;
+// A lane passes its changes on once they reach this, so the peak may miss as much of each.
+constexpr int64_t kLargestUnreported = 16 << 10;
+
+struct alignas(64) Unreported {
+  std::atomic<int64_t> bytes;
+};
+std::array<Unreported, kThreadLanes> unreported;
+std::atomic<int64_t> reported_bytes;
 std::atomic<int64_t> peak_bytes_in_use;
 
+void raise_peak(int64_t bytes) {
+  if (bytes > peak_bytes_in_use.load(std::memory_order_relaxed))
+    peak_bytes_in_use.store(bytes, std::memory_order_relaxed);
+}
+
 void account(int64_t change) {
-  const int64_t now = bytes_in_use.fetch_add(change, std::memory_order_relaxed) + change;
-  if (now > peak_bytes_in_use.load(std::memory_order_relaxed)) {
-    peak_bytes_in_use.store(now, std::memory_order_relaxed);
-  }
+  std::atomic<int64_t>& own = unreported[thread_lane()].bytes;
+  if (std::abs(own.fetch_add(change, std::memory_order_relaxed) + change) < kLargestUnreported)
+    return;
+  const int64_t all = own.exchange(0, std::memory_order_relaxed);
+  raise_peak(reported_bytes.fetch_add(all, std::memory_order_relaxed) + all);
+}
+
+int64_t bytes_in_use() {
+  int64_t bytes = reported_bytes;
+  for (const Unreported& lane : unreported) bytes += lane.bytes;
+  return bytes;
 }
 
 Memory allocate_guarded(int64_t size, GuardSide side) {
@@ -87,8 +108,12 @@ void Memory::release() noexcept {
   }
 }
 
-MemoryUsage memory_usage() { return {bytes_in_use.load(), peak_bytes_in_use.load()}; }
+MemoryUsage memory_usage() {
+  const int64_t now = bytes_in_use();
+  raise_peak(now);
+  return {now, peak_bytes_in_use.load()};
+}
 
-void reset_peak_memory_usage() { peak_bytes_in_use = bytes_in_use.load(); }
+void reset_peak_memory_usage() { peak_bytes_in_use = bytes_in_use(); }
 
 }  // namespace nybble

@@ -6,9 +6,9 @@
 #include <utility>
 
 #include "base/arithmetic.h"
-#include "base/fork.h"
 #include "base/heap.h"
 #include "base/idle_memory.h"
+#include "base/os/fork.h"
 
 namespace nybble {
 namespace {

@@ -5,8 +5,8 @@
 #include <charconv>
 #include <cstdlib>
 
-#include "base/cpu_count.h"
 #include "base/error.h"
+#include "base/os/cpu_count.h"
 
 namespace nybble {
 namespace {

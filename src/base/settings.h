@@ -5,8 +5,8 @@
 #include <string>
 #include <string_view>
 
-#include "base/guard_pages.h"
 #include "base/machine.h"
+#include "base/os/guard_pages.h"
 
 namespace nybble {
 

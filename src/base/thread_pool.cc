@@ -1,8 +1,5 @@
 #include "base/thread_pool.h"
 
-#include <sched.h>
-#include <unistd.h>
-
 #include <algorithm>
 
 #include "base/arithmetic.h"
@@ -14,14 +11,10 @@ namespace {
 // More ranges than threads let a thread that started late hand over some of its share.
 constexpr int64_t kRangesPerThread = 8;
 
-// Those of this thread and, if they are too few, those of the main thread. None if the machine has
-// more than a mask can hold.
-cpu_set_t cpus_for(int threads) {
-  cpu_set_t cpus{};
-  cpu_set_t of_main{};
-  sched_getaffinity(0, sizeof cpus, &cpus);
-  if (CPU_COUNT(&cpus) < threads) sched_getaffinity(getpid(), sizeof of_main, &of_main);
-  CPU_OR(&cpus, &cpus, &of_main);
+// Those of this thread and, if they are too few, those of the main thread.
+os::CpuSet cpus_for(int threads) {
+  os::CpuSet cpus = os::CpuSet::of_this_thread();
+  if (cpus.count() < threads) cpus.add(os::CpuSet::of_main_thread());
   return cpus;
 }
 
@@ -33,8 +26,8 @@ class ThreadPool::Workers : public WorkerTeam {
   explicit Workers(int threads) : Workers(threads, cpus_for(threads)) {}
 
  private:
-  Workers(int threads, const cpu_set_t& cpus)
-      : WorkerTeam(CPU_COUNT(&cpus) > 0 ? std::min(threads, CPU_COUNT(&cpus)) : threads, cpus) {}
+  Workers(int threads, const os::CpuSet& cpus)
+      : WorkerTeam(cpus.count() > 0 ? std::min(threads, cpus.count()) : threads, cpus) {}
 };
 
 ThreadPool::ThreadPool(int threads) : threads_(threads) {

@@ -2,8 +2,8 @@
 
 #include <cstdint>
 
-#include "base/fork.h"
 #include "base/function_ref.h"
+#include "base/os/fork.h"
 
 namespace nybble {
 

@@ -1,10 +1,5 @@
 #include "base/worker_team.h"
 
-#include <linux/futex.h>
-#include <pthread.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <bit>
 #include <functional>
@@ -25,7 +20,7 @@ constexpr auto kWatchTime = std::chrono::microseconds(200);
 constexpr auto kYieldTime = std::chrono::microseconds(25);
 // Between attempts to start a thread that the system has refused.
 constexpr auto kRetryTime = std::chrono::seconds(1);
-constexpr timespec kChorePeriod = {.tv_nsec = 50'000'000};
+constexpr auto kChorePeriod = std::chrono::milliseconds(50);
 // Each thread that finds work wakes this many more, so no thread pays for waking them all.
 constexpr int kWakesPerThread = 2;
 
@@ -45,14 +40,8 @@ uint64_t open_loops_of(uint64_t news) { return news & kAnyLoop; }
 int demand_of(uint64_t news) { return static_cast<int>(news % kOneAnnouncement / kOneWorker); }
 bool is_newer(uint64_t news, uint64_t seen) { return (news ^ seen) >= kOneAnnouncement; }
 
-// The first use of a thread_local may abort for lack of memory.
-pthread_key_t make_key() {
-  pthread_key_t key{};
-  pthread_key_create(&key, nullptr);
-  return key;
-}
-const pthread_key_t kCurrentLoop = make_key();  // The loop whose task a thread is in.
-const pthread_key_t kChore = make_key();
+const os::ThreadSlot kCurrentLoop;  // The loop whose task a thread is in.
+const os::ThreadSlot kChore;
 
 void relax() {
 #if defined(__x86_64__)
@@ -89,39 +78,37 @@ bool watch_for(const Condition& condition) {
 // return early.
 template <class Condition>
 void sleep_unless(const Condition& condition, const std::atomic<uint32_t>& rings,
-                  std::atomic<uint64_t>& sleepers, uint64_t bit, const timespec* limit = nullptr) {
+                  std::atomic<uint64_t>& sleepers, uint64_t bit,
+                  std::optional<std::chrono::milliseconds> limit = {}) {
   const uint32_t before = rings;
   sleepers |= bit;
-  if (!condition()) syscall(SYS_futex, &rings, FUTEX_WAIT_PRIVATE, before, limit);
+  if (!condition()) os::wait_on(rings, before, limit);
   sleepers &= ~bit;
 }
 
 // When the other cores are busy for a moment, the kernel wakes a worker on its waker's core, and
 // takes many milliseconds to part them again. A mask without that core moves the worker at once.
 void leave_cpu(int cpu) {
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) return;
-  cpu_set_t others = allowed;
-  CPU_CLR(cpu, &others);
-  if (sched_setaffinity(0, sizeof others, &others) == 0)
-    sched_setaffinity(0, sizeof allowed, &allowed);
+  const os::CpuSet allowed = os::CpuSet::of_this_thread();
+  os::CpuSet others = allowed;
+  others.remove(cpu);
+  if (others.confine_this_thread()) allowed.confine_this_thread();
 }
 
 }  // namespace
 
-WhileWaiting::WhileWaiting(FunctionRef<void()> chore)
-    : chore_(chore), outer_(pthread_getspecific(kChore)) {
-  pthread_setspecific(kChore, &chore_);
+WhileWaiting::WhileWaiting(FunctionRef<void()> chore) : chore_(chore), outer_(kChore.get()) {
+  kChore.set(&chore_);
 }
 
-WhileWaiting::~WhileWaiting() { pthread_setspecific(kChore, outer_); }
+WhileWaiting::~WhileWaiting() { kChore.set(outer_); }
 
 void WorkerTeam::Bell::ring() {
   ++rings;
-  syscall(SYS_futex, &rings, FUTEX_WAKE_PRIVATE, 1);
+  os::wake_one(rings);
 }
 
-WorkerTeam::WorkerTeam(int threads, const cpu_set_t& cpus)
+WorkerTeam::WorkerTeam(int threads, const os::CpuSet& cpus)
     : threads_(std::min(threads, kMostThreads)),
       cpus_(cpus),
       bells_(threads_),
@@ -170,7 +157,7 @@ WorkerTeam::Loop* WorkerTeam::take_loop() {
 }
 
 void WorkerTeam::prepare(Loop& loop, int64_t count) {
-  const auto* parent = static_cast<const Loop*>(pthread_getspecific(kCurrentLoop));
+  const auto* parent = static_cast<const Loop*>(kCurrentLoop.get());
   const bool is_nested =
       std::greater_equal()(parent, &loops_.front()) && std::less_equal()(parent, &loops_.back());
   const LoopSet ancestors = is_nested ? parent->ancestry.load(std::memory_order_relaxed) : 0;
@@ -185,7 +172,7 @@ void WorkerTeam::prepare(Loop& loop, int64_t count) {
         pack_share(ceil_div(count * i, width), ceil_div(count * (i + 1), width), loop.serial),
         std::memory_order_release);
   }
-  const int cpu = sched_getcpu();
+  const int cpu = os::current_cpu();
   if (!is_nested && cpu != caller_cpu_.load(std::memory_order_relaxed))
     caller_cpu_.store(cpu, std::memory_order_relaxed);
 }
@@ -201,7 +188,7 @@ void WorkerTeam::announce(uint64_t change, LoopSet ancestors) {
 
 // The caller helps only with loops inside its own: a stranger's task could hold it for any time.
 void WorkerTeam::await(Loop& loop) {
-  const auto* chore = static_cast<const FunctionRef<void()>*>(pthread_getspecific(kChore));
+  const auto* chore = static_cast<const FunctionRef<void()>*>(kChore.get());
   while (loop.unfinished != 0) {
     if (chore != nullptr) (*chore)();
     const uint64_t news = news_;
@@ -212,7 +199,7 @@ void WorkerTeam::await(Loop& loop) {
     };
     if (!watch_for(is_called))
       sleep_unless(is_called, loop.bell.rings, sleeping_callers_, loop.bit,
-                   chore != nullptr ? &kChorePeriod : nullptr);
+                   chore != nullptr ? std::optional(kChorePeriod) : std::nullopt);
   }
 }
 
@@ -243,7 +230,7 @@ bool WorkerTeam::help(int self, LoopSet within, uint64_t news) {
 template <class Condition>
 bool WorkerTeam::drain(Loop& loop, int self, LoopSet within, const Condition& leaves) noexcept {
   __builtin_prefetch(&loop.shares[self], 1);
-  void* const outer = pthread_getspecific(kCurrentLoop);
+  void* const outer = kCurrentLoop.get();
   const int width = loop.width.load(std::memory_order_relaxed);
   int64_t done = 0;
   for (int i = 0; i < width;) {
@@ -257,7 +244,7 @@ bool WorkerTeam::drain(Loop& loop, int self, LoopSet within, const Condition& le
     if (done == 0 && (loop.ancestry.load(std::memory_order_relaxed) & within) == 0) break;
     if (!tasks.compare_exchange_weak(share, share + 1, std::memory_order_acq_rel)) continue;
     if (done++ == 0) {
-      pthread_setspecific(kCurrentLoop, &loop);
+      kCurrentLoop.set(&loop);
       if (self != 0) wake_workers();
     }
     try {
@@ -268,7 +255,7 @@ bool WorkerTeam::drain(Loop& loop, int self, LoopSet within, const Condition& le
     if (leaves()) break;
   }
   if (done == 0) return false;
-  pthread_setspecific(kCurrentLoop, outer);
+  kCurrentLoop.set(outer);
   const bool is_last = loop.unfinished.fetch_sub(done) == done;
   if (is_last && (sleeping_callers_ & loop.bit) != 0) loop.bell.ring();
   return true;
@@ -304,11 +291,11 @@ void WorkerTeam::wake_workers() {
 
 void WorkerTeam::work(int self) {
   const IeeeFloatMode mode;
-  sched_setaffinity(0, sizeof cpus_, &cpus_);
+  cpus_.confine_this_thread();
   while (!stopping_) {
     const uint64_t news = news_;
     if (self <= demand_of(news)) {
-      const int cpu = sched_getcpu();
+      const int cpu = os::current_cpu();
       if (cpu == caller_cpu_.load(std::memory_order_relaxed) &&
           std::has_single_bit(open_loops_of(news)))
         leave_cpu(cpu);

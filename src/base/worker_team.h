@@ -2,8 +2,6 @@
 // allocation.
 #pragma once
 
-#include <sched.h>
-
 #include <array>
 #include <atomic>
 #include <chrono>
@@ -14,6 +12,7 @@
 #include <vector>
 
 #include "base/function_ref.h"
+#include "base/os/threads.h"
 
 namespace nybble {
 
@@ -34,7 +33,7 @@ class WhileWaiting {
 class WorkerTeam {
  public:
   // `threads` counts the caller. A worker starts when a loop can first feed it, and runs on `cpus`.
-  WorkerTeam(int threads, const cpu_set_t& cpus);
+  WorkerTeam(int threads, const os::CpuSet& cpus);
   ~WorkerTeam();
 
   // As ThreadPool::parallel_for. False, with nothing done, if the caller has to run the loop alone.
@@ -83,7 +82,7 @@ class WorkerTeam {
   void work(int self);
 
   const int threads_;
-  const cpu_set_t cpus_;
+  const os::CpuSet cpus_;
   std::vector<Share> shares_;
   std::vector<Bell> bells_;                    // By thread. Workers count from 1.
   std::vector<std::atomic<uint64_t>> asleep_;  // A bit for each thread.

@@ -4,15 +4,14 @@
 #include <nlohmann/json.hpp>
 
 #include "abi/values.h"
+#include "base/os/isolation.h"
 #include "probe/conventions.h"
-#include "probe/isolation.h"
 #include "probe/jax_releases.h"
 
 namespace nybble::cli {
 namespace {
 
 using Json = nlohmann::ordered_json;
-using probe::Outcome;
 
 // A plugin's strings need not be UTF-8.
 std::string dump(const Json& json) {
@@ -28,10 +27,10 @@ std::string printable(const Json& value) {
 
 Outcome with_plugin(const PluginOptions& options,
                     FunctionRef<Json(const abi::Library& plugin)> scenario) {
-  return probe::run_isolated(
+  return run_isolated(
       [&] {
         const abi::GetApi get_api = abi::open_library(options.library);
-        probe::note_step("GetPjrtApi");
+        note_step("GetPjrtApi");
         return dump(scenario(abi::Library(get_api())));
       },
       options.timeout);
@@ -52,7 +51,7 @@ Json read_table(const abi::Library& plugin) {
                 {"missing_functions", Json::array()},
                 {"newer_functions", Json::array()},
                 {"unknown_functions", plugin.later_functions().size()}};
-  probe::note_step("its chain of extensions");
+  note_step("its chain of extensions");
   for (const abi::ExtensionNode& node : plugin.extensions()) {
     const abi::Extension* known = abi::find_extension(node.type);
     table["extensions"].push_back({{"type", node.type},

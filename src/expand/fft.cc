@@ -4,7 +4,7 @@
 #include <cmath>
 #include <mutex>
 
-#include "base/fork.h"
+#include "base/os/fork.h"
 #include "ir/routine.h"
 #include "library/fft/fft.h"
 

@@ -4,7 +4,7 @@
 #include <unordered_map>
 
 #include "base/arithmetic.h"
-#include "base/fork.h"
+#include "base/os/fork.h"
 #include "kernel/native/lasting_statics.h"
 
 namespace nybble::kernel {

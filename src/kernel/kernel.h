@@ -6,7 +6,7 @@
 #include <mutex>
 
 #include "base/error.h"
-#include "base/fork.h"
+#include "base/os/fork.h"
 #include "kernel/code/code.h"
 #include "kernel/interpreter/interpreter.h"
 #include "kernel/native/native.h"

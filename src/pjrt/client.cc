@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "base/cpu_count.h"
+#include "base/os/cpu_count.h"
 #include "pjrt/arguments.h"
 #include "pjrt/functions.h"
 

@@ -1,9 +1,8 @@
-#include <unistd.h>
-
 #include <cstring>
 
 #include "abi/errors.h"
 #include "base/memory.h"
+#include "base/os/pages.h"
 #include "pjrt/arguments.h"
 #include "pjrt/client.h"
 #include "pjrt/functions.h"
@@ -18,15 +17,14 @@ namespace {
 // Devices share the machine's memory, so each reports the whole process's.
 void memory_stats(PJRT_Device_MemoryStats_Args& args) {
   const MemoryUsage usage = memory_usage();
-  const PJRT_Device_MemoryStats_Args stats{
-      .struct_size = args.struct_size,
-      .extension_start = args.extension_start,
-      .device = args.device,
-      .bytes_in_use = usage.bytes_in_use,
-      .peak_bytes_in_use = usage.peak_bytes_in_use,
-      .peak_bytes_in_use_is_set = true,
-      .bytes_limit = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE),
-      .bytes_limit_is_set = true};
+  const PJRT_Device_MemoryStats_Args stats{.struct_size = args.struct_size,
+                                           .extension_start = args.extension_start,
+                                           .device = args.device,
+                                           .bytes_in_use = usage.bytes_in_use,
+                                           .peak_bytes_in_use = usage.peak_bytes_in_use,
+                                           .peak_bytes_in_use_is_set = true,
+                                           .bytes_limit = os::physical_memory_bytes(),
+                                           .bytes_limit_is_set = true};
   std::memcpy(&args, &stats, PJRT_Device_MemoryStats_Args_STRUCT_SIZE);
 }
 

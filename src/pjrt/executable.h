@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "base/fork.h"
+#include "base/os/fork.h"
 #include "ir/program.h"
 #include "pjrt/arguments.h"
 #include "pjrt/client.h"

@@ -2,10 +2,10 @@
 #include "pjrt/event.h"
 #include "pjrt/execute_context.h"
 #include "pjrt/functions.h"
+#include "pjrt/later_call.h"
 #include "pjrt/python_signals.h"
 #include "runtime/dispatch_queue.h"
 #include "runtime/host_signals.h"
-#include "runtime/spare_threads.h"
 
 namespace nybble::pjrt {
 namespace {
@@ -16,63 +16,6 @@ using runtime::Event;
 // Handing a call to another thread and waking the caller again takes some 50 microseconds, and
 // leaves the caches cold.
 constexpr double kLongSeconds = 0.005;
-
-// A call whose results are promised.
-class LaterCall {
- public:
-  // Fills in `results` at once.
-  LaterCall(Call call, std::vector<Contents>& results)
-      : call_(std::move(call)), start_(call_->ready()), promises_(results.size()) {
-    for (size_t i = 0; i < results.size(); ++i) results[i] = promises_[i].contents();
-  }
-
-  const Event& start() const { return start_; }
-  const Event& done() const { return done_; }
-
-  // Once it may start or is cancelled. Only the first to come does anything.
-  void settle() {
-    if (is_taken_.exchange(true)) return;
-    std::vector<Memory> memories;
-    std::exception_ptr error = call_->cancellation().error();
-    if (!error) error = start_.wait();
-    try {
-      if (!error) memories = call_->run();
-    } catch (...) {
-      error = std::current_exception();
-    }
-    call_->unfinished()->finish();
-    call_.reset();
-    for (size_t i = 0; i < promises_.size(); ++i) {
-      runtime::Promise promise = std::move(promises_[i]);
-      error ? promise.fail(error) : promise.set(std::move(memories[i]));
-    }
-    done_.set(error);
-  }
-
- private:
-  std::optional<Call> call_;
-  Event start_;
-  Event done_ = Event::pending();
-  std::vector<runtime::Promise> promises_;
-  std::atomic<bool> is_taken_ = false;
-};
-
-Event run_later(Call call, const Compiled& compiled, std::vector<Contents>& results) {
-  const std::shared_ptr<UnfinishedCall> unfinished = call.unfinished();
-  if (!compiled.has_effects) unfinished->cancellation().detach();
-  const auto later = std::make_shared<LaterCall>(std::move(call), results);
-  unfinished->on_poison([weak = std::weak_ptr(later)] {
-    if (const std::shared_ptr<LaterCall> waiting = weak.lock()) waiting->settle();
-  });
-  const auto task = [later] {
-    later->start().wait();
-    later->settle();
-  };
-  // A callback may wait for a program of its own, so it must not hold up the queue.
-  compiled.has_effects ? runtime::run_on_spare_thread(task)
-                       : runtime::dispatch_after(later->start(), task);
-  return later->done();
-}
 
 std::span<PJRT_Device* const> devices_for(const PJRT_LoadedExecutable_Execute_Args& args,
                                           const Compiled& compiled) {
@@ -128,7 +71,7 @@ void execute(PJRT_LoadedExecutable_Execute_Args& args) {
       abi::list_of(options.non_donatable_input_indices, options.num_non_donatable_input_indices,
                    "non_donatable_input_indices");
   // Effects happen in the order of the calls.
-  const bool is_interrupted = compiled->has_effects && !runtime::wait_for_dispatched();
+  const bool is_interrupted = compiled->has_effects && !runtime::wait_for_own_dispatched();
 
   std::vector<Inputs> inputs;
   inputs.reserve(devices.size());
@@ -144,7 +87,9 @@ void execute(PJRT_LoadedExecutable_Execute_Args& args) {
   Call call(compiled, args.executable->client->pool, std::move(inputs), *devices[0], options);
   const std::shared_ptr<UnfinishedCall> unfinished = call.unfinished();
   runtime::Cancellation& cancellation = unfinished->cancellation();
-  if (is_interrupted) cancellation.interrupt();
+  // An argument may come from another caller's program.
+  const bool waits = compiled->has_effects && !is_interrupted && !call.ready().is_ready();
+  if (is_interrupted || (waits && !runtime::wait_for_dispatched())) cancellation.interrupt();
 
   const bool is_long = compiled->seconds.load(std::memory_order_relaxed) > kLongSeconds;
   // JAX keeps its mesh in the calling thread, where it would get in the way of callbacks.
@@ -160,9 +105,8 @@ void execute(PJRT_LoadedExecutable_Execute_Args& args) {
   }
   std::vector<Contents> results(devices.size() * ports.size());
   if (cancellation.error()) {
-    LaterCall cancelled(std::move(call), results);
-    cancelled.settle();
-    return hand_over(std::move(results), cancelled.done(), ports, devices, args);
+    const Event failed = fail_cancelled(std::move(call), results);
+    return hand_over(std::move(results), failed, ports, devices, args);
   }
   const Event done = run_later(std::move(call), *compiled, results);
   if (is_ready && compiled->has_effects) {

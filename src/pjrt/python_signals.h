@@ -2,14 +2,14 @@
 // package hands it these functions of Python's C API. python/nybble/interrupts.py has this layout.
 #pragma once
 
-#include <pthread.h>
-
 #include <exception>
+
+#include "base/os/threads.h"
 
 namespace nybble::pjrt {
 
 struct PythonSignals {
-  pthread_t main_thread;
+  os::ThreadHandle main_thread;
   void* keyboard_interrupt;
   int (*is_initialized)();
   int (*take_gil)();

@@ -2,24 +2,13 @@
 
 #include <algorithm>
 #include <array>
-#include <atomic>
 #include <mutex>
 #include <utility>
 #include <vector>
 
+#include "base/thread_lane.h"
+
 namespace nybble::pjrt {
-namespace {
-
-// Threads take them in turns, so that callers seldom meet at a lock.
-constexpr size_t kLists = 32;
-
-size_t list_of_this_thread() {
-  static std::atomic<size_t> threads;
-  thread_local const size_t kIndex = threads++ % kLists;
-  return kIndex;
-}
-
-}  // namespace
 
 struct alignas(64) UnfinishedCall::List {
   std::mutex mutex;
@@ -28,7 +17,7 @@ struct alignas(64) UnfinishedCall::List {
 
 std::span<UnfinishedCall::List> UnfinishedCall::lists() {
   // Never destroyed: calls may finish while the process exits.
-  static auto* const all = new PerProcess<std::array<List, kLists>>;
+  static auto* const all = new PerProcess<std::array<List, kThreadLanes>>;
   return all->get();
 }
 
@@ -38,7 +27,7 @@ UnfinishedCall::UnfinishedCall(const PJRT_Device& first_device,
       client_(first_device.client),
       other_devices_(other_devices),
       launch_id_(launch_id),
-      list_(&lists()[list_of_this_thread()]) {
+      list_(&lists()[thread_lane()]) {
   const std::lock_guard lock(list_->mutex);
   list_->calls.push_back(this);
 }

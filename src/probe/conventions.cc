@@ -5,7 +5,7 @@
 
 #include "abi/values.h"
 #include "base/join.h"
-#include "probe/isolation.h"
+#include "base/os/isolation.h"
 
 namespace nybble::probe {
 namespace {

@@ -6,7 +6,7 @@
 #include "abi/errors.h"
 #include "abi/translate.h"
 #include "base/arithmetic.h"
-#include "probe/isolation.h"
+#include "base/os/isolation.h"
 
 namespace nybble::probe {
 namespace {

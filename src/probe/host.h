@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "abi/library.h"
-#include "base/guard_pages.h"
+#include "base/os/guard_pages.h"
 #include "base/shape.h"
 
 namespace nybble::probe {

@@ -3,8 +3,8 @@
 #include <memory>
 #include <mutex>
 
-#include "base/fork.h"
 #include "base/memory.h"
+#include "base/os/fork.h"
 #include "base/shape.h"
 #include "runtime/event.h"
 

@@ -1,5 +1,7 @@
 #include "runtime/dispatch_queue.h"
 
+#include <algorithm>
+#include <array>
 #include <condition_variable>
 #include <cstdlib>
 #include <list>
@@ -7,7 +9,8 @@
 #include <mutex>
 #include <utility>
 
-#include "base/fork.h"
+#include "base/os/fork.h"
+#include "base/thread_lane.h"
 #include "runtime/cancellation.h"
 #include "runtime/host_signals.h"
 #include "runtime/spare_threads.h"
@@ -55,6 +58,11 @@ class DispatchQueue {
     return wait_unless_interrupted(progress_, lock, [&] { return is_idle(); });
   }
 
+  bool is_busy() {
+    const std::lock_guard lock(mutex_);
+    return !is_idle();
+  }
+
  private:
   bool is_idle() const { return !busy_ || is_draining; }
 
@@ -84,10 +92,12 @@ class DispatchQueue {
   bool busy_ = false;
 };
 
+using Queues = std::array<DispatchQueue, kThreadLanes>;
+
 // A program that is still running must not see the process torn down around it.
-DispatchQueue& queue() {
+Queues& queues() {
   static auto* const instance = [] {
-    auto* made = new PerProcess<DispatchQueue>;
+    auto* made = new PerProcess<Queues>;
     std::atexit([] {
       end_detached_calls();
       while (!wait_for_dispatched()) {
@@ -103,15 +113,25 @@ DispatchQueue& queue() {
 void dispatch_after(const Event& start, std::function<void()> task) {
   const auto tasks = std::make_shared<Tasks>();
   tasks->push_back(std::move(task));
-  queue().admit();
+  const size_t lane = thread_lane();
+  queues()[lane].admit();
   try {
-    start.on_ready([tasks](const std::exception_ptr& /*error*/) { queue().push(*tasks); });
+    start.on_ready(
+        [tasks, lane](const std::exception_ptr& /*error*/) { queues()[lane].push(*tasks); });
   } catch (...) {
-    queue().withdraw();
+    queues()[lane].withdraw();
     throw;
   }
 }
 
-bool wait_for_dispatched() { return queue().wait(); }
+bool wait_for_own_dispatched() { return queues()[thread_lane()].wait(); }
+
+// A program that ends may make one ready in a queue that was idle before.
+bool wait_for_dispatched() {
+  do {
+    if (!std::ranges::all_of(queues(), &DispatchQueue::wait)) return false;
+  } while (std::ranges::any_of(queues(), &DispatchQueue::is_busy));
+  return true;
+}
 
 }  // namespace nybble::runtime

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "base/error.h"
-#include "base/fork.h"
+#include "base/os/fork.h"
 
 namespace nybble::runtime {
 

@@ -9,18 +9,18 @@
 namespace nybble::runtime {
 namespace {
 
-std::atomic<pthread_t> listening_thread;
+std::atomic<os::ThreadHandle> listening_thread;
 std::atomic<bool (*)()> handle_signals;
 
 }  // namespace
 
-void listen_to_host_signals(pthread_t thread, bool (*handle)()) {
+void listen_to_host_signals(os::ThreadHandle thread, bool (*handle)()) {
   listening_thread = thread;
   handle_signals = handle;
 }
 
 bool hears_host_signals() {
-  return handle_signals != nullptr && pthread_equal(listening_thread, pthread_self()) != 0;
+  return handle_signals != nullptr && os::is_this_thread(listening_thread);
 }
 
 bool host_is_interrupted() {

@@ -2,13 +2,12 @@
 // thread runs or waits in the plugin for long, it gives the host a turn now and then.
 #pragma once
 
-#include <pthread.h>
-
 #include <chrono>
 #include <condition_variable>
 #include <mutex>
 
 #include "base/function_ref.h"
+#include "base/os/threads.h"
 #include "runtime/event.h"
 
 namespace nybble::runtime {
@@ -16,7 +15,7 @@ namespace nybble::runtime {
 constexpr auto kSignalPeriod = std::chrono::milliseconds(100);
 
 // `handle` runs the handlers of pending signals, and says whether one wants the thread back.
-void listen_to_host_signals(pthread_t thread, bool (*handle)());
+void listen_to_host_signals(os::ThreadHandle thread, bool (*handle)());
 
 // Whether this is that thread.
 bool hears_host_signals();

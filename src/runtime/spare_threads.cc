@@ -10,7 +10,7 @@
 
 #include "base/error.h"
 #include "base/float_mode.h"
-#include "base/fork.h"
+#include "base/os/fork.h"
 
 namespace nybble::runtime {
 namespace {

@@ -36,6 +36,12 @@ def test_a_layer_includes_only_what_it_builds_on():
     assert strays == []
 
 
+def test_one_folder_calls_the_operating_system():
+    system = re.compile(r"^#include <((?:sys|linux)/.+|csignal|(?!std|zlib)\w+\.h)>", re.MULTILINE)
+    callers = {path.parent for path in SOURCES.rglob("*.[ch]*") if system.search(path.read_text())}
+    assert callers - {SOURCES / "library" / "simd"} == {SOURCES / "base" / "os"}
+
+
 def test_headers_form_no_cycle():
     graph = {str(path.relative_to(SOURCES)): includes_of(path) for path in SOURCES.rglob("*.h")}
     assert set(graphlib.TopologicalSorter(graph).static_order()) == set(graph)

@@ -11,19 +11,12 @@
 #include <llvm/Support/TargetSelect.h>
 #include <llvm/Target/TargetMachine.h>
 #include <llvm/TargetParser/Host.h>
-#include <unistd.h>
 
 #include <mutex>
 
 #include "base/error.h"
-#include "base/fork.h"
+#include "base/os/fork.h"
 #include "kernel/native/llvm_ir.h"
-
-// LLVM's call of this is all that would tie the plugin to glibc 2.36, which Ubuntu 22.04 lacks.
-extern "C" [[gnu::visibility("hidden")]] uint32_t arc4random() noexcept {
-  uint32_t value = 0;
-  return getentropy(&value, sizeof value) == 0 ? value : 0;
-}
 
 namespace nybble::kernel {
 namespace {

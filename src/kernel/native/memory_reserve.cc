@@ -1,27 +1,21 @@
 #include "kernel/native/memory_reserve.h"
 
-#include <pthread.h>
-#include <sys/mman.h>
-
 #include <new>
 #include <utility>
 
 #include "base/error.h"
 #include "base/idle_memory.h"
+#include "base/os/pages.h"
+#include "base/os/threads.h"
 
 namespace nybble::kernel {
 namespace {
 
-// Of each thread's reserve. The first use of a thread_local allocates, and aborts if it cannot.
-const pthread_key_t kReserveKey = [] {
-  pthread_key_t key{};
-  pthread_key_create(&key, nullptr);
-  return key;
-}();
+const os::ThreadSlot kReserve;
 
 bool make_room() {
   const bool had_idle_memory = release_idle_memory();
-  auto* reserve = static_cast<MemoryReserve*>(pthread_getspecific(kReserveKey));
+  auto* reserve = static_cast<MemoryReserve*>(kReserve.get());
   return (reserve != nullptr && reserve->release()) || had_idle_memory;
 }
 
@@ -38,19 +32,19 @@ void* with_reserve(void* (*allocate)(Args...), Args... args) try {
 
 // Never touched, so the pages count towards the process's limits but take no memory.
 MemoryReserve::MemoryReserve(int64_t size) : pages_(map_pages(size)), size_(size) {
-  if (pages_ != nullptr && pthread_setspecific(kReserveKey, this) == 0) return;
+  if (pages_ != nullptr && kReserve.set(this)) return;
   release();
   fail(ErrorCode::ResourceExhausted, "there is too little memory to generate machine code");
 }
 
 MemoryReserve::~MemoryReserve() {
   release();
-  pthread_setspecific(kReserveKey, nullptr);
+  kReserve.set(nullptr);
 }
 
 bool MemoryReserve::release() {
   void* pages = std::exchange(pages_, nullptr);
-  return pages != nullptr && munmap(pages, size_) == 0;
+  return pages != nullptr && os::unmap_pages(pages, size_);
 }
 
 // The linker's --wrap sends the calls of our own binary here, and nobody else's. These are the

@@ -1,15 +1,14 @@
 #include "kernel/native/native.h"
 
-#include <dlfcn.h>
 #include <llvm/ExecutionEngine/RuntimeDyld.h>
 #include <llvm/Object/ObjectFile.h>
-#include <sys/mman.h>
 
 #include <bit>
-#include <cerrno>
 
 #include "base/arithmetic.h"
 #include "base/idle_memory.h"
+#include "base/os/binaries.h"
+#include "base/os/pages.h"
 #include "kernel/code/lane_ops.h"
 #include "kernel/native/llvm_target.h"
 #include "kernel/native/memory_reserve.h"
@@ -27,7 +26,7 @@ class SupportFunctions final : public llvm::LegacyJITSymbolResolver {
   llvm::JITSymbol findSymbol(const std::string& name) override {
     void* address = name == "__extendhfsf2"  ? reinterpret_cast<void*>(extend)
                     : name == "__truncsfhf2" ? reinterpret_cast<void*>(truncate)
-                                             : dlsym(RTLD_DEFAULT, name.c_str());
+                                             : os::find_symbol(nullptr, name.c_str());
     return {reinterpret_cast<uint64_t>(address), llvm::JITSymbolFlags::Exported};
   }
   llvm::JITSymbol findSymbolInLogicalDylib(const std::string& /*name*/) override { return nullptr; }
@@ -49,7 +48,7 @@ class NativeCode::Pages final : public llvm::RuntimeDyld::MemoryManager {
         start_(static_cast<uint8_t*>(map_pages(size_))) {
     if (start_ == nullptr) fail(ErrorCode::ResourceExhausted, "cannot map memory for a kernel");
   }
-  ~Pages() override { munmap(start_, size_); }
+  ~Pages() override { os::unmap_pages(start_, size_); }
 
   uint8_t* allocateCodeSection(uintptr_t size, unsigned alignment, unsigned /*id*/,
                                llvm::StringRef /*name*/) override {
@@ -65,9 +64,8 @@ class NativeCode::Pages final : public llvm::RuntimeDyld::MemoryManager {
   void deregisterEHFrames() override {}
 
   bool finalizeMemory(std::string* /*error*/) override {
-    __builtin___clear_cache(reinterpret_cast<char*>(start_),
-                            reinterpret_cast<char*>(start_ + used_));
-    return mprotect(start_, size_, PROT_READ | PROT_EXEC) != 0;
+    os::make_executable(start_, static_cast<int64_t>(size_));
+    return false;
   }
 
  private:
@@ -89,10 +87,7 @@ NativeCode::NativeCode(const Code& code) {
   linker.loadObject(**object);
   linker.resolveRelocations();
   if (linker.hasError()) internal_error("cannot link a kernel: {}", linker.getErrorString().str());
-  if (pages_->finalizeMemory(nullptr)) {
-    if (errno == ENOMEM) fail(ErrorCode::ResourceExhausted, "cannot map memory for a kernel");
-    fail(ErrorCode::PermissionDenied, "this process may not make memory executable");
-  }
+  pages_->finalizeMemory(nullptr);
   entry_ = reinterpret_cast<Entry>(linker.getSymbol(kEntryName).getAddress());
   if (entry_ == nullptr) internal_error("a compiled kernel has no entry point");
 }

@@ -1,21 +1,15 @@
 #include "runtime/plan/background_compiler.h"
 
-#include <pthread.h>
-#include <sched.h>
-#include <sys/resource.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <condition_variable>
-#include <csignal>
 #include <cstdlib>
 #include <mutex>
-#include <thread>
 #include <vector>
 
-#include "base/cpu_count.h"
 #include "base/float_mode.h"
-#include "base/fork.h"
+#include "base/os/cpu_count.h"
+#include "base/os/fork.h"
+#include "base/os/threads.h"
 
 namespace nybble::runtime {
 namespace {
@@ -25,16 +19,6 @@ constexpr int kMaxThreads = 16;
 // A thread this much nicer gets a quarter of a core that it shares with a busy one. With less, a
 // loop of calls would stay in the interpreter for long, and lose more than it was spared.
 constexpr int kNiceness = 5;
-
-// The calling thread takes none of the host's signals, and preempts nobody when it wakes.
-void give_way() {
-  sigset_t all;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, nullptr);
-  const sched_param no_priority{};
-  pthread_setschedparam(pthread_self(), SCHED_BATCH, &no_priority);
-  setpriority(PRIO_PROCESS, gettid(), getpriority(PRIO_PROCESS, getpid()) + kNiceness);
-}
 
 class BackgroundCompiler {
  public:
@@ -68,14 +52,14 @@ class BackgroundCompiler {
 
  private:
   // Needs the lock.
-  bool start_thread() try {
-    std::thread thread(&BackgroundCompiler::work, this);
-    pthread_setname_np(thread.native_handle(), "nybble-compiler");
-    thread.detach();
+  bool start_thread() {
+    const auto begin = [](void* self) -> void* {
+      static_cast<BackgroundCompiler*>(self)->work();
+      return nullptr;
+    };
+    if (!os::start_quiet_thread("nybble-compiler", 0, begin, this)) return false;
     ++threads_;
     return true;
-  } catch (const std::exception&) {
-    return false;
   }
 
   // Half of the cores are left to the program.
@@ -86,7 +70,7 @@ class BackgroundCompiler {
   }
 
   void work() {
-    give_way();
+    os::give_way(kNiceness);
     const IeeeFloatMode mode;
     const int limit = most_threads();
     std::unique_lock lock(mutex_);
@@ -125,8 +109,8 @@ BackgroundCompiler& compiler() {
     auto* made = new PerProcess<BackgroundCompiler>;
     made->get();
     const auto pause = [] { compiler().pause(); };
-    if (std::atexit(pause) != 0 || pthread_atfork(pause, [] { compiler().resume(); }, nullptr) != 0)
-      throw std::bad_alloc();
+    if (std::atexit(pause) != 0) throw std::bad_alloc();
+    around_forks(pause, [] { compiler().resume(); });
     return made;
   }();
   return instance->get();

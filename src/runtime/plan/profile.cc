@@ -1,7 +1,5 @@
 #include "runtime/plan/profile.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <filesystem>
 #include <fstream>
@@ -9,7 +7,8 @@
 #include <mutex>
 #include <nlohmann/json.hpp>
 
-#include "base/fork.h"
+#include "base/os/fork.h"
+#include "base/os/threads.h"
 #include "schedule/schedule.h"
 
 namespace nybble::runtime {
@@ -44,7 +43,8 @@ class Profile {
     const auto row = rows_.try_emplace({std::move(name), std::move(source)}).first;
     ++row->second.calls;
     row->second.own += own;
-    if (events_.size() < kMaxEvents) events_.push_back({&row->first, start, total, gettid()});
+    if (events_.size() < kMaxEvents)
+      events_.push_back({&row->first, start, total, os::thread_id()});
   } catch (const std::bad_alloc&) {
     return;  // A destructor calls this, and the program matters more than its profile.
   }
@@ -85,7 +85,7 @@ class Profile {
       trace_ << fmt::format(
           R"({}{{"name":{},"ph":"X","ts":{:.3f},"dur":{:.3f},"pid":{},"tid":{},"args":{{"source":{}}}}})",
           &event == events_.data() ? "\n" : ",\n", quoted(event.label->first), event.start.count(),
-          event.duration.count(), getpid(), event.thread, quoted(event.label->second));
+          event.duration.count(), os::process_id(), event.thread, quoted(event.label->second));
     }
     trace_ << "\n]" << std::flush;
   }

@@ -6,8 +6,8 @@
 #include <string>
 
 #include "base/error.h"
+#include "base/os/isolation.h"
 #include "probe/host.h"
-#include "probe/isolation.h"
 
 namespace nybble::probe {
 

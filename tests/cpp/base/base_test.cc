@@ -9,9 +9,9 @@
 #include <thread>
 
 #include "base/arithmetic.h"
-#include "base/cpu_count.h"
 #include "base/float_mode.h"
 #include "base/memory.h"
+#include "base/os/cpu_count.h"
 #include "base/packing.h"
 #include "base/settings.h"
 #include "base/shape.h"

@@ -8,7 +8,7 @@
 #include <random>
 
 #include "base/arithmetic.h"
-#include "base/guard_pages.h"
+#include "base/os/guard_pages.h"
 #include "base/tensor.h"
 #include "library/matmul/operands/formats.h"
 #include "library/simd/isa.h"

@@ -7,7 +7,7 @@
 #include <numeric>
 #include <random>
 
-#include "base/guard_pages.h"
+#include "base/os/guard_pages.h"
 #include "base/tensor.h"
 #include "library/fft/fft.h"
 #include "library/sort/argsort.h"

@@ -3,7 +3,7 @@
 
 #include <cstdlib>
 
-#include "base/guard_pages.h"
+#include "base/os/guard_pages.h"
 #include "base/tensor.h"
 #include "ir/printer.h"
 #include "runtime/executable.h"

@@ -4,7 +4,7 @@
 #include <numeric>
 #include <random>
 
-#include "base/cpu_count.h"
+#include "base/os/cpu_count.h"
 #include "base/tensor.h"
 #include "ir/builder.h"
 #include "ir/custom_call.h"

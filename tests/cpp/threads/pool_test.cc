@@ -15,11 +15,7 @@
 namespace nybble {
 namespace {
 
-cpu_set_t own_cpus() {
-  cpu_set_t cpus{};
-  sched_getaffinity(0, sizeof cpus, &cpus);
-  return cpus;
-}
+os::CpuSet own_cpus() { return os::CpuSet::of_this_thread(); }
 
 int64_t threads_of_process() {
   return std::ranges::distance(std::filesystem::directory_iterator("/proc/self/task"));

@@ -1,4 +1,4 @@
-#include "probe/isolation.h"
+#include "base/os/isolation.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -14,7 +14,7 @@
 
 #include "base/error.h"
 
-namespace nybble::probe {
+namespace nybble {
 namespace {
 
 // Shared with the child. Unlike a pipe it needs no reader, and survives a plugin's own children.
@@ -104,4 +104,4 @@ void note_step(std::string_view step) {
   child_report->step[step.copy(child_report->step, sizeof(child_report->step) - 1)] = '\0';
 }
 
-}  // namespace nybble::probe
+}  // namespace nybble

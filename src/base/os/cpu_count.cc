@@ -1,12 +1,13 @@
-#include "base/cpu_count.h"
+#include "base/os/cpu_count.h"
 
-#include <sched.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <fstream>
 #include <thread>
 
 #include "base/arithmetic.h"
+#include "base/os/threads.h"
 
 namespace nybble {
 namespace {
@@ -45,11 +46,11 @@ std::optional<int> cgroup_cpu_quota(const std::string& membership_file, const st
   return tightest;
 }
 
+int64_t second_level_cache_bytes() { return sysconf(_SC_LEVEL2_CACHE_SIZE); }
+
 int usable_cpus() {
-  cpu_set_t affinity;
-  const int cores = sched_getaffinity(0, sizeof affinity, &affinity) == 0
-                        ? CPU_COUNT(&affinity)
-                        : static_cast<int>(std::thread::hardware_concurrency());
+  const int allowed = os::CpuSet::of_this_thread().count();
+  const int cores = allowed > 0 ? allowed : static_cast<int>(std::thread::hardware_concurrency());
   const int quota = cgroup_cpu_quota("/proc/self/cgroup", "/sys/fs/cgroup").value_or(cores);
   return std::max(1, std::min(cores, quota));
 }

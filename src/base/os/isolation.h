@@ -6,7 +6,7 @@
 
 #include "base/function_ref.h"
 
-namespace nybble::probe {
+namespace nybble {
 
 struct Outcome {
   enum Kind { Returned, Threw, Crashed };
@@ -23,4 +23,4 @@ Outcome run_isolated(FunctionRef<std::string()> work, int seconds = kDefaultSeco
 // Names what the child is about to do, for the report of a crash.
 void note_step(std::string_view step);
 
-}  // namespace nybble::probe
+}  // namespace nybble

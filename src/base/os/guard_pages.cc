@@ -1,4 +1,4 @@
-#include "base/guard_pages.h"
+#include "base/os/guard_pages.h"
 
 #include <sys/mman.h>
 #include <unistd.h>

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 
@@ -7,6 +8,8 @@ namespace nybble {
 
 // The cores that this process may use: its affinity mask, capped by its cgroup's quota.
 int usable_cpus();
+// Not positive if it is unknown.
+int64_t second_level_cache_bytes();
 
 // The tightest CPU quota, rounded up, of the cgroups (v1 or v2) that `membership_file` lists and
 // of their ancestors under `mount`.

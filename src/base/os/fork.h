@@ -12,15 +12,20 @@ namespace nybble {
 // another number do not exist here.
 uint32_t fork_depth();
 
+// Has fork() call these in the parent, before it locks any ForkSafeMutex and after it frees them.
+void around_forks(void (*before)(), void (*after)());
+
 // fork() waits while any of these is locked, so a child finds them all free. Never call the host
 // while holding one.
 class ForkSafeMutex {
  public:
   void lock();
+  bool try_lock();
   void unlock();
 
  private:
   std::mutex mutex_;
+  size_t lane_ = 0;  // Of its holder.
 };
 
 // Holds something that has threads. A forked child makes its own, and never touches its parent's,
