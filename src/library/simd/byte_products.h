@@ -50,7 +50,7 @@ struct ByteSums {
 NYBBLE_INLINE ByteSums add_products(ByteSums sums, Vec<uint32_t> unsigned_bytes,
                                     Vec<uint32_t> signed_bytes) {
   using Lanes = Vec<uint32_t>;
-#if defined(NYBBLE_AVX512)
+#if defined(NYBBLE_VNNI)
   return {as<Lanes>(_mm512_dpbusd_epi32(as<__m512i>(sums.lanes), as<__m512i>(unsigned_bytes),
                                         as<__m512i>(signed_bytes)))};
 #else
@@ -61,7 +61,7 @@ NYBBLE_INLINE ByteSums add_products(ByteSums sums, Vec<uint32_t> unsigned_bytes,
 // The sums, shifted left.
 template <int kShift = 0>
 NYBBLE_INLINE Vec<int32_t> widen(ByteSums sums) {
-#if defined(NYBBLE_AVX512)
+#if defined(NYBBLE_VNNI)
   return as<Vec<int32_t>>(sums.lanes << kShift);
 #else
   return add_halves<kShift, kShift>(sums.lanes);

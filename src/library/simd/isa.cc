@@ -6,7 +6,7 @@
 namespace nybble::library {
 namespace {
 
-std::atomic<Isa> isa_limit = Isa::Avx512;
+std::atomic<Isa> isa_limit = Isa::Avx512Vnni;
 
 }  // namespace
 
@@ -15,7 +15,7 @@ Isa active_isa() { return std::min(supported_isa(), isa_limit.load(std::memory_o
 void limit_isa(Isa most) { isa_limit.store(most, std::memory_order_relaxed); }
 
 std::string_view name_of(Isa isa) {
-  constexpr std::string_view kNames[] = {"baseline", "avx2", "avx512"};
+  constexpr std::string_view kNames[] = {"baseline", "avx2", "avx512", "avx512_vnni"};
   return kNames[static_cast<int>(isa)];
 }
 

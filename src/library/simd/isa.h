@@ -27,13 +27,18 @@ std::string_view name_of(Isa isa);
 #define NYBBLE_PER_ISA(...)            \
   namespace baseline { __VA_ARGS__ }   \
   namespace avx2 { __VA_ARGS__ }       \
-  namespace avx512 { __VA_ARGS__ }
+  namespace avx512 { __VA_ARGS__ }     \
+  namespace avx512_vnni { __VA_ARGS__ }
 #define NYBBLE_FOR_THIS_CPU(...)                              \
-  (active_isa() == Isa::Avx512 ? avx512::__VA_ARGS__          \
+  (active_isa() >= Isa::Avx512 ? avx512::__VA_ARGS__          \
    : active_isa() == Isa::Avx2 ? avx2::__VA_ARGS__            \
                                : baseline::__VA_ARGS__)
+// For the files that include simd/byte_products.h. Only they are also compiled for VNNI.
+#define NYBBLE_BYTES_FOR_THIS_CPU(...) \
+  (active_isa() == Isa::Avx512Vnni ? avx512_vnni::__VA_ARGS__ : NYBBLE_FOR_THIS_CPU(__VA_ARGS__))
 #else
 #define NYBBLE_PER_ISA(...) namespace baseline { __VA_ARGS__ }
 #define NYBBLE_FOR_THIS_CPU(...) (baseline::__VA_ARGS__)
+#define NYBBLE_BYTES_FOR_THIS_CPU(...) (baseline::__VA_ARGS__)
 #endif
 // clang-format on

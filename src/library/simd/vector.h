@@ -29,10 +29,14 @@
 #endif
 
 // clang-format off
-#if defined(NYBBLE_AVX512)
-#define NYBBLE_ISA avx512
+#if defined(NYBBLE_VNNI)
+#define NYBBLE_ISA avx512_vnni
 #define NYBBLE_VECTOR_BYTES 64
 #define NYBBLE_FEATURES "avx2,fma,f16c,bmi,bmi2,popcnt,avx512f,avx512bw,avx512dq,avx512vl,avx512vnni"
+#elif defined(NYBBLE_AVX512)
+#define NYBBLE_ISA avx512
+#define NYBBLE_VECTOR_BYTES 64
+#define NYBBLE_FEATURES "avx2,fma,f16c,bmi,bmi2,popcnt,avx512f,avx512bw,avx512dq,avx512vl"
 #elif defined(NYBBLE_AVX2)
 #define NYBBLE_ISA avx2
 #define NYBBLE_VECTOR_BYTES 32

@@ -88,7 +88,7 @@ class ByteTileMethod final : public Method {
     std::vector<Range> unusual;
     for (int64_t i = rows.begin; i < rows.end; ++i, blocks += ceil_div(depth, block_size_)) {
       read_block(task.lhs, {i, i + 1}, task.depth, row.data(), depth);
-      NYBBLE_FOR_THIS_CPU(round_to_bytes)(row.data(), depth, block_size_, codes_, blocks);
+      NYBBLE_BYTES_FOR_THIS_CPU(round_to_bytes)(row.data(), depth, block_size_, codes_, blocks);
       if (is_ordinary(NYBBLE_FOR_THIS_CPU(measure_row)(row.data(), depth))) continue;
       if (unusual.empty() || unusual.back().end != i) unusual.push_back({i, i});
       ++unusual.back().end;
@@ -137,7 +137,7 @@ class ByteTileMethod final : public Method {
     }
   }
 
-  const ByteTileKernels& kernels_ = NYBBLE_FOR_THIS_CPU(byte_tile_kernels());
+  const ByteTileKernels& kernels_ = NYBBLE_BYTES_FOR_THIS_CPU(byte_tile_kernels());
   const Codes& codes_;
   int64_t depth_group_;
   int64_t block_size_;
