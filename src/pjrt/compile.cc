@@ -120,9 +120,11 @@ void deserialize_and_load(PJRT_Executable_DeserializeAndLoad_Args& args) {
     stored.compile_options = {args.overridden_serialized_compile_options,
                               args.overridden_serialized_compile_options_size};
   }
-  args.loaded_executable = new PJRT_LoadedExecutable(
-      args.client, compile(stored.source, stored.compile_options,
-                           with_result_settings(settings, stored.client_settings)));
+  std::shared_ptr<const Compiled> compiled =
+      compile(stored.source, stored.compile_options,
+              with_result_settings(settings, stored.client_settings));
+  compiled->executable.import_machine_code(stored.machine_code, *args.client->pool);
+  args.loaded_executable = new PJRT_LoadedExecutable(args.client, std::move(compiled));
 }
 
 }  // namespace
@@ -158,6 +160,7 @@ Compiled::Compiled(const ir::Program& program, std::string_view program_source,
       footprint(share_of(executable.footprint(), program.devices_per_run)),
       costs(costs_of(executable.cost(), program.devices_per_run)),
       signature(options.device_count() > 1 ? sharded_signature(program, executable.to_text()) : ""),
+      threads(settings.thread_count()),
       devices_per_run(program.devices_per_run),
       new_bytes(executable.footprint().needed_bytes - donated_bytes(parameters) * devices_per_run),
       has_effects(program.main->has_effects && contains(*program.main, reaches_outside)),

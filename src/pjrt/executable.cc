@@ -84,6 +84,16 @@ void optimized_program(PJRT_Executable_OptimizedProgram_Args& args) {
   program.code_size = text.size();
 }
 
+void serialize(PJRT_Executable_Serialize_Args& args) {
+  const Compiled& compiled = compiled_of(args);
+  ThreadPool pool(compiled.threads);  // An executable belongs to no client.
+  const std::string code = compiled.executable.export_machine_code(pool);
+  give(StoredExecutable{compiled.source, compiled.options.bytes, compiled.client_settings, code}
+           .serialize(),
+       args.serialized_bytes, args.serialized_bytes_size, args.serialized_executable,
+       args.serialized_executable_deleter);
+}
+
 void add_signature_functions(abi::Handlers& handlers) {
   handlers.add([](PJRT_Executable_NumOutputs_Args& args) {
     args.num_outputs = compiled_of(args).results.size();
@@ -161,16 +171,10 @@ void add_executable_functions(abi::Handlers& handlers) {
   handlers.add([](PJRT_Executable_GetCostAnalysis_Args& args) {
     lend(compiled_of(args).costs, args.properties, args.num_properties);
   });
-  // Machine code comes later, for the kernels that turn out to be worth it.
-  handlers.add(
-      [](PJRT_Executable_SizeOfGeneratedCodeInBytes_Args& args) { args.size_in_bytes = 0; });
-  handlers.add([](PJRT_Executable_Serialize_Args& args) {
-    const Compiled& compiled = compiled_of(args);
-    give(StoredExecutable{compiled.source, compiled.options.bytes, compiled.client_settings}
-             .serialize(),
-         args.serialized_bytes, args.serialized_bytes_size, args.serialized_executable,
-         args.serialized_executable_deleter);
+  handlers.add([](PJRT_Executable_SizeOfGeneratedCodeInBytes_Args& args) {
+    args.size_in_bytes = compiled_of(args).executable.machine_code_bytes();
   });
+  handlers.add<serialize>();
   handlers.add([](PJRT_Executable_GetCompileOptions_Args& args) {
     give(compiled_of(args).options.bytes, args.serialized_bytes, args.serialized_bytes_size,
          args.serialized_compile_options, args.serialized_compile_options_deleter);

@@ -60,6 +60,7 @@ struct Compiled {
   const runtime::Footprint footprint;  // Of one device.
   const std::vector<PJRT_NamedValue> costs;
   const std::string signature;  // Only for several devices.
+  const int threads;
   const int64_t devices_per_run;
   const int64_t new_bytes;  // The least that a run needs beyond what is donated to it.
   const bool has_effects;   // On the world outside the program's own devices.

@@ -1,9 +1,10 @@
-// A serialised executable. It holds the host's program and options rather than machine code, so
-// it loads on any CPU and in every later release:
+// A serialised executable. It holds the host's program and options, so it loads on any CPU and in
+// every later release:
 //
 //   "NYBBLEXE", the format version, the CRC-32 of the rest (both 32 bits, little-endian),
 //   then a protocol buffer: 1 the MLIR module, 2 the CompileOptionsProto, 3 the client's settings
-//   as pjrt/result_settings.h writes them.
+//   as pjrt/result_settings.h writes them, and from format 2 on, 4 machine code as
+//   kernel/native/stored_code.h writes it.
 #pragma once
 
 #include <string>
@@ -19,6 +20,7 @@ struct StoredExecutable {
   std::string_view source;
   std::string_view compile_options;
   std::string_view client_settings;  // Empty in the files of early releases.
+  std::string_view machine_code;
 };
 
 }  // namespace nybble::pjrt

@@ -9,6 +9,7 @@
 #include "runtime/plan/cost.h"
 #include "runtime/plan/dump.h"
 #include "runtime/plan/footprint.h"
+#include "runtime/plan/machine_code.h"
 #include "runtime/plan/plan.h"
 #include "runtime/plan/profile.h"
 #include "runtime/transfer.h"
@@ -63,7 +64,7 @@ struct Executable::Compiled {
       : parameter_shapes(ir::shapes_of(graph->parameters)),
         result_shapes(ir::shapes_of(graph->results)),
         schedule(compile(graph, settings, name)),
-        footprint(measure_footprint(schedule)),
+        footprint(measure_footprint(schedule, settings.machine().cores)),
         cost(estimate_cost(schedule)),
         plan(schedule, settings),
         is_profiled(!settings.profile.empty()) {}
@@ -101,6 +102,19 @@ std::string Executable::to_text() const {
          schedule::to_string(compiled_->schedule);
 }
 
+std::string Executable::export_machine_code(ThreadPool& pool) const {
+  const IeeeFloatMode mode;
+  return runtime::export_machine_code(compiled_->plan, pool);
+}
+
+void Executable::import_machine_code(std::string_view bytes, ThreadPool& pool) const {
+  runtime::import_machine_code(compiled_->plan, bytes, pool);
+}
+
+int64_t Executable::machine_code_bytes() const {
+  return runtime::machine_code_bytes(compiled_->plan);
+}
+
 std::vector<Memory> Executable::run(std::vector<Memory> arguments, ThreadPool& pool,
                                     Launch* launch) const {
   const std::vector<Shape>& shapes = compiled_->parameter_shapes;
@@ -112,7 +126,7 @@ std::vector<Memory> Executable::run(std::vector<Memory> arguments, ThreadPool& p
   if (repeats == 0 || std::has_single_bit(repeats)) {
     std::optional<ProfiledSpan> span;
     if (compiled_->is_profiled) span.emplace("generate native code");
-    Forecast forecast;
+    TierChoice forecast;
     plan.forecast(forecast, 1);
     forecast.compile(pool, kRunsPerRepeat * static_cast<double>(repeats));
   }

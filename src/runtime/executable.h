@@ -42,6 +42,11 @@ class Executable {
   // The optimised program, as scheduled.
   std::string to_text() const;
 
+  // See plan/machine_code.h.
+  std::string export_machine_code(ThreadPool& pool) const;
+  void import_machine_code(std::string_view bytes, ThreadPool& pool) const;
+  int64_t machine_code_bytes() const;
+
   // Runs on the caller's thread, with help from the pool. An argument that has no other owner
   // may be overwritten, so move one in to donate it. Results may share memory with arguments,
   // with constants and with each other. Only programs with ops that the runtime serves need

@@ -10,6 +10,8 @@ import jax
 from nybble._jax_private.calls import Call
 from nybble._jax_private.patching import Feature, Overlay
 
+_SECONDS_PER_CODE_BYTE = 4e-6
+
 
 def allow_persistent_cache(feature: Feature) -> None:
     from jax._src import compilation_cache
@@ -19,6 +21,25 @@ def allow_persistent_cache(feature: Feature) -> None:
         if backend.platform != feature.platform:
             return call.proceed()
         return call.attempt(backend=Overlay(backend, platform="cpu"))
+
+
+def count_code_generation(feature: Feature) -> None:
+    """JAX caches what took long to compile, and we leave most of that time until later."""
+    from jax._src import compiler
+
+    @feature.wrap(compiler, "_cache_write")
+    def with_machine_code(
+        call: Call,
+        cache_key: Any,
+        compile_time_secs: float,
+        module_name: Any,
+        backend: Any,
+        executable: Any,
+    ) -> Any:
+        if backend.platform != feature.platform:
+            return call.proceed()
+        later = executable.size_of_generated_code_in_bytes() * _SECONDS_PER_CODE_BYTE
+        return call.proceed(compile_time_secs=compile_time_secs + later)
 
 
 def show_compiled_text(feature: Feature) -> None:

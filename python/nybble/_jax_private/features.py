@@ -48,6 +48,7 @@ _FOR_ANY_NAME = (
     _Row("buffer_callback", callbacks.allow_buffer_callbacks, since=(0, 6, 2)),
     _Row("custom_partitioning", sharding.ignore_custom_partitioning, since=(0, 4, 35)),
     _Row("inspect_array_sharding", sharding.inspect_shardings),
+    _Row("caching by the time of machine code", compiling.count_code_generation),
     _Row("compiled.as_text()", compiling.show_compiled_text),
     _Row("lowered.cost_analysis()", compiling.analyse_before_compiling),
     _Row("an error after fork()", compiling.refuse_to_compile_after_fork, since=(0, 10)),

@@ -13,8 +13,10 @@
 #include <llvm/TargetParser/Host.h>
 
 #include <mutex>
+#include <set>
 
 #include "base/error.h"
+#include "base/join.h"
 #include "base/os/fork.h"
 #include "kernel/native/llvm_ir.h"
 
@@ -51,6 +53,13 @@ void initialize_llvm() {
   llvm::cl::ParseCommandLineOptions(std::size(kOptions), kOptions, "", &llvm::nulls());
 }
 
+std::string host_features() {
+  std::set<std::string> features;
+  for (const auto& feature : llvm::sys::getHostCPUFeatures())
+    features.insert((feature.second ? "+" : "-") + feature.first().str());
+  return joined(features, ",", std::identity());
+}
+
 // With no handler, LLVM prints an error in a function or a relocation, and exits.
 void throw_if_error(const llvm::DiagnosticInfo* diagnostic, void* /*context*/) {
   if (diagnostic->getSeverity() != llvm::DS_Error) return;
@@ -69,15 +78,11 @@ class Compiler {
     std::string error;
     const llvm::Target* target = llvm::TargetRegistry::lookupTarget(triple_, error);
     if (target == nullptr) fail(ErrorCode::Unavailable, "LLVM has no target here: {}", error);
-    std::string features;
-    for (const auto& feature : llvm::sys::getHostCPUFeatures()) {
-      features += fmt::format("{}{},", feature.second ? '+' : '-', feature.first().str());
-    }
     llvm::TargetOptions options;
     options.AllowFPOpFusion = llvm::FPOpFusion::Strict;
-    machine_.reset(target->createTargetMachine(triple_, llvm::sys::getHostCPUName(), features,
-                                               options, llvm::Reloc::PIC_, llvm::CodeModel::Small,
-                                               llvm::CodeGenOptLevel::Less));
+    machine_.reset(target->createTargetMachine(
+        triple_, llvm::sys::getHostCPUName(), host_features(), options, llvm::Reloc::PIC_,
+        llvm::CodeModel::Small, llvm::CodeGenOptLevel::Less));
     if (machine_ == nullptr || machine_->addPassesToEmitFile(passes_, stream_, nullptr,
                                                              llvm::CodeGenFileType::ObjectFile)) {
       fail(ErrorCode::Unavailable, "LLVM cannot write object files for this machine");
@@ -135,6 +140,10 @@ class IdleCompilers {
 };
 
 }  // namespace
+
+std::string host_processor() {
+  return fmt::format("{} {}", llvm::sys::getHostCPUName().str(), host_features());
+}
 
 std::string compile_to_object(const Code& code) {
   static auto* const compilers = new IdleCompilers;

@@ -10,6 +10,7 @@
 #include "base/os/binaries.h"
 #include "base/os/pages.h"
 #include "kernel/code/lane_ops.h"
+#include "kernel/native/llvm_ir.h"
 #include "kernel/native/llvm_target.h"
 #include "kernel/native/memory_reserve.h"
 
@@ -20,18 +21,26 @@ namespace {
 constexpr int64_t kLeastReserve = 16 << 20;
 constexpr int64_t kReservePerInstruction = 16 << 10;
 
-// What LLVM calls on a CPU that lacks an instruction: libm, and these two conversions.
+// Ours, and what LLVM calls on a CPU that lacks an instruction: libm, and two conversions.
 class SupportFunctions final : public llvm::LegacyJITSymbolResolver {
  public:
   llvm::JITSymbol findSymbol(const std::string& name) override {
-    void* address = name == "__extendhfsf2"  ? reinterpret_cast<void*>(extend)
-                    : name == "__truncsfhf2" ? reinterpret_cast<void*>(truncate)
-                                             : os::find_symbol(nullptr, name.c_str());
+    void* address = name == kCallLanes        ? reinterpret_cast<void*>(call_lanes)
+                    : name == kCallOut        ? reinterpret_cast<void*>(call_out)
+                    : name == "__extendhfsf2" ? reinterpret_cast<void*>(extend)
+                    : name == "__truncsfhf2"  ? reinterpret_cast<void*>(truncate)
+                                              : os::find_symbol(nullptr, name.c_str());
     return {reinterpret_cast<uint64_t>(address), llvm::JITSymbolFlags::Exported};
   }
   llvm::JITSymbol findSymbolInLogicalDylib(const std::string& /*name*/) override { return nullptr; }
 
  private:
+  // Out of line, so that a rare case adds one call to a kernel however many lanes it has.
+  static void call_lanes(int64_t name, double* a, const double* b, int64_t lanes) {
+    const LaneFunction function = lane_function(name);
+    for (int64_t i = 0; i < lanes; ++i) a[i] = function(a[i], b[i]);
+  }
+  static int64_t call_out(const CallOut* callee, int64_t argument) { return (*callee)(argument); }
   // A half travels in the low bits of a float register.
   static float extend(float half) { return half_to_float(std::bit_cast<uint32_t>(half)); }
   static float truncate(float value) { return std::bit_cast<float>(float_to_half(value)); }
@@ -78,10 +87,19 @@ class NativeCode::Pages final : public llvm::RuntimeDyld::MemoryManager {
 
 NativeCode::NativeCode(const Code& code) {
   const MemoryReserve reserve(kLeastReserve + kReservePerInstruction * std::ssize(code));
-  const std::string bytes = compile_to_object(code);
-  auto object = llvm::object::ObjectFile::createELFObjectFile({bytes, ""});
+  object_ = compile_to_object(code);
+  link();
+}
+
+NativeCode::NativeCode(std::string object) : object_(std::move(object)) {
+  const MemoryReserve reserve(kLeastReserve);
+  link();
+}
+
+void NativeCode::link() {
+  auto object = llvm::object::ObjectFile::createELFObjectFile({object_, ""});
   if (!object) internal_error("cannot read a kernel: {}", llvm::toString(object.takeError()));
-  pages_ = std::make_unique<Pages>(bytes.size());
+  pages_ = std::make_unique<Pages>(object_.size());
   SupportFunctions support;
   llvm::RuntimeDyld linker(*pages_, support);
   linker.loadObject(**object);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <string>
 
 #include "kernel/code/code.h"
 
@@ -11,12 +12,19 @@ class NativeCode {
  public:
   // Fails with PermissionDenied or Unavailable if no code at all can be had in this process.
   explicit NativeCode(const Code& code);
+  // From the object() of another, which this build made for this processor.
+  explicit NativeCode(std::string object);
   ~NativeCode();
 
   Entry entry() const { return entry_; }
+  const std::string& object() const { return object_; }
 
  private:
   class Pages;
+
+  void link();
+
+  std::string object_;
   std::unique_ptr<Pages> pages_;
   Entry entry_ = nullptr;
 };

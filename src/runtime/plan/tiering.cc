@@ -9,7 +9,7 @@
 
 namespace nybble::runtime {
 
-void Forecast::expect(const KernelCall& call, double times) {
+void TierChoice::expect(const KernelCall& call, double times) {
   if (call.tier == Tier::Interpreter || !call.kernel->can_compile()) return;
   // Each call of the interpreter also sets up its constants and addresses.
   const double setup_ns = 2.0 * static_cast<double>(call.kernel->code().size());
@@ -18,13 +18,13 @@ void Forecast::expect(const KernelCall& call, double times) {
                                   : times * (call.interpreted_ns + setup_ns - call.native_ns);
 }
 
-void Forecast::compile(ThreadPool& pool, double repeats) const {
-  std::vector<std::pair<double, kernel::Kernel*>> chosen;
+void TierChoice::compile(ThreadPool& pool, double repeats) const {
+  std::vector<kernel::Kernel*> chosen;
   std::vector<CompileRequest> later;
   for (const auto& [kernel, saving_ns] : savings_ns_) {
     const double cost_ns = kernel->estimated_compile_ns();
     if (saving_ns > cost_ns) {
-      chosen.emplace_back(cost_ns, kernel.get());
+      chosen.push_back(kernel.get());
     } else if (saving_ns * (1 + repeats) > cost_ns) {
       later.push_back({kernel, saving_ns / cost_ns});
     }
@@ -32,11 +32,13 @@ void Forecast::compile(ThreadPool& pool, double repeats) const {
   if (!compile_in_background(later, pool.threads())) {
     for (const CompileRequest& request : later) request.kernel.lock()->compile();
   }
-  // Longest first, whichever thread is free.
-  std::ranges::sort(chosen, std::greater());
+  compile_side_by_side(std::move(chosen), pool);
+}
+
+void compile_side_by_side(std::vector<kernel::Kernel*> kernels, ThreadPool& pool) {
+  std::ranges::sort(kernels, std::greater(), &kernel::Kernel::estimated_compile_ns);
   std::atomic<size_t> next = 0;
-  pool.parallel_for(static_cast<int64_t>(chosen.size()),
-                    [&](int64_t /*task*/) { chosen[next++].second->compile(); });
+  pool.parallel_for(std::ssize(kernels), [&](int64_t /*task*/) { kernels[next++]->compile(); });
 }
 
 }  // namespace nybble::runtime

@@ -4,6 +4,7 @@
 
 #include <memory>
 #include <unordered_map>
+#include <vector>
 
 #include "base/settings.h"
 #include "base/thread_pool.h"
@@ -32,9 +33,16 @@ struct KernelCall {
   }
 };
 
+// Is told of the kernel calls that a plan would make.
 class Forecast {
  public:
-  void expect(const KernelCall& call, double times);
+  virtual ~Forecast() = default;
+  virtual void expect(const KernelCall& call, double times) = 0;
+};
+
+class TierChoice final : public Forecast {
+ public:
+  void expect(const KernelCall& call, double times) override;
   // Compiles, side by side, the kernels that repay it within the expected calls. Those that need
   // up to `repeats` times as many more are left to the background.
   void compile(ThreadPool& pool, double repeats = 0) const;
@@ -42,5 +50,8 @@ class Forecast {
  private:
   std::unordered_map<std::shared_ptr<kernel::Kernel>, double> savings_ns_;
 };
+
+// Longest first, on whichever thread is free.
+void compile_side_by_side(std::vector<kernel::Kernel*> kernels, ThreadPool& pool);
 
 }  // namespace nybble::runtime
