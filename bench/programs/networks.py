@@ -42,15 +42,14 @@ def _(rng: Generator) -> Case:
     return training_step(model, layers, normal(rng, 128, 784), rng.integers(0, 10, 128))
 
 
-@program("transformer training step")
-def _(rng: Generator) -> Case:
-    width, vocabulary = 128, 512
-
+def transformer_step(
+    rng: Generator, *, width: int, heads: int, layers: int, vocabulary: int, length: int
+) -> Case:
     def model(weights: Any, tokens: Array) -> Array:
         x = weights["embedding"][tokens]
         for layer in weights["layers"]:
             qkv = layer_norm(x, *layer["norm1"]) @ layer["qkv"]
-            q, k, v = jnp.split(qkv.reshape(*tokens.shape, 12, width // 4), 3, axis=2)
+            q, k, v = jnp.split(qkv.reshape(*tokens.shape, 3 * heads, -1), 3, axis=2)
             mixed = jax.nn.dot_product_attention(q, k, v, is_causal=True)
             x = x + mixed.reshape(x.shape) @ layer["out"]
             x = x + jax.nn.gelu(layer_norm(x, *layer["norm2"]) @ layer["up"]) @ layer["down"]
@@ -66,9 +65,14 @@ def _(rng: Generator) -> Case:
             "down": dense(rng, 4 * width, width),
         }
 
-    weights = {"embedding": dense(rng, vocabulary, width), "layers": [layer(), layer()]}
-    tokens = rng.integers(0, vocabulary, (8, 129))
+    weights = {"embedding": dense(rng, vocabulary, width), "layers": [layer() for _ in range(layers)]}
+    tokens = rng.integers(0, vocabulary, (8, length + 1))
     return training_step(model, weights, tokens[:, :-1], tokens[:, 1:])
+
+
+@program("transformer training step")
+def _(rng: Generator) -> Case:
+    return transformer_step(rng, width=128, heads=4, layers=2, vocabulary=512, length=128)
 
 
 @program("convnet training step", tolerance=1e-3)

@@ -35,9 +35,12 @@ ThreadPool::ThreadPool(int threads) : threads_(threads) {
   if (threads > 1) workers_.get(threads);
 }
 
+ThreadPool::ThreadPool(int threads, StandIn stand_in) : threads_(threads), stand_in_(stand_in) {}
+
 ThreadPool::~ThreadPool() = default;
 
 void ThreadPool::parallel_for(int64_t count, FunctionRef<void(int64_t)> task) {
+  if (count > 1 && stand_in_) return (*stand_in_)(count, task);
   if (count > 1 && threads_ > 1 && workers_.get(threads_).try_run(count, task)) return;
   for (int64_t index = 0; index < count; ++index) task(index);
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "base/function_ref.h"
 #include "base/os/fork.h"
@@ -14,6 +15,9 @@ class ThreadPool {
   // `threads` counts the caller, and work is cut for that many. Workers start with the first loop
   // that needs them, as far as there are cores.
   explicit ThreadPool(int threads);
+  // For studying how work divides: this starts no threads, and hands each loop to `stand_in`.
+  using StandIn = FunctionRef<void(int64_t count, FunctionRef<void(int64_t)> task)>;
+  ThreadPool(int threads, StandIn stand_in);
   ~ThreadPool();
 
   int threads() const { return threads_; }
@@ -30,6 +34,7 @@ class ThreadPool {
   class Workers;
 
   int threads_;
+  std::optional<StandIn> stand_in_;
   PerProcess<Workers> workers_;
 };
 

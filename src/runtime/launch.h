@@ -7,6 +7,10 @@
 #include "base/tensor.h"
 #include "runtime/cancellation.h"
 
+namespace nybble::schedule {
+struct ScheduledTask;
+}
+
 namespace nybble::runtime {
 
 namespace ffi {
@@ -46,6 +50,13 @@ class Host {
   virtual Tensor infeed(int64_t device) = 0;
 };
 
+// See Settings::watches_tasks.
+class TaskWatcher {
+ public:
+  virtual ~TaskWatcher() = default;
+  virtual void watch(const schedule::ScheduledTask& task, FunctionRef<void()> run) = 0;
+};
+
 // Something that the host hands to foreign functions, which ask for it by its type.
 struct UserData {
   int64_t type;
@@ -63,6 +74,7 @@ struct Launch {
   int64_t partitions = 1;
   const ffi::Attributes* custom_options = nullptr;
   Cancellation* cancellation = nullptr;
+  TaskWatcher* watcher = nullptr;
 };
 
 inline bool is_cancelled(const Launch* launch) {

@@ -57,8 +57,17 @@ add_dependencies(cpp_tests packed_int4)
 add_test(NAME c_example COMMAND packed_int4 $<TARGET_FILE:pjrt_nybble>)
 set_tests_properties(c_example PROPERTIES PASS_REGULAR_EXPRESSION "packed out: ef cd 21 09")
 
-add_executable(bridge_calls ${PROJECT_SOURCE_DIR}/bench/bridge_calls.cc)
+set(bench ${PROJECT_SOURCE_DIR}/bench)
+add_executable(bridge_calls ${bench}/bridge_calls.cc)
 target_link_libraries(bridge_calls PRIVATE nybble_probe)
+
+file(GLOB scaling_sources CONFIGURE_DEPENDS ${bench}/scaling/*.cc)
+add_executable(scaling ${scaling_sources})
+target_link_libraries(scaling PRIVATE nybble_reader nybble_runtime)
+target_include_directories(scaling PRIVATE ${bench})
+nybble_precompile(scaling layers)
+target_sources(schedule_test PRIVATE ${bench}/scaling/replay.cc)
+target_include_directories(schedule_test PRIVATE ${bench})
 
 if(NYBBLE_SANITIZE)
   # A failed allocation is ours to report. These hosts keep their handles to the end.
