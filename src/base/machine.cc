@@ -17,9 +17,9 @@ Isa detect_isa() {
   }
   const bool has_avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
                           __builtin_cpu_supports("avx512dq") &&
-                          __builtin_cpu_supports("avx512vl") &&
-                          __builtin_cpu_supports("avx512vnni");
-  return has_avx512 ? Isa::Avx512 : Isa::Avx2;
+                          __builtin_cpu_supports("avx512vl");
+  if (!has_avx512) return Isa::Avx2;
+  return __builtin_cpu_supports("avx512vnni") ? Isa::Avx512Vnni : Isa::Avx512;
 #else
   return Isa::Baseline;
 #endif
@@ -27,7 +27,7 @@ Isa detect_isa() {
 
 Machine one_core() {
   const Isa isa = supported_isa();
-  Machine machine{.vector_bytes = isa == Isa::Avx512 ? 64 : isa == Isa::Avx2 ? 32 : 16};
+  Machine machine{.vector_bytes = isa >= Isa::Avx512 ? 64 : isa == Isa::Avx2 ? 32 : 16};
   // A second-level cache of over 2 MiB is shared between cores.
   if (const int64_t bytes = second_level_cache_bytes(); bytes > 0)
     machine.core_cache_bytes = std::clamp<int64_t>(bytes, 256 << 10, 2 << 20);

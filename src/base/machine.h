@@ -7,7 +7,8 @@ namespace nybble {
 enum class Isa {
   Baseline,  // 128 bits: SSE2 or NEON.
   Avx2,      // With FMA, F16C and BMI2.
-  Avx512,    // F, BW, DQ, VL and VNNI.
+  Avx512,    // F, BW, DQ and VL.
+  Avx512Vnni,
 };
 
 // The best that this processor and the operating system support.

@@ -32,11 +32,13 @@ class Memory {
   // Somebody else's bytes, aligned to their elements and with no padding after them.
   // `on_release` runs when the last owner goes.
   static Memory borrow(void* data, int64_t size, bool writable, std::function<void()> on_release);
+  // Bytes that outlive every copy of this, and are only read. It allocates nothing.
+  static Memory unowned(std::byte* data, int64_t size) { return {nullptr, data, size}; }
 
   // A part of the same block, which it keeps alive.
   Memory slice(int64_t offset, int64_t size) const;
 
-  explicit operator bool() const { return block_ != nullptr; }
+  explicit operator bool() const { return data_ != nullptr || block_ != nullptr; }
   std::byte* data() const { return data_; }
   int64_t size() const { return size_; }
   // What this keeps alive, which is more than its size if it is a slice.
@@ -47,7 +49,8 @@ class Memory {
   }
 
   bool can_overwrite() const {
-    return block_->writable && block_->owners.load(std::memory_order_acquire) == 1;
+    return block_ != nullptr && block_->writable &&
+           block_->owners.load(std::memory_order_acquire) == 1;
   }
 
  private:

@@ -4,6 +4,7 @@
 
 #include "base/walk.h"
 #include "ir/match.h"
+#include "ir/scatter.h"
 
 namespace nybble::ir {
 namespace {
@@ -27,8 +28,10 @@ std::optional<Values> without_empty_operands(Builder& builder, Node& draft) {
       for (Value& value : initial) value = builder.broadcast(value, draft.shape().dims);
       return initial;
     }
-    case Op::Scatter:
-      return Values(draft.operands.begin(), draft.operands.begin() + count);
+    case Op::Scatter: {
+      const ScatterOperands operands(draft);
+      return Values(operands.targets.begin(), operands.targets.end());
+    }
     case Op::SumProducts:
     case Op::Dot:
     case Op::Convolution:

@@ -60,7 +60,7 @@ void TransferAttrs::verify(const Node& node) const {
 }
 
 std::string PerDeviceAttrs::describe() const {
-  return fmt::format("per_device partitions={} ops={}", partitions, body->nodes.size());
+  return fmt::format("partitions={} ops={}", partitions, body->nodes.size());
 }
 
 void PerDeviceAttrs::verify(const Node& node) const {

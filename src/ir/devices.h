@@ -46,7 +46,7 @@ struct TransferAttrs {
   bool has_effects() const { return true; }
 };
 
-// Op::CustomCall: runs a body on each partition, side by side. Operands and results are those of
+// Op::PerDevice: runs a body on each partition, side by side. Operands and results are those of
 // partition 0, then those of partition 1, and so on. Before the program is partitioned, they are
 // those of any one.
 struct PerDeviceAttrs {

@@ -4,6 +4,7 @@
 
 #include "base/arithmetic.h"
 #include "ir/core_attrs.h"
+#include "ir/scatter.h"
 
 namespace nybble::ir {
 
@@ -22,6 +23,10 @@ std::optional<double> splat_number(Value value) {
   const std::optional<uint64_t> bits = splat_bits(value);
   if (!bits) return std::nullopt;
   return decode_number(*bits, value.type());
+}
+
+int64_t nest_points(const Node& node) {
+  return (node.op == Op::Scatter ? ScatterOperands(node).updates[0] : node.operands[0]).count();
 }
 
 Value strip_reshapes(Value value) {

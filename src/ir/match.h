@@ -13,6 +13,9 @@ const Tensor* constant_of(Value value);
 std::optional<uint64_t> splat_bits(Value value);
 std::optional<double> splat_number(Value value);
 
+// For a node of OpKind::Nest, the points that its loops visit.
+int64_t nest_points(const Node& node);
+
 Value strip_reshapes(Value value);
 // Whether a value is a broadcast along an axis.
 bool is_uniform_along(Value value, int64_t axis);

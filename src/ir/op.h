@@ -44,6 +44,7 @@ enum class Op : uint8_t {
                 // for the first operands, which are the results; the others are invariant.
   Case,         // Operands: an I32 scalar, arguments... Each region takes every argument. An index
                 // out of range picks the last.
+  Pieces,       // PiecesAttrs. Its region runs for each piece of some independent members.
 
   Barrier,      // Gives its operands back, once all are in memory. Nothing merges across it.
 
@@ -55,7 +56,7 @@ enum class Op : uint8_t {
   Routine,      // RoutineAttrs: precompiled code that is a pure function of its operands.
 
   // The runtime serves these.
-  CustomCall, Collective, HostTransfer, DeviceId,
+  PerDevice, CustomCall, Collective, HostTransfer, DeviceId,
 };
 // clang-format on
 

@@ -6,7 +6,7 @@
 
 namespace nybble::ir {
 
-Value scatter_positions(Builder& builder, const Dims& dims, const Values& indices,
+Value scatter_positions(Builder& builder, const Dims& dims, std::span<const Value> indices,
                         const ScatterAttrs& attrs) {
   const Shape shape{ElementType::I64, dims};
   const auto constant = [&](int64_t value) { return builder.splat_bits(shape, value); };
@@ -40,17 +40,20 @@ Dims meeting_axes(const ScatterAttrs& attrs) {
   return axes;
 }
 
+int64_t window_count(const ScatterAttrs& attrs, const Dims& update_dims) {
+  return product(pick(update_dims, meeting_axes(attrs)));
+}
+
 Shape spill_shape(const ScatterAttrs& attrs, const Shape& updates) {
   const Dims meeting = meeting_axes(attrs);
-  const int64_t rows = ceil_div(product(pick(updates.dims, meeting)), kSpillPeriod);
+  const int64_t rows = ceil_div(window_count(attrs, updates.dims), kSpillPeriod);
   return {updates.type,
           concat(Dims{rows}, pick(updates.dims, other_axes(updates.rank(), meeting)))};
 }
 
 int64_t most_repeats(const Node& scatter) {
   const auto& attrs = scatter.attrs<ScatterAttrs>();
-  const Dims& dims = scatter.operands[scatter.shapes.size()].dims();
-  const int64_t windows = product(pick(dims, meeting_axes(attrs)));
+  const int64_t windows = window_count(attrs, ScatterOperands(scatter).dims());
   return attrs.most_repeats == 0 ? windows : std::min(windows, attrs.most_repeats);
 }
 

@@ -64,22 +64,33 @@ std::shared_ptr<Kernel> Kernel::share(Code code) {
 
 void Kernel::compile() {
   const std::scoped_lock lock(compiling_);
-  generate();
+  generate(code_);
 }
 
 void Kernel::compile_aside() {
   if (is_compiling_aside_.exchange(true)) return;
-  generate();
+  generate(code_);
   is_compiling_aside_ = false;
 }
 
-void Kernel::generate() {
+void Kernel::adopt(std::string_view object) {
+  const std::scoped_lock lock(compiling_);
+  generate(std::string(object));
+}
+
+std::string_view Kernel::object() const {
+  const NativeCode* code = native_.load(std::memory_order_acquire);
+  return code != nullptr ? code->object() : std::string_view();
+}
+
+template <class Source>
+void Kernel::generate(const Source& source) {
   if (!can_compile()) return;
   try {
     const LastingStatics statics;
-    auto made = std::make_unique<NativeCode>(code_);
-    Entry none = nullptr;
-    if (entry_.compare_exchange_strong(none, made->entry())) native_ = std::move(made);
+    const auto* made = new NativeCode(source);
+    const NativeCode* none = nullptr;
+    if (!native_.compare_exchange_strong(none, made)) delete made;
   } catch (const Error& error) {
     put_off(error.code(), error.what());
   } catch (const std::bad_alloc&) {

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <memory>
 #include <mutex>
+#include <string_view>
 
 #include "base/error.h"
 #include "base/os/fork.h"
@@ -20,16 +21,24 @@ class Kernel {
   static std::shared_ptr<Kernel> share(Code code);
 
   explicit Kernel(Code code);
+  ~Kernel() { delete native_; }
 
   const Code& code() const { return code_; }
   const Interpreter& interpreter() const { return interpreter_; }
   // Null until compile() has succeeded.
-  Entry native() const { return entry_.load(std::memory_order_acquire); }
+  Entry native() const {
+    const NativeCode* code = native_.load(std::memory_order_acquire);
+    return code != nullptr ? code->entry() : nullptr;
+  }
 
   // If LLVM or the system refuses, the kernel stays with the interpreter.
   void compile();
   // For a thread of low priority. Nobody waits for it: a compile() meanwhile does the work again.
   void compile_aside();
+  // Takes the object() that equal code had, with this build and this processor.
+  void adopt(std::string_view object);
+  // Empty while it has no native code.
+  std::string_view object() const;
   // False once it has native code, and after a failure that another attempt would only repeat.
   bool can_compile() const;
   double estimated_compile_ns() const { return estimated_compile_ns_; }
@@ -37,7 +46,8 @@ class Kernel {
  private:
   using Clock = std::chrono::steady_clock;
 
-  void generate();
+  template <class Source>
+  void generate(const Source& source);
   void put_off(ErrorCode cause, const char* reason);
 
   Code code_;
@@ -45,8 +55,7 @@ class Kernel {
   double estimated_compile_ns_;
   ForkSafeMutex compiling_;
   std::atomic<bool> is_compiling_aside_ = false;
-  std::unique_ptr<NativeCode> native_;
-  std::atomic<Entry> entry_ = nullptr;
+  std::atomic<const NativeCode*> native_ = nullptr;  // Owned.
   std::atomic<Clock::time_point> next_attempt_;
   std::atomic<Clock::duration> pause_{std::chrono::seconds(1)};
 };

@@ -38,8 +38,8 @@ std::optional<Values> hoist(Builder& outer, const Node& loop) {
   Values hoisted;
   for (const auto& node : body.nodes) {
     // What might fail or never end must not run for a loop that does not.
-    const bool is_safe =
-        always_runs || (node->kind() != ir::OpKind::Control && node->op != Op::CustomCall);
+    const bool is_safe = always_runs || (node->kind() != ir::OpKind::Control &&
+                                         node->op != Op::CustomCall && node->op != Op::PerDevice);
     if (node->op == Op::Parameter || node->has_effects || !is_safe ||
         !std::ranges::all_of(node->operands,
                              [&](Value x) { return static_cast<bool>(outside[x.id()]); })) {

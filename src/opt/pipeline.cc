@@ -6,6 +6,7 @@
 #include "opt/lower_convolutions.h"
 #include "opt/lower_dots.h"
 #include "opt/lower_sorts.h"
+#include "opt/members/cut_loops.h"
 #include "opt/simplify.h"
 #include "opt/split_complex.h"
 #include "opt/sums/accurate_sums.h"
@@ -42,6 +43,7 @@ const std::initializer_list<Pass> kPasses = {
     {"lower_device_bodies", lower_device_bodies, false},
     {"split_complex", split_complex, false},
     {"simplify", simplify, true},
+    {"cut_loops", cut_loops, true},
     {"lower_sorts", lower_sorts, false},
     {"lower_convolutions", lower_convolutions, false},
     {"lower_dots", lower_dots, false},

@@ -26,17 +26,15 @@ bool is_single_window(const Node& scatter) {
   const auto is_uniform = [](Value index) {
     return index.count() == 1 || (index.op() == Op::View && index.node->operands[0].count() == 1);
   };
-  const Dims& dims = scatter.operands[1].dims();
-  for (size_t axis = 0; axis < dims.size(); ++axis) {
-    if (dims[axis] > 1 && scatter.attrs<ir::ScatterAttrs>().strides[axis] == 0) return false;
-  }
-  return std::all_of(scatter.operands.begin() + 2, scatter.operands.end(), is_uniform);
+  const ir::ScatterOperands operands(scatter);
+  return ir::window_count(scatter.attrs<ir::ScatterAttrs>(), operands.dims()) == 1 &&
+         std::ranges::all_of(operands.indices, is_uniform);
 }
 
 Node pad_as_scatter(Builder& builder, const Node& node) {
   const Value update = node.operands[0];
   const auto& pad = node.attrs<ir::PadAttrs>();
-  ir::ScatterAttrs place{row_major_strides(node.shape().dims), {{0, 1}}, true};
+  ir::ScatterAttrs place{row_major_strides(node.shape().dims), {}, true};
   int64_t offset = 0;
   for (int axis = 0; axis < update.rank(); ++axis) {
     offset += pad.low[axis] * place.strides[axis];
@@ -93,8 +91,9 @@ Value add_in_place(Builder& builder, const Node& add) {
 
 Value update_by_selection(Builder& builder, const Node& node) {
   const auto& scatter = node.attrs<ir::ScatterAttrs>();
-  const Value target = node.operands[0];
-  const Value update = node.operands[1];
+  const ir::ScatterOperands operands(node);
+  const Value target = operands.targets[0];
+  const Value update = operands.updates[0];
   const Dims& dims = target.dims();
   if (node.shapes.size() != 1 || bit_width(target.type()) < 32 ||
       (4 * update.count() < 3 * target.count() && target.count() > kMaxTinyCount)) {
@@ -107,7 +106,7 @@ Value update_by_selection(Builder& builder, const Node& node) {
   Dims low(dims.size());
   for (size_t i = 0; i < scatter.ranges.size(); ++i) {
     const auto [limit, stride] = scatter.ranges[i];
-    const std::optional<double> index = ir::splat_number(node.operands[2 + i]);
+    const std::optional<double> index = ir::splat_number(operands.indices[i]);
     if (!index || *index < 0 || *index > static_cast<double>(limit) ||
         axis_of(stride) == dims.size())
       return {};

@@ -1,10 +1,10 @@
 #include "schedule/loop_kernel.h"
 
 #include <algorithm>
-#include <bit>
 #include <utility>
 
 #include "base/arithmetic.h"
+#include "ir/custom_call.h"
 #include "ir/match.h"
 #include "ir/trip_count.h"
 #include "kernel/code/reg_ops.h"
@@ -28,19 +28,23 @@ constexpr int64_t kMaxElementsCopiedSingly = 4;
 constexpr int64_t kMaxCopyBytes = 32 << 10;
 // An inner loop of unknown length cannot be interrupted to compile it, so it counts as long.
 constexpr int64_t kUnknownTrips = 1 << 20;
+constexpr double kCallOutNs = 500;
 // The work between two chances to stop.
 constexpr int64_t kStretchNs = 1'000'000;
 // An inner loop that is known to be shorter runs to its end.
 constexpr double kLongLoopNs = 100'000;
 
-// The time that inner loops may go on for. The second argument only keeps the call in its place.
-double grant_time(double stops, double /*time_left*/) {
-  return (*std::bit_cast<const LoopKernel::Stops*>(stops))() ? 0 : kStretchNs;
+bool runs_outside(const ScheduledTask& task) {
+  if (task.fusion) return task.fusion->native_ns() >= kMaxTaskNs;
+  return task.kind == Task::Tiled || task.node->op == Op::Routine || task.node->op == Op::Pieces ||
+         task.node->attributes.find<ir::ForeignCallAttrs>() != nullptr;
 }
 
 bool is_eligible(const ScheduledTask& task, int& tasks) {
   if (++tasks > kMaxTasks) return false;
-  if (task.fusion) return task.fusion->native_ns() < kMaxTaskNs;
+  // Its results are copied in, and what it updates is copied out first.
+  if (runs_outside(task)) return !task.is_beside_next && total_bytes(task.outputs) <= kMaxCopyBytes;
+  if (task.fusion || task.kind == Task::Window || task.is_alias()) return true;
   return task.node->kind() == ir::OpKind::Control &&
          std::ranges::all_of(task.regions, [&](const Schedule& region) {
            return std::ranges::all_of(region.tasks,
@@ -51,6 +55,7 @@ bool is_eligible(const ScheduledTask& task, int& tasks) {
 struct Array {
   Place place;
   bool writable = false;
+  bool never_changes = false;  // While the kernel runs.
 
   bool is_at(const Array& other) const {
     return place.address && place.address.id == other.place.address.id;
@@ -69,7 +74,9 @@ class LoopEmitter {
   std::optional<LoopKernel> emit() {
     Arrays operands;
     for (size_t i = 0; i < loop_.inputs.size(); ++i) {
-      operands.push_back({{builder_.argument(static_cast<int>(i))}, i < loop_.outputs.size()});
+      operands.push_back({{builder_.argument(static_cast<int>(i))},
+                          i < loop_.outputs.size(),
+                          i >= loop_.outputs.size()});
     }
     Place status = allocate({ElementType::Bool, {}}).place;
     const Homes homes = adopt(loop_, operands);
@@ -188,14 +195,73 @@ class LoopEmitter {
     });
   }
 
+  Reg call_out(int64_t number) {
+    return builder_.call_out(builder_.argument(static_cast<int>(loop_.inputs.size()) + 1),
+                             builder_.index(number));
+  }
+
+  Array in_memory(const Array& array, const Shape& shape) {
+    return array.place.scalar ? writable_copy(array, shape) : array;
+  }
+
+  // A scalar does not stay in memory, which the next step would write while it is still wanted.
+  Array settled(const Array& array, const Shape& shape) {
+    return shape.count() == 1 ? Array{{{}, scalar(array, shape)}} : array;
+  }
+
+  Arrays emit_outside(const ScheduledTask& task, const Arrays& operands) {
+    Arrays arrays;
+    for (size_t i = 0; i < operands.size(); ++i)
+      arrays.push_back(in_memory(operands[i], task.inputs[i].shape()));
+    for (const ir::Value output : task.outputs) arrays.push_back(allocate(output.shape()));
+    kernel_.outside_tasks.push_back({&task, kernel_.scratch_bytes, repeats_});
+    const Reg table = allocate({ElementType::I64, {std::ssize(arrays)}}).place.address;
+    for (size_t i = 0; i < arrays.size(); ++i)
+      builder_.store({table + 8 * i, 64}, arrays[i].place.address);
+    call_out(std::ssize(kernel_.outside_tasks) - 1);
+    unbroken_ns_ += kCallOutNs;
+    Arrays outputs;
+    for (size_t i = 0; i < task.outputs.size(); ++i)
+      outputs.push_back(settled(arrays[operands.size() + i], task.outputs[i].shape()));
+    return outputs;
+  }
+
+  // An array at an address within another, or a copy of it if that one may change.
+  Array part_of(const Array& whole, Reg address, const Shape& shape) {
+    const Array part{{address}, false, true};
+    return whole.never_changes || shape.count() == 1 ? settled(part, shape)
+                                                     : writable_copy(part, shape);
+  }
+
+  Arrays emit_window(const ScheduledTask& task, const Arrays& operands) {
+    const ir::Node& node = *task.node;
+    Reg offset = builder_.index(node.op == Op::View ? node.attrs<ir::ViewAttrs>().offset : 0);
+    for (size_t i = 1; i < operands.size(); ++i) {
+      const auto [limit, stride] = node.attrs<ir::GatherAttrs>().ranges[i - 1];
+      const Shape& shape = task.inputs[i].shape();
+      offset =
+          offset + kernel::clamped_index(scalar(operands[i], shape), shape.type, limit) * stride;
+    }
+    const Array whole = in_memory(operands[0], task.inputs[0].shape());
+    const Reg bytes = shr_unsigned(offset * bit_width(node.shape().type), 3);
+    return {part_of(whole, whole.place.address + bytes, node.shape())};
+  }
+
+  Arrays emit_alias(const ScheduledTask& task, const Arrays& operands) {
+    Arrays outputs;
+    for (size_t i = 0; i < task.outputs.size(); ++i) {
+      const Array source = in_memory(operands[i], task.inputs[i].shape());
+      outputs.push_back(source.writable
+                            ? settled({{source.place.address}, true}, task.outputs[i].shape())
+                            : part_of(source, source.place.address, task.outputs[i].shape()));
+    }
+    return outputs;
+  }
+
   // False if the kernel is to stop.
   Reg renew_time() {
-    builder_.when(builder_.get(time_left_) <= 0, [&] {
-      const Reg stops = builder_.argument(static_cast<int>(loop_.inputs.size()) + 1);
-      const Reg granted =
-          builder_.call(grant_time, as_float(stops), as_float(builder_.get(time_left_)));
-      builder_.set(time_left_, convert(granted, Type::I64));
-    });
+    builder_.when(builder_.get(time_left_) <= 0,
+                  [&] { builder_.set(time_left_, call_out(LoopKernel::kNoTask) * kStretchNs); });
     return builder_.get(time_left_) > 0;
   }
 
@@ -308,8 +374,10 @@ class LoopEmitter {
       if (value.count() == 1)
         return Array{{{}, kernel::immediate(builder_, value.type(), constant->bits(0))}};
       kernel_.constants.push_back(constant->memory);
-      return Array{{builder_.argument(
-          static_cast<int>(loop_.inputs.size() + 1 + kernel_.constants.size()))}};
+      return Array{
+          {builder_.argument(static_cast<int>(loop_.inputs.size() + 1 + kernel_.constants.size()))},
+          false,
+          true};
     };
     for (size_t i = 0; i < parameters.size(); ++i) {
       arrays[schedule.graph->parameters[i].id()] = parameters[i];
@@ -331,7 +399,10 @@ class LoopEmitter {
         }
         return is_vacant ? homes[home] : Array();
       };
-      const Arrays outputs = task.fusion                  ? emit_fusion(task, operands, vacant_home)
+      const Arrays outputs = runs_outside(task)           ? emit_outside(task, operands)
+                             : task.fusion                ? emit_fusion(task, operands, vacant_home)
+                             : task.kind == Task::Window  ? emit_window(task, operands)
+                             : task.is_alias()            ? emit_alias(task, operands)
                              : task.node->op == Op::While ? emit_while(task, operands)
                                                           : emit_case(task, operands);
       for (size_t i = 0; i < outputs.size(); ++i) {

@@ -4,6 +4,7 @@
 #include "ir/builder.h"
 #include "ir/devices.h"
 #include "ir/match.h"
+#include "ir/pieces.h"
 #include "schedule/fuse.h"
 #include "schedule/order.h"
 #include "schedule/side_by_side.h"
@@ -86,6 +87,8 @@ void print(const Schedule& schedule, const std::string& indent, std::string& tex
 
 bool ScheduledTask::may_replace(size_t input, size_t output) const {
   if (kind == Tiled) return chain_may_replace(*this, inputs[input], outputs[output]);
+  if (const auto* pieces = node->attributes.find<ir::PiecesAttrs>())
+    return pieces->sources[output] == static_cast<int64_t>(input);
   return fusion && !fusion->is_scatter() &&
          fusion->may_replace(static_cast<int>(input), static_cast<int>(output));
 }
@@ -103,7 +106,7 @@ Schedule make_schedule(const ir::Region& graph, const Settings& settings) {
     } else if (node.op == Op::While) {
       task.regions.push_back(make_schedule(node.regions[0], settings));
       task.regions.push_back(make_schedule(loop_step(node), settings));
-    } else if (node.op == Op::Case) {
+    } else if (node.op == Op::Case || node.op == Op::Pieces) {
       for (const ir::Region& branch : node.regions)
         task.regions.push_back(make_schedule(branch, settings));
     } else if (const auto* call = node.attributes.find<ir::PerDeviceAttrs>()) {

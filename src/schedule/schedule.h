@@ -34,8 +34,8 @@ struct Tiling {
 
 struct ScheduledTask : Task {
   std::optional<kernel::PlannedFusion> fusion;
-  // A Case's branches, or a per-device body. For a While: its condition, and then a step that runs
-  // the body and gives the next value of the condition as one more result.
+  // A Case's branches, or the body of a piece or a device. For a While: its condition, and then a
+  // step that runs the body and gives the next value of the condition as one more result.
   std::vector<Schedule> regions;
   // A Tiled task's members, and how they run.
   std::vector<ScheduledTask> stages;

@@ -1,6 +1,7 @@
 #include "schedule/task.h"
 
 #include "ir/devices.h"
+#include "ir/pieces.h"
 
 namespace nybble::schedule {
 
@@ -12,6 +13,7 @@ ir::Values Task::updated() const {
 }
 
 int64_t Task::copies() const {
+  if (const auto* cut = node->attributes.find<ir::PiecesAttrs>()) return cut->pieces();
   const auto* call = node->attributes.find<ir::PerDeviceAttrs>();
   return call != nullptr ? call->partitions : 1;
 }

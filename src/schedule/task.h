@@ -27,7 +27,7 @@ struct Task {
   bool shares_memory() const {
     return kind == Window || is_alias() || node->op == ir::Op::Collective;
   }
-  // How many times over its regions run at once.
+  // How many times over its regions run, perhaps at once.
   int64_t copies() const;
   // The inputs that it updates in place if nothing reads them later.
   ir::Values updated() const;

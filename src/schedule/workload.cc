@@ -70,6 +70,7 @@ Workload estimate_workload(const ScheduledTask& task) {
   Workload mean;
   for (const Schedule& region : task.regions)
     mean = mean + scaled(in_turn(region.tasks), 1 / static_cast<double>(task.regions.size()));
+  mean.total_ns *= static_cast<double>(task.copies());
   return mean;
 }
 

@@ -108,7 +108,7 @@ class Outliner {
   void close_body(int position) {
     if (waiting_.empty()) return;
     Builder body;
-    Node call{Op::CustomCall};
+    Node call{Op::PerDevice};
     std::unordered_map<int, Value> inner;
     Values needed;
     Values results;

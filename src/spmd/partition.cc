@@ -162,7 +162,7 @@ class WholeArrays {
   }
 
   Values run_on_each(Builder& builder, const ir::Graph& body, const Values& operands) const {
-    ir::Node draft{Op::CustomCall,
+    ir::Node draft{Op::PerDevice,
                    {},
                    {},
                    ir::PerDeviceAttrs{ir::rewrite(body, WithinDevice(grid_)), grid_.partitions}};

@@ -10,7 +10,7 @@ import random
 import jax.numpy as jnp
 import ml_dtypes
 import numpy as np
-from jax import lax
+from jax import lax, vmap
 
 PACKED = [ml_dtypes.int4, ml_dtypes.uint4, ml_dtypes.int2, ml_dtypes.uint2, ml_dtypes.float4_e2m1fn]
 INTEGERS = [np.int8, np.uint8, np.int16, np.int32, np.uint32, np.int64]
@@ -302,3 +302,23 @@ def random_function(seed):
         return [values[-1], *rng.sample(values, 3)]
 
     return function
+
+
+def random_members(seed):
+    """A function of a long loop under vmap, and its inputs. Only the first steps do anything."""
+    members = random.Random(seed).choice([64, 203, 256])
+    numbers = np.random.default_rng(seed)
+    *inputs, shared = random_inputs(3 * seed + 2)
+    inputs = [
+        (x.real.astype(int) + numbers.integers(0, 9, (members, *x.shape))).astype(x.dtype)
+        for x in inputs
+    ]
+
+    def member(x, y, shared):
+        def step(i, carried):
+            program = Program(random.Random(seed), [shared], tiny=True)
+            return lax.cond(i < 3, lambda: program.nested(carried, [i]), lambda: carried)
+
+        return lax.fori_loop(np.int32(0), np.int32(3000), step, [x, y])
+
+    return vmap(member, (0, 0, None)), [*inputs, shared]

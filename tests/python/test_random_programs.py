@@ -9,7 +9,7 @@ import jax
 import numpy as np
 import pytest
 from command import evaluate
-from random_programs import is_inexact, random_function, random_inputs
+from random_programs import is_inexact, random_function, random_inputs, random_members
 
 SEEDS = range(*map(int, os.environ.get("NYBBLE_TEST_SEEDS", "0:40").split(":")))
 PLAIN = {"optimize": 0, "fold": 0, "tier": "interpreter", "threads": 1}
@@ -29,11 +29,9 @@ def comparable(array):
     return np.where(np.isnan(parts), np.nan, parts).view(np.int64)
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_optimising_changes_nothing(seed, tmp_path):
-    inputs = random_inputs(seed)
+def check_against_plain(function, inputs, tmp_path):
     with jax.enable_x64(True):
-        lowered = jax.jit(random_function(seed), keep_unused=True).lower(*inputs)
+        lowered = jax.jit(function, keep_unused=True).lower(*inputs)
     text = lowered.as_text()
     (tmp_path / "program.mlir").write_text(text)
     types = [result.dtype for result in lowered.out_info]
@@ -45,6 +43,16 @@ def test_optimising_changes_nothing(seed, tmp_path):
                 np.testing.assert_array_equal(
                     comparable(result), plain, f"{settings} in {tmp_path}"
                 )
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_optimising_changes_nothing(seed, tmp_path):
+    check_against_plain(random_function(seed), random_inputs(seed), tmp_path)
+
+
+@pytest.mark.parametrize("seed", SEEDS[: max(len(SEEDS) // 4, 1)])
+def test_cutting_a_loop_changes_nothing(seed, tmp_path):
+    check_against_plain(*random_members(seed), tmp_path)
 
 
 def rounding_program(x, w):

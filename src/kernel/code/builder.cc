@@ -133,7 +133,7 @@ struct Builder::State {
     blocks[open.back()].body.push_back(id);
   }
 
-  // Stores, and whatever decides what they store.
+  // Stores and calls out, and whatever decides what they do.
   std::vector<bool> find_live() const {
     std::vector<std::vector<int>> needs(entries.size());
     std::vector<int> head(blocks.size(), kNone);
@@ -141,7 +141,8 @@ struct Builder::State {
     for (int id = 0; id < entries.size(); ++id) {
       const Entry& entry = entries[id];
       if (entry.body != kNone) head[entry.body] = id;
-      if (entry.instruction.prim == Prim::Store) pending.push_back(id);
+      if (entry.instruction.prim == Prim::Store || entry.instruction.prim == Prim::CallOut)
+        pending.push_back(id);
       if (entry.instruction.prim == Prim::Set) needs[entry.instruction.operands[0]].push_back(id);
       if (entry.instruction.prim == Prim::ExitUnless) needs[head[entry.block]].push_back(id);
     }
@@ -318,7 +319,7 @@ Reg Builder::call(LaneFunction function, Reg a, Reg b) {
                               static_cast<uint8_t>(lanes),
                               0,
                               {splat(a, lanes).id, splat(b, lanes).id, kNone},
-                              reinterpret_cast<int64_t>(function)})};
+                              name_of(function)})};
 }
 
 Reg Builder::load(Type type, int lanes, const Access& access, Reg mask) {
@@ -347,6 +348,13 @@ void Builder::store(const Access& access, Reg value) {
                   {access.address.id, value.id, kNone},
                   0,
                   value.lanes() == 1 ? 1 : access.step});
+}
+
+Reg Builder::call_out(Reg callee, Reg argument) {
+  const Reg result{
+      this, state_->effect({Prim::CallOut, Type::I64, 1, 0, {callee.id, argument.id, kNone}})};
+  fence();
+  return result;
 }
 
 void Builder::fence() {

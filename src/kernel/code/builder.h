@@ -62,6 +62,7 @@ class Builder {
   void store(const Access& access, Reg value);
   // Later loads see earlier stores, those of earlier iterations included.
   void fence();
+  Reg call_out(Reg callee, Reg argument);
 
   Reg variable(Reg initial);
   Reg get(Reg variable);

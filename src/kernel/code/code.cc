@@ -16,7 +16,7 @@ constexpr auto kPrimNames = std::to_array<std::string_view>({
     "and", "or", "xor", "shl", "shr_signed", "shr_unsigned", "popcount", "count_leading_zeros",
     "equal", "not_equal", "less", "less_equal", "less_unsigned", "select", "any",
     "convert", "convert_unsigned", "bitcast", "half_to_float", "float_to_half", "call",
-    "load", "gather", "store",
+    "load", "gather", "store", "call_out",
     "variable", "get", "set", "loop", "repeat", "exit_unless", "if", "close",
 });
 // clang-format on
@@ -24,7 +24,13 @@ static_assert(kPrimNames.size() == static_cast<size_t>(Prim::Close) + 1);
 
 constexpr auto kTypeNames = std::to_array<std::string_view>({"mask", "i32", "i64", "f32", "f64"});
 
+int64_t origin() { return reinterpret_cast<int64_t>(origin); }
+
 }  // namespace
+
+int64_t name_of(LaneFunction function) { return reinterpret_cast<int64_t>(function) - origin(); }
+
+LaneFunction lane_function(int64_t name) { return reinterpret_cast<LaneFunction>(origin() + name); }
 
 uint64_t hash(const Instruction& instruction) {
   uint64_t seed = static_cast<uint64_t>(instruction.prim) << 16 |

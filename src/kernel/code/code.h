@@ -7,6 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "base/function_ref.h"
+
 namespace nybble::kernel {
 
 // Addresses are I64.
@@ -22,6 +24,12 @@ constexpr int bit_width(Type type) {
 
 // Precompiled code for the rare, slow case of a math function. It must be pure.
 using LaneFunction = double (*)(double, double);
+// Code names one by its distance from a fixed place in this binary, which no process changes.
+int64_t name_of(LaneFunction function);
+LaneFunction lane_function(int64_t name);
+
+// A kernel's way of having its caller do something. It must not throw.
+using CallOut = FunctionRef<int64_t(int64_t)>;
 
 // clang-format off
 enum class Prim : uint8_t {
@@ -47,12 +55,13 @@ enum class Prim : uint8_t {
   Convert, ConvertUnsigned,
   Bitcast,
   HalfToFloat, FloatToHalf,  // Between F32 and the bits of an f16 in an I32.
-  Call,      // immediate: a LaneFunction, for each lane of F64 a and b.
+  Call,      // immediate: names a LaneFunction, for each lane of F64 a and b.
 
   // Memory holds `width` bits a lane; narrow integers are zero-extended or truncated.
   Load,      // From address a, lanes `step` elements apart. Lanes outside mask b, if any, are 0.
   Gather,    // From address a at element indices b.
   Store,     // b to address a, lanes `step` elements apart.
+  CallOut,   // Calls the CallOut at address a with b. It may read and write any memory.
 
   Variable,  // A mutable register.
   Get, Set,

@@ -147,11 +147,16 @@ const Step* any(const Step* s, std::byte* frame) {
 }
 
 const Step* call(const Step* s, std::byte* frame) {
-  const auto function = reinterpret_cast<LaneFunction>(s->immediate);
+  const LaneFunction function = lane_function(s->immediate);
   for (int i = 0; i < s->lanes; ++i) {
     at<double>(frame, s->result)[i] =
         function(at<double>(frame, s->a)[i], at<double>(frame, s->b)[i]);
   }
+  return s + 1;
+}
+
+const Step* call_out(const Step* s, std::byte* frame) {
+  *at<int64_t>(frame, s->result) = (**at<const CallOut*>(frame, s->a))(*at<int64_t>(frame, s->b));
   return s + 1;
 }
 
@@ -249,6 +254,9 @@ class Translator {
         return;
       case Prim::Call:
         step.handler = call;
+        return;
+      case Prim::CallOut:
+        step.handler = call_out;
         return;
       case Prim::Load:
       case Prim::Gather:

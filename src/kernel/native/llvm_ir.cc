@@ -8,6 +8,8 @@
 #include <bit>
 #include <numeric>
 
+#include "kernel/native/narrow_lanes.h"
+
 namespace nybble::kernel {
 namespace {
 
@@ -17,19 +19,18 @@ namespace intrinsic = llvm::Intrinsic;
 // Up to this step, one wide load and a shuffle beat a load for each lane.
 constexpr int64_t kMaxShuffledStep = 4;
 
-// Out of line, so that a rare case adds one call to a kernel however many lanes it has.
-void call_lanes(LaneFunction function, double* a, const double* b, int64_t lanes) {
-  for (int64_t i = 0; i < lanes; ++i) a[i] = function(a[i], b[i]);
-}
-
 class Emitter {
  public:
   Emitter(const Code& code, llvm::Function& function)
-      : code_(code), function_(function), ir_(function.getContext()), values_(code.size()) {}
+      : code_(code),
+        function_(function),
+        ir_(function.getContext()),
+        values_(code.size()),
+        widths_(find_narrow_lanes(code)) {}
 
   void run() {
     ir_.SetInsertPoint(new_block());
-    for (size_t id = 0; id < code_.size(); ++id) values_[id] = emit(code_[id]);
+    for (size_t id = 0; id < code_.size(); ++id) values_[id] = emit_at_width(id);
     ir_.CreateRetVoid();
     if (variables_.empty()) return;
     llvm::DominatorTree dominators(function_);
@@ -77,10 +78,6 @@ class Emitter {
   }
 
   // Between blocks, LLVM would carry the lanes of any other length one by one.
-  llvm::Type* padded_type(const Instruction& in) {
-    return widen(lane_type(in.type), std::bit_ceil(in.lanes));
-  }
-
   Value* padded(const Instruction& in, Value* value) {
     if (std::has_single_bit(in.lanes)) return value;
     llvm::SmallVector<int, kMaxLanes> mask(std::bit_ceil(in.lanes), -1);
@@ -123,18 +120,21 @@ class Emitter {
     return is_float(from) && !is_float(in.type) ? ir_.CreateFreeze(result) : result;
   }
 
+  Value* call_support(const char* name, llvm::Type* result, llvm::ArrayRef<Value*> arguments) {
+    llvm::SmallVector<llvm::Type*> types;
+    for (const Value* argument : arguments) types.push_back(argument->getType());
+    const auto callee = function_.getParent()->getOrInsertFunction(
+        name, llvm::FunctionType::get(result, types, false));
+    return ir_.CreateCall(callee, arguments);
+  }
+
   Value* call(const Instruction& in, Value* a, Value* b) {
     llvm::AllocaInst* first = stack_slot(type_of(in));
     llvm::AllocaInst* second = stack_slot(type_of(in));
     ir_.CreateStore(a, first);
     ir_.CreateStore(b, second);
-    llvm::Type* pointer = ir_.getPtrTy();
-    auto* type = llvm::FunctionType::get(
-        ir_.getVoidTy(), {ir_.getInt64Ty(), pointer, pointer, ir_.getInt64Ty()}, false);
-    Value* callee =
-        ir_.CreateIntToPtr(ir_.getInt64(reinterpret_cast<uint64_t>(call_lanes)), pointer);
-    ir_.CreateCall(type, callee,
-                   {ir_.getInt64(in.immediate), first, second, ir_.getInt64(in.lanes)});
+    call_support(kCallLanes, ir_.getVoidTy(),
+                 {ir_.getInt64(in.immediate), first, second, ir_.getInt64(in.lanes)});
     return ir_.CreateLoad(type_of(in), first);
   }
 
@@ -225,16 +225,34 @@ class Emitter {
     return nullptr;
   }
 
-  Value* emit(const Instruction& in) {
-    const auto operand = [&](int i) {
-      return in.operands[i] == kNone ? nullptr : values_[in.operands[i]];
-    };
-    Value* a = operand(0);
-    Value* b = operand(1);
-    Value* c = operand(2);
+  Value* operand(int32_t id, int bits) {
+    if (id == kNone) return nullptr;
+    if (widths_.empty() || code_[id].type != Type::I32 || code_[id].prim == Prim::Variable)
+      return values_[id];
+    return ir_.CreateIntCast(values_[id], widen(ir_.getIntNTy(bits), code_[id].lanes),
+                             widths_[id].is_signed);
+  }
+
+  Value* emit_at_width(size_t id) {
+    const Instruction& in = code_[id];
+    const LaneWidth width = widths_.empty() ? LaneWidth() : widths_[id];
+    if (width.same_as != kNone) return operand(width.same_as, width.bits);
+    Value* a = operand(in.operands[0], width.operand_bits);
+    Value* b = operand(in.operands[1], width.operand_bits);
+    Value* result =
+        emit(in, a, b, operand(in.operands[2], width.operand_bits), width.operands_unsigned);
+    const bool is_value =
+        in.prim != Prim::Store && in.prim != Prim::Variable && in.prim != Prim::Set;
+    if (in.type != Type::I32 || !is_value) return result;
+    return ir_.CreateTrunc(result, widen(ir_.getIntNTy(width.bits), in.lanes));
+  }
+
+  Value* emit(const Instruction& in, Value* a, Value* b, Value* c, bool is_unsigned) {
     const bool real = a != nullptr && is_float(code_[in.operands[0]].type);
     const auto less = [&](Value* x, Value* y) {
-      return real ? ir_.CreateFCmpOLT(x, y) : ir_.CreateICmpSLT(x, y);
+      return real          ? ir_.CreateFCmpOLT(x, y)
+             : is_unsigned ? ir_.CreateICmpULT(x, y)
+                           : ir_.CreateICmpSLT(x, y);
     };
     const auto halves = [&] { return widen(ir_.getHalfTy(), in.lanes); };
     const auto shorts = [&] { return widen(ir_.getInt16Ty(), in.lanes); };
@@ -252,8 +270,8 @@ class Emitter {
       case Prim::Add: return real ? ir_.CreateFAdd(a, b) : ir_.CreateAdd(a, b);
       case Prim::Sub: return real ? ir_.CreateFSub(a, b) : ir_.CreateSub(a, b);
       case Prim::Mul: return real ? ir_.CreateFMul(a, b) : ir_.CreateMul(a, b);
-      case Prim::Div: return real ? ir_.CreateFDiv(a, b) : ir_.CreateSDiv(a, b);
-      case Prim::Rem: return ir_.CreateSRem(a, b);
+      case Prim::Div: return real ? ir_.CreateFDiv(a, b) : is_unsigned ? ir_.CreateUDiv(a, b) : ir_.CreateSDiv(a, b);
+      case Prim::Rem: return is_unsigned ? ir_.CreateURem(a, b) : ir_.CreateSRem(a, b);
       case Prim::DivUnsigned: return ir_.CreateUDiv(a, b);
       case Prim::RemUnsigned: return ir_.CreateURem(a, b);
       case Prim::Min: return ir_.CreateSelect(less(a, b), a, b);
@@ -268,14 +286,14 @@ class Emitter {
       case Prim::Or: return ir_.CreateOr(a, b);
       case Prim::Xor: return ir_.CreateXor(a, b);
       case Prim::Shl: return ir_.CreateShl(a, b);
-      case Prim::ShrSigned: return ir_.CreateAShr(a, b);
+      case Prim::ShrSigned: return is_unsigned ? ir_.CreateLShr(a, b) : ir_.CreateAShr(a, b);
       case Prim::ShrUnsigned: return ir_.CreateLShr(a, b);
       case Prim::Popcount: return ir_.CreateUnaryIntrinsic(intrinsic::ctpop, a);
       case Prim::CountLeadingZeros: return ir_.CreateBinaryIntrinsic(intrinsic::ctlz, a, ir_.getFalse());
       case Prim::Equal: return real ? ir_.CreateFCmpOEQ(a, b) : ir_.CreateICmpEQ(a, b);
       case Prim::NotEqual: return real ? ir_.CreateFCmpUNE(a, b) : ir_.CreateICmpNE(a, b);
       case Prim::Less: return less(a, b);
-      case Prim::LessEqual: return real ? ir_.CreateFCmpOLE(a, b) : ir_.CreateICmpSLE(a, b);
+      case Prim::LessEqual: return real ? ir_.CreateFCmpOLE(a, b) : is_unsigned ? ir_.CreateICmpULE(a, b) : ir_.CreateICmpSLE(a, b);
       case Prim::LessUnsigned: return ir_.CreateICmpULT(a, b);
       case Prim::Select: return ir_.CreateSelect(a, b, c);
       case Prim::Any: return ir_.CreateIsNotNull(ir_.CreateBitCast(a, ir_.getIntNTy(code_[in.operands[0]].lanes)));
@@ -288,10 +306,12 @@ class Emitter {
       case Prim::Load: return ir_.CreateZExt(load(in, a, b), type_of(in));
       case Prim::Gather: return ir_.CreateZExt(gather(in, a, b), type_of(in));
       case Prim::Store: return store(in, a, b);
+      case Prim::CallOut: return call_support(kCallOut, ir_.getInt64Ty(), {a, b});
       case Prim::Variable:
-        ir_.CreateStore(padded(in, a), variables_.emplace_back(stack_slot(padded_type(in))));
+        a = padded(in, a);
+        ir_.CreateStore(a, variables_.emplace_back(stack_slot(a->getType())));
         return variables_.back();
-      case Prim::Get: return unpadded(in, ir_.CreateLoad(padded_type(in), a));
+      case Prim::Get: return unpadded(in, ir_.CreateLoad(llvm::cast<llvm::AllocaInst>(a)->getAllocatedType(), a));
       case Prim::Set: return ir_.CreateStore(padded(in, b), a);
       case Prim::Loop:
       case Prim::Repeat:
@@ -307,6 +327,7 @@ class Emitter {
   llvm::Function& function_;
   llvm::IRBuilder<> ir_;
   std::vector<Value*> values_;
+  std::vector<LaneWidth> widths_;
   llvm::SmallVector<llvm::AllocaInst*> variables_;
   llvm::SmallVector<OpenBlock> open_;
 };

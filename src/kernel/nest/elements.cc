@@ -10,6 +10,21 @@ namespace nybble::kernel {
 
 using ir::Op;
 
+namespace {
+
+Reg wide_enough(Reg index, ElementType type, int64_t limit) {
+  if (index.lanes() > 1 && limit < INT32_MAX) return index;
+  return is_signed(type) ? convert(index, Type::I64) : convert_unsigned(index, Type::I64);
+}
+
+}  // namespace
+
+Reg clamped_index(Reg index, ElementType type, int64_t limit) {
+  index = wide_enough(index, type, limit);
+  return is_signed(type) ? min(max(index, 0), limit)
+                         : select(less_unsigned(index, limit), index, limit);
+}
+
 Reg immediate(Builder& builder, ElementType type, uint64_t bits) {
   return from_storage(builder.constant_bits(storage_type(type), bits), type);
 }
@@ -86,15 +101,11 @@ Index Elements::indexed(const ir::Node& node, const Index& flat, const Dims& dim
     const ir::Value operand = node.operands[first + i];
     const auto [limit, stride] = ranges[i];
     Reg index = at(operand, flat, mask);
-    if (index.lanes() == 1 || limit >= INT32_MAX) {
-      index = is_signed(operand.type()) ? convert(index, Type::I64)
-                                        : convert_unsigned(index, Type::I64);
-    }
     if (valid != nullptr) {
+      index = wide_enough(index, operand.type(), limit);
       *valid = *valid & less_unsigned(index, limit + 1);
     } else {
-      index = is_signed(operand.type()) ? min(max(index, 0), limit)
-                                        : select(less_unsigned(index, limit), index, limit);
+      index = clamped_index(index, operand.type(), limit);
     }
     const AxisSet axes = index.lanes() > 1 ? AxisSet{1} << kLaneAxis : 0;
     position = position + space_.data(limit, axes, index) * stride;

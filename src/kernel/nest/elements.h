@@ -47,6 +47,8 @@ class Elements {
 };
 
 Reg immediate(Builder& builder, ElementType type, uint64_t bits);
+// To [0, limit]. A single lane becomes an I64.
+Reg clamped_index(Reg index, ElementType type, int64_t limit);
 
 // Applies a scalar function to registers.
 std::vector<Reg> apply_region(Builder& builder, const ir::Graph& region,

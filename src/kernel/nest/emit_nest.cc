@@ -232,7 +232,7 @@ class NestEmitter {
     std::vector<Reg> values;
     values.reserve(2 * count);
     for (size_t i = 0; i < count; ++i)
-      values.push_back(elements.at(node.operands[node.shapes.size() + i], flat));
+      values.push_back(elements.at(ir::ScatterOperands(node).updates[i], flat));
     builder_.when(valid, [&] {
       if (!node.regions.empty()) {
         builder_.fence();

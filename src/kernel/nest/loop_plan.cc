@@ -153,6 +153,8 @@ class Planner {
     int registers = body_size_ <= kShortBody ? 4 : body_size_ <= 160 ? 2 : 1;
     if (!is_contiguous(plan.vector_axis)) registers = body_size_ <= kShortBody ? 2 : 1;
     int lanes = registers * kRegisterLanes / (survey_.has_wide_lanes ? 2 : 1);
+    if (survey_.widest_bits < 32 && is_contiguous(plan.vector_axis))
+      lanes = std::min(lanes * 32 / survey_.widest_bits, kMaxLanes);
     if (stores_packed()) lanes = std::max(lanes, kRegisterLanes);
     // Narrower vectors that divide the axis save a tail, but a long sum needs its accumulators.
     const bool keeps_width =
@@ -220,8 +222,10 @@ class Planner {
       const auto [least, most] = survey_.space.range(visit.index);
       bytes += static_cast<double>(std::min(most - least + 1, count_)) * visit.bits / 8;
     }
-    plan.native_ns =
-        count_ * instructions * (survey_.has_wide_lanes ? 2 : 1) * kInstructionNs + bytes * kByteNs;
+    const double width = survey_.has_wide_lanes ? 2
+                         : plan.lanes > 32      ? survey_.widest_bits / 32.0
+                                                : 1;
+    plan.native_ns = count_ * instructions * width * kInstructionNs + bytes * kByteNs;
     const double steps = survey_.cost + 4.0 * survey_.visits.size();
     plan.interpreted_ns = plan.native_ns + count_ * steps * (2.0 / plan.lanes + 0.08);
   }

@@ -95,6 +95,10 @@ class Surveyor {
     const AxisSet axes = visit_new(value, index, memo);
     if (axes != 0 && is_float(value.type()))
       survey_.has_wide_lanes |= bit_width(value.type()) == 64;
+    if (axes != 0) {
+      survey_.widest_bits =
+          std::max({survey_.widest_bits, bit_width(value.type()), is_float(value.type()) ? 32 : 0});
+    }
     return memo[value.id()] = axes;
   }
 

@@ -28,6 +28,8 @@ struct Survey {
   std::vector<Visit> visits;
   int cost = 0;  // The arithmetic for one point, in instructions.
   bool has_wide_lanes = false;
+  // Of the widest value that varies. A float of any width is computed in at least 32.
+  int widest_bits = 8;
   AxisSet meeting_axes = 0;  // Of a scatter that spills: those that count its windows.
 };
 

@@ -24,7 +24,7 @@ struct Rows {
 
 int64_t own_row_width(const Node& scatter) {
   const auto& attrs = scatter.attrs<ir::ScatterAttrs>();
-  const Dims& dims = scatter.operands[1].dims();
+  const Dims& dims = ir::ScatterOperands(scatter).dims();
   const auto starts_at_multiples = [&](int64_t width, int outer_axes) {
     for (int axis = 0; axis < outer_axes; ++axis) {
       if (dims[axis] > 1 && attrs.strides[axis] % width != 0) return false;
@@ -38,8 +38,8 @@ int64_t own_row_width(const Node& scatter) {
   for (int axis = static_cast<int>(dims.size()) - 1; axis >= 0; --axis) {
     if (dims[axis] == 1) continue;
     const bool is_window =
-        std::all_of(scatter.operands.begin() + 2, scatter.operands.end(),
-                    [&](Value index) { return ir::is_uniform_along(index, axis); });
+        std::ranges::all_of(ir::ScatterOperands(scatter).indices,
+                            [&](Value index) { return ir::is_uniform_along(index, axis); });
     if (attrs.strides[axis] != width || !is_window) break;
     width *= dims[axis];
     if (starts_at_multiples(width, axis)) best = width;
@@ -58,11 +58,11 @@ Rows rows_of(Builder& builder, std::span<const Node> scatters, ElementType type)
   Values places;
   Values values;
   for (const Node& scatter : scatters) {
-    const Value updates = scatter.operands[1];
+    const Value updates = ir::ScatterOperands(scatter).updates[0];
     const int64_t rows = updates.count() / width;
-    const Value positions = ir::scatter_positions(
-        builder, updates.dims(), {scatter.operands.begin() + 2, scatter.operands.end()},
-        scatter.attrs<ir::ScatterAttrs>());
+    const Value positions =
+        ir::scatter_positions(builder, updates.dims(), ir::ScatterOperands(scatter).indices,
+                              scatter.attrs<ir::ScatterAttrs>());
     places.push_back(builder.view(positions, {rows}, {width}));
     values.push_back(builder.reshape(builder.convert(updates, type), {rows, width}));
   }
@@ -114,7 +114,7 @@ int64_t merging_cost(std::span<const Node> scatters) {
   constexpr int64_t kCallCost = 2048;
   constexpr int64_t kRowCost = 16;
   int64_t count = 0;
-  for (const Node& scatter : scatters) count += scatter.operands[1].count();
+  for (const Node& scatter : scatters) count += ir::ScatterOperands(scatter).updates[0].count();
   const int64_t width = row_width(scatters);
   const int64_t rows = count / width;
   return 4 * count + (are_few(rows, width) ? rows * count / 2 : kCallCost + kRowCost * rows);

@@ -51,15 +51,15 @@ Value index_of_windows(Builder& builder, Value index, const Dims& meeting, const
 Value scatter_in_stages(Builder& builder, Node scatter) {
   if (ir::most_repeats(scatter) <= kPlainRepeats) return builder.add(std::move(scatter))[0];
   ir::ScatterAttrs attrs = scatter.attrs<ir::ScatterAttrs>();
-  const Value updates = scatter.operands[1];
+  const ir::ScatterOperands operands(scatter);
+  const Value updates = operands.updates[0];
   const Dims meeting = ir::meeting_axes(attrs);
   const Dims others = other_axes(updates.rank(), meeting);
-  const Value chosen = spilled_windows(builder, product(pick(updates.dims(), meeting)));
+  const Value chosen = spilled_windows(builder, ir::window_count(attrs, updates.dims()));
 
   Node rest{Op::Scatter, {}, scatter.shapes, {}, scatter.regions};
-  for (size_t i = 2; i < scatter.operands.size(); ++i)
-    rest.operands.push_back(
-        index_of_windows(builder, scatter.operands[i], meeting, others, chosen));
+  for (const Value index : operands.indices)
+    rest.operands.push_back(index_of_windows(builder, index, meeting, others, chosen));
   rest.attributes = ir::ScatterAttrs{concat(Dims{0}, pick(attrs.strides, others)), attrs.ranges,
                                      attrs.clamps, attrs.windows_overlap};
 

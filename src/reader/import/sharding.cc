@@ -37,7 +37,7 @@ Values import_hint(Site& site) {
 
 Values call_per_device(const Site& site, const ir::Region& body, const Values& operands) {
   return site.builder.add(
-      {ir::Op::CustomCall, operands, shapes_of(body->results), ir::PerDeviceAttrs{body}});
+      {ir::Op::PerDevice, operands, shapes_of(body->results), ir::PerDeviceAttrs{body}});
 }
 
 Values import_manual_computation(Site& site) {

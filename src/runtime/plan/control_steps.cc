@@ -3,6 +3,7 @@
 
 #include "ir/trip_count.h"
 #include "runtime/launch.h"
+#include "runtime/plan/outside_step.h"
 #include "runtime/plan/plan.h"
 #include "schedule/loop_kernel.h"
 
@@ -64,7 +65,7 @@ class WhileStep : public Step {
   // A loop of unknown length is expected to go on several times as long as it has so far.
   void reconsider(int64_t iterations, ThreadPool& pool) const {
     if (trips_) return;
-    Forecast forecast;
+    TierChoice forecast;
     forecast_iterations(forecast, 4 * static_cast<double>(iterations));
     forecast.compile(pool);
   }
@@ -123,7 +124,10 @@ class FusedWhileStep final : public WhileStep {
         scratch_bytes_(loop.scratch_bytes),
         longest_stretch_(loop.longest_stretch),
         call_{kernel::Kernel::share(std::move(loop.code)), settings.tier, loop.native_ns,
-              loop.interpreted_ns} {}
+              loop.interpreted_ns} {
+    for (const schedule::LoopKernel::OutsideTask& outside : loop.outside_tasks)
+      outside_.emplace_back(outside, settings);
+  }
 
  private:
   void iterate(Frame& frame, const Context& context) const override {
@@ -136,31 +140,43 @@ class FusedWhileStep final : public WhileStep {
       addresses[i] =
           frame[i < slots_.outputs.size() ? slots_.outputs[i] : slots_.inputs[i].slot].data();
     }
-    const auto is_called_off = [&] { return is_cancelled(context.launch); };
-    schedule::LoopKernel::Stops stops = is_called_off;
+    std::exception_ptr error;
+    const auto serve = [&](int64_t number) -> int64_t {
+      if (error || is_cancelled(context.launch)) return 0;
+      try {
+        if (number != schedule::LoopKernel::kNoTask) outside_[number].run(scratch.data(), context);
+      } catch (...) {
+        error = std::current_exception();
+      }
+      return error ? 0 : 1;
+    };
+    kernel::CallOut call_out = serve;
     addresses[operands] = scratch.data();
-    addresses[operands + 1] = reinterpret_cast<std::byte*>(&stops);
+    addresses[operands + 1] = reinterpret_cast<std::byte*>(&call_out);
     for (size_t i = 0; i < constants_.size(); ++i)
       addresses[operands + 2 + i] = constants_[i].data();
     for (int64_t iterations = 0;;) {
       const int64_t stretch =
           call_.native() != nullptr ? longest_stretch_ : std::min(iterations + 8, longest_stretch_);
       call_.run(addresses.data(), 0, stretch);
+      if (error) std::rethrow_exception(error);
       throw_if_cancelled(context.launch);
       if (!is_true(scratch)) return;
       iterations += stretch;
-      if (call_.native() == nullptr) reconsider(2 * iterations, context.pool);
+      if (call_.native() == nullptr || !outside_.empty()) reconsider(2 * iterations, context.pool);
     }
   }
 
   void forecast_iterations(Forecast& forecast, double iterations) const override {
     forecast.expect(call_, iterations);
+    for (const OutsideStep& step : outside_) step.forecast(forecast, iterations);
   }
 
   std::vector<Memory> constants_;
   int64_t scratch_bytes_;
   int64_t longest_stretch_;
   KernelCall call_;
+  std::vector<OutsideStep> outside_;
 };
 
 }  // namespace

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "ir/devices.h"
+#include "ir/match.h"
+#include "ir/pieces.h"
 #include "ir/routine.h"
 #include "ir/trip_count.h"
 
@@ -21,9 +23,10 @@ void count_arithmetic(const ir::Graph& graph, double times, Cost& cost) {
       (each >= kLeastTranscendentalCost ? cost.transcendentals : cost.flops) +=
           each == 0 ? 0 : times * static_cast<double>(node->shape().count());
     } else if (node->kind() == ir::OpKind::Nest) {
-      region_times *= static_cast<double>(
-          node->operands[node->op == Op::Scatter ? node->shapes.size() : 0].count());
+      region_times *= static_cast<double>(ir::nest_points(*node));
       if (node->op == Op::SumProducts) cost.flops += 2 * region_times;
+    } else if (const auto* cut = node->attributes.find<ir::PiecesAttrs>()) {
+      region_times *= static_cast<double>(cut->members) / static_cast<double>(cut->piece_members);
     } else if (node->op == Op::Routine) {
       cost.flops += times * node->attrs<ir::RoutineAttrs>().routine->flops();
     } else if (const auto* call = node->attributes.find<ir::PerDeviceAttrs>()) {

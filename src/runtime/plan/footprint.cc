@@ -29,7 +29,7 @@ struct Usage {
   int64_t live = 0;       // In the end, those of its results.
 };
 
-Usage replay(const schedule::Schedule& schedule, size_t owned_parameters) {
+Usage replay(const schedule::Schedule& schedule, size_t owned_parameters, int threads) {
   std::vector<int64_t> owned(schedule.graph->value_count);
   for (size_t i = 0; i < owned_parameters; ++i) {
     owned[schedule.graph->parameters[i].id()] = schedule.graph->parameters[i].shape().bytes();
@@ -47,9 +47,11 @@ Usage replay(const schedule::Schedule& schedule, size_t owned_parameters) {
     int64_t task_peak = live + task.tiling.scratch_bytes;
     const bool loops = task.node->op == Op::While;
     for (const schedule::Schedule& region : task.regions) {
-      const Usage inner = replay(region, loops ? task.outputs.size() : 0);
-      const int64_t outside = loops ? live : before;
-      task_peak = std::max(task_peak, outside + task.copies() * inner.peak);
+      const Usage inner = replay(region, loops ? task.outputs.size() : 0, threads);
+      const bool is_cut = task.node->op == Op::Pieces;
+      const int64_t outside = loops || is_cut ? live : before;
+      const int64_t at_once = is_cut ? std::min<int64_t>(task.copies(), threads) : task.copies();
+      task_peak = std::max(task_peak, outside + at_once * inner.peak);
       if (task.node->op != Op::Case) sure_peak = std::max(sure_peak, outside + inner.sure_peak);
     }
     peak = std::max(peak, beside + task_peak);
@@ -82,10 +84,10 @@ double bytes_of_every_array(const schedule::Schedule& schedule) {
 
 }  // namespace
 
-Footprint measure_footprint(const schedule::Schedule& schedule) {
+Footprint measure_footprint(const schedule::Schedule& schedule, int threads) {
   require(bytes_of_every_array(schedule) <= 0x1p62,
           "the program's arrays together take more than 2^62 bytes");
-  const Usage usage = replay(schedule, 0);
+  const Usage usage = replay(schedule, 0, threads);
   Footprint footprint{total_bytes(schedule.graph->parameters), total_bytes(schedule.results)};
   footprint.temporary_bytes = usage.peak - std::min(usage.live, footprint.result_bytes);
   footprint.needed_bytes = usage.sure_peak;

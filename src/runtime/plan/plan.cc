@@ -2,46 +2,12 @@
 
 #include "ir/match.h"
 #include "runtime/launch.h"
-#include "runtime/plan/profile.h"
 #include "runtime/plan/side_by_side_step.h"
 
 namespace nybble::runtime {
 namespace {
 
 constexpr int kNoSlot = -1;
-
-std::unique_ptr<Step> make_step(const schedule::ScheduledTask& task, Slots slots,
-                                const Settings& settings) {
-  try {
-    if (task.fusion) return make_fusion_step(task, std::move(slots), settings);
-    if (task.kind == schedule::Task::Tiled)
-      return make_tiled_step(task, std::move(slots), settings);
-    if (task.node->op == ir::Op::While) return make_while_step(task, std::move(slots), settings);
-    if (task.node->op == ir::Op::Case) return make_case_step(task, std::move(slots), settings);
-    if (!task.regions.empty()) return make_per_device_step(task, std::move(slots), settings);
-    return make_array_step(task, std::move(slots));
-  } catch (const Error& error) {
-    if (!task.node->location || !task.regions.empty()) throw;
-    fail(error.code(), "{} (at {})", error.what(), *task.node->location);
-  }
-}
-
-class ProfiledStep final : public Step {
- public:
-  ProfiledStep(const schedule::ScheduledTask& task, std::unique_ptr<Step> step)
-      : Step({}), task_(task), step_(std::move(step)) {}
-
-  void run(Frame& frame, const Context& context) const override {
-    const ProfiledSpan span(task_);
-    step_->run(frame, context);
-  }
-
-  void forecast(Forecast& forecast, double runs) const override { step_->forecast(forecast, runs); }
-
- private:
-  const schedule::ScheduledTask& task_;
-  std::unique_ptr<Step> step_;
-};
 
 }  // namespace
 
@@ -78,9 +44,7 @@ Plan::Plan(const schedule::Schedule& schedule, const Settings& settings, size_t 
       is_used[task.inputs[i].id()] = true;
     }
     for (const ir::Value output : task.outputs) task_slots.outputs.push_back(slot_of(output));
-    std::unique_ptr<Step> step = make_step(task, std::move(task_slots), settings);
-    if (!settings.profile.empty()) step = std::make_unique<ProfiledStep>(task, std::move(step));
-    group.push_back(std::move(step));
+    group.push_back(make_step(task, std::move(task_slots), settings));
     if (task.is_beside_next) continue;
     Entry& entry = entries_.emplace_back(
         Entry{group.size() == 1 ? std::move(group[0]) : make_side_by_side_step(std::move(group))});

@@ -1,8 +1,5 @@
 #include "runtime/plan/side_by_side_step.h"
 
-#include "base/worker_team.h"
-#include "runtime/launch.h"
-
 namespace nybble::runtime {
 namespace {
 
@@ -12,11 +9,8 @@ class SideBySideStep final : public Step {
       : Step({}), members_(std::move(members)) {}
 
   void run(Frame& frame, const Context& context) const override {
-    // This may be the one thread that hears of Ctrl-C, while another runs an endless member.
-    const auto listen = [&] { is_cancelled(context.launch); };
-    const WhileWaiting listening(listen);
-    context.pool.parallel_for(std::ssize(members_),
-                              [&](int64_t member) { members_[member]->run(frame, context); });
+    run_lasting_tasks(std::ssize(members_), context,
+                      [&](int64_t member) { members_[member]->run(frame, context); });
   }
 
   void forecast(Forecast& forecast, double runs) const override {

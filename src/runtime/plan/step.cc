@@ -1,8 +1,65 @@
 #include "runtime/plan/step.h"
 
+#include "base/worker_team.h"
+#include "runtime/launch.h"
+#include "runtime/plan/profile.h"
 #include "runtime/transfer.h"
 
 namespace nybble::runtime {
+namespace {
+
+std::unique_ptr<Step> make_plain_step(const schedule::ScheduledTask& task, Slots slots,
+                                      const Settings& settings) {
+  try {
+    if (task.fusion) return make_fusion_step(task, std::move(slots), settings);
+    if (task.kind == schedule::Task::Tiled)
+      return make_tiled_step(task, std::move(slots), settings);
+    if (task.node->op == ir::Op::While) return make_while_step(task, std::move(slots), settings);
+    if (task.node->op == ir::Op::Case) return make_case_step(task, std::move(slots), settings);
+    if (task.node->op == ir::Op::Pieces) return make_pieces_step(task, std::move(slots), settings);
+    if (task.node->op == ir::Op::PerDevice)
+      return make_per_device_step(task, std::move(slots), settings);
+    return make_array_step(task, std::move(slots));
+  } catch (const Error& error) {
+    if (!task.node->location || !task.regions.empty()) throw;
+    fail(error.code(), "{} (at {})", error.what(), *task.node->location);
+  }
+}
+
+class ProfiledStep final : public Step {
+ public:
+  ProfiledStep(const schedule::ScheduledTask& task, std::unique_ptr<Step> step)
+      : Step({}), task_(task), step_(std::move(step)) {}
+
+  void run(Frame& frame, const Context& context) const override {
+    if (context.launch != nullptr && context.launch->watcher != nullptr)
+      return context.launch->watcher->watch(task_, [&] { step_->run(frame, context); });
+    const ProfiledSpan span(task_);
+    step_->run(frame, context);
+  }
+
+  void forecast(Forecast& forecast, double runs) const override { step_->forecast(forecast, runs); }
+
+ private:
+  const schedule::ScheduledTask& task_;
+  std::unique_ptr<Step> step_;
+};
+
+}  // namespace
+
+std::unique_ptr<Step> make_step(const schedule::ScheduledTask& task, Slots slots,
+                                const Settings& settings) {
+  std::unique_ptr<Step> step = make_plain_step(task, std::move(slots), settings);
+  if (settings.profile.empty() && !settings.watches_tasks) return step;
+  return std::make_unique<ProfiledStep>(task, std::move(step));
+}
+
+void run_lasting_tasks(int64_t count, const Context& context, FunctionRef<void(int64_t)> task) {
+  // This may be the one thread that hears of Ctrl-C, while another runs an endless task.
+  const auto listen = [&] { is_cancelled(context.launch); };
+  const WhileWaiting listening(listen);
+  context.pool.parallel_for(count, task);
+}
 
 Memory allocate_array(int64_t bytes) {
   Memory array = Memory::allocate(bytes);

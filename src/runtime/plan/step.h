@@ -52,7 +52,9 @@ class Step {
   Slots slots_;
 };
 
-// The task outlives its step.
+// The task outlives its step. The first of these picks among the others.
+std::unique_ptr<Step> make_step(const schedule::ScheduledTask& task, Slots slots,
+                                const Settings& settings);
 std::unique_ptr<Step> make_fusion_step(const schedule::ScheduledTask& task, Slots slots,
                                        const Settings& settings);
 std::unique_ptr<Step> make_tiled_step(const schedule::ScheduledTask& task, Slots slots,
@@ -63,8 +65,13 @@ std::unique_ptr<Step> make_case_step(const schedule::ScheduledTask& task, Slots 
                                      const Settings& settings);
 std::unique_ptr<Step> make_per_device_step(const schedule::ScheduledTask& task, Slots slots,
                                            const Settings& settings);
+std::unique_ptr<Step> make_pieces_step(const schedule::ScheduledTask& task, Slots slots,
+                                       const Settings& settings);
 // For windows, aliases, routines and services.
 std::unique_ptr<Step> make_array_step(const schedule::ScheduledTask& task, Slots slots);
+
+// A parallel loop whose tasks may be endless.
+void run_lasting_tasks(int64_t count, const Context& context, FunctionRef<void(int64_t)> task);
 
 // The spare bits of a packed array's last byte are zero.
 Memory allocate_array(int64_t bytes);

@@ -1,0 +1,31 @@
+#include "runtime/plan/outside_step.h"
+
+#include <cstring>
+
+namespace nybble::runtime {
+
+OutsideStep::OutsideStep(const schedule::LoopKernel::OutsideTask& outside, const Settings& settings)
+    : outside_(outside) {
+  Slots slots;
+  for (const ir::Value input : outside.task->inputs) {
+    slots.inputs.push_back({static_cast<int>(bytes_.size()), false});
+    bytes_.push_back(input.shape().bytes());
+  }
+  for (const ir::Value output : outside.task->outputs) {
+    slots.outputs.push_back(static_cast<int>(bytes_.size()));
+    bytes_.push_back(output.shape().bytes());
+  }
+  step_ = make_step(*outside.task, std::move(slots), settings);
+}
+
+void OutsideStep::run(const std::byte* scratch, const Context& context) const {
+  const auto* addresses = reinterpret_cast<std::byte* const*>(scratch + outside_.addresses);
+  const size_t inputs = outside_.task->inputs.size();
+  Frame frame(bytes_.size());
+  for (size_t i = 0; i < inputs; ++i) frame[i] = Memory::unowned(addresses[i], bytes_[i]);
+  step_->run(frame, context);
+  for (size_t i = inputs; i < frame.size(); ++i)
+    std::memcpy(addresses[i], frame[i].data(), bytes_[i]);
+}
+
+}  // namespace nybble::runtime

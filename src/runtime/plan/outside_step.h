@@ -1,0 +1,24 @@
+#pragma once
+
+#include "runtime/plan/step.h"
+#include "schedule/loop_kernel.h"
+
+namespace nybble::runtime {
+
+// A task that a loop's kernel calls out for, on arrays that the kernel owns.
+class OutsideStep {
+ public:
+  OutsideStep(const schedule::LoopKernel::OutsideTask& outside, const Settings& settings);
+
+  void run(const std::byte* scratch, const Context& context) const;
+  void forecast(Forecast& forecast, double iterations) const {
+    step_->forecast(forecast, iterations * outside_.repeats);
+  }
+
+ private:
+  schedule::LoopKernel::OutsideTask outside_;
+  std::vector<int64_t> bytes_;  // Of each input, and then each output.
+  std::unique_ptr<Step> step_;
+};
+
+}  // namespace nybble::runtime
