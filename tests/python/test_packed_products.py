@@ -226,6 +226,7 @@ def test_lookup_tables(check, rows):
         (lambda f, x, w, s, t: f(x) @ by_rows(f, t[w.astype("int32")], s).T, W, S, table),
         (lambda f, x, w, s, t: f(x) @ by_columns(f, take(t, w), s), U.T, S.T, table),
         (lambda f, x, w: f(x) @ abs(f(w)).T, W),
+        (lambda f, x, w, t: f(x) @ take(t, w).T, codes("uint2", *W.shape), table[:4]),
     ]:
         assert "through a table" in check(product, x, *arrays)
 

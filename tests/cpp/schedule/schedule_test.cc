@@ -83,6 +83,61 @@ TEST(Tiling, AttentionNeverHoldsTheScoresOfEveryHead) {
   EXPECT_EQ(ir::shapes_of(schedule.tasks[0].outputs), std::vector{heads});
 }
 
+Value times(Builder& b, Value x, Value w) { return ir::dot(b, x, w, {{}, {}, {1}, {0}}, F32); }
+
+TEST(Tiling, AnActivationIsTheEpilogueOfItsProduct) {
+  const Shape square{F32, {256, 256}};
+  const Schedule schedule = scheduled({square, square}, [](Builder& b, const Values& v) {
+    return Values{b.unary(Op::Tanh, b.binary(Op::Add, times(b, v[0], v[1]), v[0]))};
+  });
+  ASSERT_EQ(schedule.tasks.size(), 1);
+  ASSERT_EQ(schedule.tasks[0].stages.size(), 2);
+  EXPECT_TRUE(schedule.tasks[0].stages[1].is_epilogue);
+}
+
+TEST(Tiling, UnbatchedLayersNeverHoldTheirHiddenValues) {
+  const Shape rows{F32, {8192, 64}};
+  const Schedule schedule =
+      scheduled({rows, {F32, {64, 256}}, {F32, {256, 64}}}, [](Builder& b, const Values& v) {
+        return Values{times(b, b.unary(Op::Tanh, times(b, v[0], v[1])), v[2])};
+      });
+  ASSERT_EQ(schedule.tasks.size(), 1);
+  EXPECT_EQ(ir::shapes_of(schedule.tasks[0].outputs), std::vector{rows});
+  EXPECT_LT(schedule.tasks[0].tiling.scratch_bytes, rows.bytes());
+}
+
+TEST(Fusion, AShallowProductIsOneKernelWithItsNeighbours) {
+  const Schedule schedule =
+      scheduled({{F32, {5000, 3}}, {F32, {3, 3}}}, [](Builder& b, const Values& v) {
+        return Values{b.unary(Op::Tanh, times(b, v[0], v[1]))};
+      });
+  ASSERT_EQ(schedule.tasks.size(), 1);
+  EXPECT_TRUE(schedule.tasks[0].fusion.has_value());
+}
+
+// x = tanh(x @ w), in which each row goes its own way.
+Values recur(Builder& b, const Values& arrays) {
+  return b.for_loop(200, {arrays[0]}, {arrays[1]}, [](Builder& inner, Value, const Values& v) {
+    return Values{inner.unary(Op::Tanh, times(inner, v[0], v[1]))};
+  });
+}
+
+TEST(Loops, AKernelCallsOutOnlyForALargerProduct) {
+  for (const auto& [width, outside] : {std::pair(16, 0), {256, 1}}) {
+    const Schedule schedule = scheduled({{F32, {1, width}}, {F32, {width, width}}}, recur);
+    EXPECT_EQ(make_loop_kernel(schedule.tasks.back()).value().outside_tasks.size(), outside);
+  }
+}
+
+TEST(Loops, IndependentRowsAreCutIntoPieces) {
+  const auto is_cut = [](int64_t rows) {
+    const Schedule schedule = scheduled({{F32, {rows, 16}}, {F32, {16, 16}}}, recur);
+    return ir::contains(*schedule.graph, Op::Pieces);
+  };
+  EXPECT_TRUE(is_cut(4096));
+  EXPECT_FALSE(is_cut(2));
+}
+
 TEST(Loops, SmallOnesBecomeOneKernel) {
   const Schedule schedule = scheduled({{I32, {1 << 20}}}, count_into);
   EXPECT_TRUE(make_loop_kernel(schedule.tasks.back()).has_value());

@@ -64,6 +64,24 @@ TEST_F(Poison, EndsACallOnAnotherThread) {
   expect_poisoned(results.get());
 }
 
+TEST_F(Poison, OtherCallersGoOnUntilThen) {
+  // A call whose argument comes later runs in the background.
+  const auto queue = [&](const Program& program, size_t arguments) {
+    const Promised x = client_.promise(1);
+    std::vector list = {x.buffer.get(), one_.get()};
+    list.resize(arguments);
+    Results results = start(program, {list});
+    x.fill(Floats{3});
+    return results;
+  };
+  const Program endless = client_.compile(kEndless);
+  const Program brief = client_.compile(scale_and_add(1, 2));
+  const Results stuck = queue(endless, 1);
+  std::jthread([&] { EXPECT_EQ(values(queue(brief, 2).buffers[0]), Floats{7}); }).join();
+  EXPECT_TRUE(poison());
+  expect_poisoned(stuck);
+}
+
 TEST_F(Poison, EndsEveryDeviceOfACall) {
   const Program program = client_.compile(kEndless, 2);
   const Buffer other = client_.put(Floats{1}, 1);
