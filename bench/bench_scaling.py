@@ -32,7 +32,9 @@ def simulate(case: Case) -> Any:
 def row(name: str, result: Any) -> str:
     one, (two, *many) = result["one"], result["predictions"]
     times = [f"{1e3 * seconds:.1f}" for seconds in (one, result["two"], two["seconds"])]
-    gains = [f"{one / each['seconds']:.1f} ({each['memory'] / each['seconds']:.0%})" for each in many]
+    gains = [
+        f"{one / each['seconds']:.1f} ({each['memory'] / each['seconds']:.0%})" for each in many
+    ]
     hand_offs = f"{1e9 * result['line']:.0f} ns, {1e6 * result['wake']:.0f} us"
     return f"| {' | '.join([name, *times, *gains, hand_offs])} |"
 

@@ -32,7 +32,9 @@ def resnet50(rng: Generator) -> Case:
             for narrow, middle, widen, *shortcut in blocks:
                 stride = 2 if shortcut and number > 0 else 1
                 y = jax.nn.relu(apply(jax.nn.relu(apply(x, narrow)), middle, stride))
-                x = jax.nn.relu(apply(y, widen) + (apply(x, shortcut[0], stride) if shortcut else x))
+                x = jax.nn.relu(
+                    apply(y, widen) + (apply(x, shortcut[0], stride) if shortcut else x)
+                )
         return x.mean((1, 2)) @ head
 
     def block(inputs: int, width: int) -> Any:

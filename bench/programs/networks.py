@@ -65,7 +65,10 @@ def transformer_step(
             "down": dense(rng, 4 * width, width),
         }
 
-    weights = {"embedding": dense(rng, vocabulary, width), "layers": [layer() for _ in range(layers)]}
+    weights = {
+        "embedding": dense(rng, vocabulary, width),
+        "layers": [layer() for _ in range(layers)],
+    }
     tokens = rng.integers(0, vocabulary, (8, length + 1))
     return training_step(model, weights, tokens[:, :-1], tokens[:, 1:])
 

@@ -40,7 +40,9 @@ std::string predict(const ir::Region& graph, const std::vector<Memory>& argument
   std::map<std::string, double> by_name;
   for (size_t i = 0; i < trace.tasks.size(); ++i)
     by_name[trace.tasks[i]] += prediction.task_seconds[i];
-  const auto entry = [](const auto& task) { return fmt::format(R"("{}": {})", task.first, task.second); };
+  const auto entry = [](const auto& task) {
+    return fmt::format(R"("{}": {})", task.first, task.second);
+  };
   return fmt::format(R"({{"seconds": {}, "busy": {}, "memory": {}, "tasks": {{{}}}}})",
                      prediction.seconds, prediction.busy_seconds, prediction.memory_seconds,
                      joined(by_name, ", ", entry));

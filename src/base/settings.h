@@ -29,7 +29,7 @@ struct Settings {
   Tier tier = Tier::Auto;
   GuardSide guard_pages = GuardSide::None;
   std::optional<Machine> other_machine;  // For tests: plan for this one.
-  bool watches_tasks = false;  // For benchmarks: tasks run through the launch's watcher.
+  bool watches_tasks = false;            // For benchmarks: tasks run through the launch's watcher.
 
   // The defaults, changed by the NYBBLE_* variables that are set and not empty.
   static Settings from_environment();

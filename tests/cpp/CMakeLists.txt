@@ -65,7 +65,6 @@ file(GLOB scaling_sources CONFIGURE_DEPENDS ${bench}/scaling/*.cc)
 add_executable(scaling ${scaling_sources})
 target_link_libraries(scaling PRIVATE nybble_reader nybble_runtime)
 target_include_directories(scaling PRIVATE ${bench})
-nybble_precompile(scaling layers)
 target_sources(schedule_test PRIVATE ${bench}/scaling/replay.cc)
 target_include_directories(schedule_test PRIVATE ${bench})
 

@@ -68,7 +68,10 @@ def test_members_of_a_while_loop_end_at_different_steps():
     starts = np.arange(1, 20_001, dtype=np.uint32)
     n, expected = starts, np.zeros(len(starts), int)
     while (n > 1).any():
-        n, expected = np.where(n == 1, n, np.where(n % 2 == 0, n // 2, 3 * n + 1)), expected + (n > 1)
+        n, expected = (
+            np.where(n == 1, n, np.where(n % 2 == 0, n // 2, 3 * n + 1)),
+            expected + (n > 1),
+        )
     np.testing.assert_array_equal(run(jax.vmap(steps_to_one), starts), expected)
 
 

@@ -53,7 +53,8 @@ int64_t open(Scope& scope) {
     std::vector<ir::Region> regions = masked ? std::vector{masked} : node->regions;
     if (node->op == Op::While) std::ranges::reverse(regions);
     for (const ir::Region& region : regions) {
-      Scope& inner = *scope.inner[node->id].emplace_back(new Scope{region, &scope, node.get()});
+      Scope& inner = *scope.inner[node->id].emplace_back(
+          std::make_unique<Scope>(Scope{region, &scope, node.get()}));
       if (masked) inner.mask = masked->results.back();
       values += open(inner);
     }
@@ -72,9 +73,9 @@ Demands::Demands(const ir::Node& loop, int64_t members) : cutting_{members, 1} {
       ir::make_region(ir::shapes_of(loop.operands), [&](ir::Builder& builder, const Values& all) {
         ir::Node alone = loop;
         for (size_t i = 0; i < all.size(); ++i) {
-      const std::optional<uint64_t> bits = ir::splat_bits(loop.operands[i]);
-      alone.operands[i] = bits ? builder.splat_bits(all[i].shape(), *bits) : all[i];
-    }
+          const std::optional<uint64_t> bits = ir::splat_bits(loop.operands[i]);
+          alone.operands[i] = bits ? builder.splat_bits(all[i].shape(), *bits) : all[i];
+        }
         return builder.add(std::move(alone));
       });
   budget_ = kStepsPerValue * open(root_);

@@ -107,10 +107,9 @@ TEST(Tiling, UnbatchedLayersNeverHoldTheirHiddenValues) {
 }
 
 TEST(Fusion, AShallowProductIsOneKernelWithItsNeighbours) {
-  const Schedule schedule =
-      scheduled({{F32, {5000, 3}}, {F32, {3, 3}}}, [](Builder& b, const Values& v) {
-        return Values{b.unary(Op::Tanh, times(b, v[0], v[1]))};
-      });
+  const Schedule schedule = scheduled(
+      {{F32, {5000, 3}}, {F32, {3, 3}}},
+      [](Builder& b, const Values& v) { return Values{b.unary(Op::Tanh, times(b, v[0], v[1]))}; });
   ASSERT_EQ(schedule.tasks.size(), 1);
   EXPECT_TRUE(schedule.tasks[0].fusion.has_value());
 }

@@ -28,7 +28,7 @@ int64_t result_of(const KernelCall& call) {
 
 void plan_for(const std::vector<KernelCall>& calls, double repeats) {
   ThreadPool pool(8);
-  Forecast forecast;
+  TierChoice forecast;
   for (const KernelCall& call : calls) forecast.expect(call, 1);
   forecast.compile(pool, repeats);
 }

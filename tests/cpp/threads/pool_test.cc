@@ -145,8 +145,8 @@ TEST(Workers, LeaveLoopsBeyondTheirRoomToTheCaller) {
 }
 
 TEST(Workers, DoNotInheritTheAffinityOfTheFirstCaller) {
-  const cpu_set_t all = own_cpus();
-  if (CPU_COUNT(&all) < 2) GTEST_SKIP() << "needs two cores";
+  const int all = own_cpus().count();
+  if (all < 2) GTEST_SKIP() << "needs two cores";
   ThreadPool pool(2);
   std::array<int, 2> cores{};
   std::jthread([&] {
@@ -155,12 +155,11 @@ TEST(Workers, DoNotInheritTheAffinityOfTheFirstCaller) {
     ASSERT_EQ(sched_setaffinity(0, sizeof one, &one), 0);
     std::latch both(2);
     pool.parallel_for(2, [&](int64_t task) {
-      const cpu_set_t cpus = own_cpus();
-      cores[task] = CPU_COUNT(&cpus);
+      cores[task] = own_cpus().count();
       both.arrive_and_wait();
     });
   }).join();
-  EXPECT_EQ(std::ranges::max(cores), CPU_COUNT(&all));
+  EXPECT_EQ(std::ranges::max(cores), all);
 }
 
 TEST(Fork, AChildHasWorkersOfItsOwn) {
