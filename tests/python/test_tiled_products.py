@@ -1,5 +1,7 @@
 """Products with the work around them, a tile at a time. Whole numbers make every sum exact."""
 
+import re
+
 import jax
 import jax.numpy as jnp
 import ml_dtypes
@@ -15,7 +17,7 @@ def whole(*shape, dtype=np.float32):
 def check(function, *arguments):
     """Returns the bytes of the program's temporaries."""
     compiled = jax.jit(lambda *xs: function(jnp, *xs)).lower(*arguments).compile()
-    assert "tiled" in compiled.as_text()
+    assert re.search("tiled kernels|on each tile", compiled.as_text())
     jax.tree.map(np.testing.assert_array_equal, compiled(*arguments), function(np, *arguments))
     return compiled.memory_analysis().temp_size_in_bytes
 
