@@ -20,6 +20,9 @@ def allow_persistent_cache(feature: Feature) -> None:
     def as_cpu(call: Call, backend: Any) -> Any:
         if backend.platform != feature.platform:
             return call.proceed()
+        # JAX would work out a key all the same, which takes longer than we do to compile.
+        if not jax.config.values["jax_compilation_cache_dir"] and compilation_cache._cache is None:
+            return False
         return call.attempt(backend=Overlay(backend, platform="cpu"))
 
 
