@@ -1,6 +1,7 @@
 // scaling PROGRAM ARGUMENTS CORES:GB_PER_SECOND...
 // ARGUMENTS holds the bytes of each argument in turn. bench_scaling.py reads the JSON that results.
 #include <cstdio>
+#include <deque>
 #include <fstream>
 #include <iterator>
 #include <map>
@@ -14,7 +15,7 @@
 namespace nybble::scaling {
 namespace {
 
-constexpr int kRuns = 7;
+constexpr int kRounds = 5;
 
 std::string read_file(const char* path) {
   std::ifstream file(path, std::ios::binary);
@@ -32,10 +33,7 @@ std::vector<Memory> split_arguments(const ir::Graph& graph, std::string_view byt
   return arguments;
 }
 
-std::string predict(const ir::Region& graph, const std::vector<Memory>& arguments,
-                    const Model& model) {
-  Settings settings{.threads = model.cores, .tier = Tier::Native, .watches_tasks = true};
-  const Trace trace = record({graph, settings}, arguments, settings.machine(), kRuns);
+std::string predict(const Trace& trace, const Model& model) {
   const Prediction prediction = replay(trace, model);
   std::map<std::string, double> by_name;
   for (size_t i = 0; i < trace.tasks.size(); ++i)
@@ -48,29 +46,49 @@ std::string predict(const ir::Region& graph, const std::vector<Memory>& argument
                      joined(by_name, ", ", entry));
 }
 
-double measure(const ir::Region& graph, const std::vector<Memory>& arguments, int threads) {
-  const runtime::Executable executable(graph, {.threads = threads, .tier = Tier::Native});
-  ThreadPool pool(threads);
-  return median_of(kRuns, [&] {
+class Measurement {
+ public:
+  Measurement(const ir::Region& graph, int threads)
+      : executable_(graph, {.threads = threads, .tier = Tier::Native}), pool_(threads) {}
+
+  void run(const std::vector<Memory>& arguments) {
     const Clock::time_point start = Clock::now();
-    executable.run(arguments, pool);
-    return seconds_since(start);
-  });
-}
+    executable_.run(arguments, pool_);
+    times_.push_back(seconds_since(start));
+  }
+  double seconds() const { return median(times_); }
+
+ private:
+  runtime::Executable executable_;
+  ThreadPool pool_;
+  std::vector<double> times_;
+};
 
 void report(std::span<char*> words) {
   require(words.size() >= 3, "usage: scaling PROGRAM ARGUMENTS CORES:GB_PER_SECOND...");
   const ir::Region graph = reader::read_program(read_file(words[0])).main;
   const std::vector<Memory> arguments = split_arguments(*graph, read_file(words[1]));
   const HandOffs hand_offs = measure_hand_offs();
-  const double one = measure(graph, arguments, 1);
-  const double two = measure(graph, arguments, 2);
-  const std::string predictions = joined(words.subspan(2), ", ", [&](const std::string& word) {
-    const double gigabytes = std::stod(word.substr(word.find(':') + 1));
-    return predict(graph, arguments, {std::stoi(word), 1e9 * gigabytes, hand_offs});
+  std::vector<Model> models;
+  std::deque<Recording> recordings;
+  for (const std::string word : words.subspan(2)) {
+    models.push_back(
+        {std::stoi(word), 1e9 * std::stod(word.substr(word.find(':') + 1)), hand_offs});
+    recordings.emplace_back(graph, models.back().cores);
+  }
+  // All take turns, since the machine's speed drifts.
+  Measurement one(graph, 1);
+  Measurement two(graph, 2);
+  for (int round = 0; round < kRounds; ++round) {
+    one.run(arguments);
+    two.run(arguments);
+    for (Recording& recording : recordings) recording.run(arguments);
+  }
+  const std::string predictions = joined(sequence(std::ssize(models)), ", ", [&](int64_t i) {
+    return predict(recordings[i].trace(), models[i]);
   });
   fmt::print(R"({{"line": {}, "wake": {}, "one": {}, "two": {}, "predictions": [{}]}})",
-             hand_offs.line, hand_offs.wake, one, two, predictions);
+             hand_offs.line, hand_offs.wake, one.seconds(), two.seconds(), predictions);
 }
 
 }  // namespace

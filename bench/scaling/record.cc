@@ -84,30 +84,32 @@ class Recorder final : public runtime::TaskWatcher {
 
 }  // namespace
 
-Trace record(const runtime::Executable& executable, const std::vector<Memory>& arguments,
-             const Machine& machine, int runs) {
-  Trace trace;
-  std::vector<double> traffic;
-  std::vector<std::vector<double>> times;  // Of each stretch, in each run.
-  for (int run = 0; run < runs; ++run) {
-    Recorder recorder(machine);
-    trace = recorder.run(executable, arguments);
-    traffic = recorder.traffic();
-    size_t next = 0;
-    for_each_stretch(trace.main, [&](const Item& item) {
-      if (next == times.size()) times.emplace_back();
-      times[next++].push_back(item.seconds);
-    });
-  }
+Recording::Recording(const ir::Region& graph, int cores)
+    : settings_{.threads = cores, .tier = Tier::Native, .watches_tasks = true},
+      executable_(graph, settings_) {}
 
-  std::vector<double> task_seconds(trace.tasks.size());
-  auto next = times.begin();
-  for_each_stretch(trace.main, [&](Item& item) {
-    require(std::ssize(*next) == runs, "the runs of the program differ");
-    task_seconds[item.task] += item.seconds = median(*next++);
+void Recording::run(const std::vector<Memory>& arguments) {
+  Recorder recorder(settings_.machine());
+  latest_ = recorder.run(executable_, arguments);
+  traffic_ = recorder.traffic();
+  const bool is_first = times_.empty();
+  size_t next = 0;
+  for_each_stretch(latest_.main, [&](const Item& item) {
+    if (is_first) times_.emplace_back();
+    if (next < times_.size()) times_[next].push_back(item.seconds);
+    ++next;
   });
+  require(next == times_.size(), "the runs of the program differ");
+}
+
+Trace Recording::trace() const {
+  Trace trace = latest_;
+  std::vector<double> task_seconds(trace.tasks.size());
+  auto next = times_.begin();
+  for_each_stretch(trace.main,
+                   [&](Item& item) { task_seconds[item.task] += item.seconds = median(*next++); });
   for_each_stretch(trace.main, [&](Item& item) {
-    item.bytes = traffic[item.task] * item.seconds / task_seconds[item.task];
+    item.bytes = traffic_[item.task] * item.seconds / task_seconds[item.task];
   });
   return trace;
 }
