@@ -136,6 +136,8 @@ Value simpler_value(Builder& builder, const Node& node, bool folds) {
     if (const Value folded = folds ? fold_splats(builder, node) : Value()) return folded;
     if (const Value same = folds ? drop_identity(node) : Value()) return same;
     if (const Value sum = node.op == Op::Add ? add_in_place(builder, node) : Value()) return sum;
+    if (const Value chosen = node.op == Op::Select ? select_in_place(builder, node) : Value())
+      return chosen;
     return compute_before_broadcast(builder, node);
   }
   if (node.op == Op::View) {

@@ -1,6 +1,7 @@
 #include "opt/simplify_updates.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "ir/match.h"
 #include "ir/scatter.h"
@@ -81,7 +82,73 @@ Value add_sparse(Builder& builder, Value dense, Value sparse) {
   return builder.reshape(sum, dense.dims());
 }
 
+// An array, then the one that it is an update of, and so on.
+ir::Values history_of(Value array) {
+  ir::Values history = {ir::strip_reshapes(array)};
+  while (history.size() <= kMaxChainLength && history.back().op() == Op::Scatter &&
+         history.back().node->shapes.size() == 1) {
+    history.push_back(ir::strip_reshapes(history.back().node->operands[0]));
+  }
+  return history;
+}
+
+// Makes the updates of a history to `old`, and takes them back where `condition` is not `wanted`.
+// Whatever reads the updated array can then do so in between, with no copy.
+Value update_if(Builder& builder, Value old, std::span<const Value> history, Value condition,
+                bool wanted) {
+  Value updated = old;
+  for (const Value step : std::views::reverse(history)) {
+    Node scatter = *step.node;
+    scatter.operands[0] = builder.reshape(updated, step.dims());
+    updated = builder.add(std::move(scatter))[0];
+  }
+  Value result = updated;
+  ir::Values stored;
+  for (const Value step : history) {
+    const auto& attrs = step.node->attrs<ir::ScatterAttrs>();
+    const ir::ScatterOperands operands(*step.node);
+    const auto with_indices = [&](ir::Values first) {
+      first.insert(first.end(), operands.indices.begin(), operands.indices.end());
+      return first;
+    };
+    const auto touched = [&](Value array) {
+      return builder.add({Op::Gather,
+                          with_indices({ir::strip_reshapes(array)}),
+                          {{array.type(), operands.dims()}},
+                          ir::GatherAttrs{attrs.strides, attrs.ranges}})[0];
+    };
+    const Value chosen = builder.select(touched(condition), touched(wanted ? updated : old),
+                                        touched(wanted ? old : updated));
+    if (std::ranges::count(stored, chosen) > 0) continue;
+    stored.push_back(chosen);
+    result = builder.add(
+        {Op::Scatter,
+         with_indices({result, chosen}),
+         {result.shape()},
+         ir::ScatterAttrs{attrs.strides, attrs.ranges, true, attrs.windows_overlap}})[0];
+  }
+  return result;
+}
+
 }  // namespace
+
+Value select_in_place(Builder& builder, const Node& select) {
+  if (select.shape().count() < kSparseRatio * kMaxTinyCount) return {};
+  ir::Values on_true = history_of(select.operands[1]);
+  ir::Values on_false = history_of(select.operands[2]);
+  const auto common = std::ranges::find_first_of(on_true, on_false);
+  if (common == on_true.end()) return {};
+  Value result = *common;
+  int64_t touched = 0;
+  for (ir::Values* history : {&on_true, &on_false}) {
+    history->erase(std::ranges::find(*history, result), history->end());
+    for (const Value step : *history) touched += ir::ScatterOperands(*step.node).updates[0].count();
+  }
+  if (touched > select.shape().count() / kSparseRatio) return {};
+  result = update_if(builder, result, on_true, select.operands[0], true);
+  result = update_if(builder, result, on_false, select.operands[0], false);
+  return builder.reshape(result, select.shape().dims);
+}
 
 Value add_in_place(Builder& builder, const Node& add) {
   if (add.shape().count() < kSparseRatio * kMaxTinyCount) return {};

@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <utility>
 
-#include "base/arithmetic.h"
 #include "ir/custom_call.h"
 #include "ir/match.h"
 #include "ir/trip_count.h"
 #include "kernel/code/reg_ops.h"
 #include "kernel/lowering/elementwise.h"
 #include "kernel/nest/elements.h"
+#include "schedule/loop_arrays.h"
 
 namespace nybble::schedule {
 namespace {
@@ -23,9 +23,6 @@ using kernel::Type;
 constexpr double kMaxTaskNs = 8000;
 constexpr int kMaxTasks = 400;
 constexpr int64_t kMaxElementsInRegisters = 16;
-constexpr int64_t kMaxElementsCopiedSingly = 4;
-// A loop that would copy more than this at once is run by swapping buffers instead.
-constexpr int64_t kMaxCopyBytes = 32 << 10;
 // An inner loop of unknown length cannot be interrupted to compile it, so it counts as long.
 constexpr int64_t kUnknownTrips = 1 << 20;
 constexpr double kCallOutNs = 500;
@@ -52,24 +49,56 @@ bool is_eligible(const ScheduledTask& task, int& tasks) {
          });
 }
 
-struct Array {
-  Place place;
-  bool writable = false;
-  bool never_changes = false;  // While the kernel runs.
+bool is_read(const Schedule& schedule, ir::Value value) {
+  const auto lists = [&](const ir::Values& values) {
+    return std::ranges::count(values, value) > 0;
+  };
+  return lists(schedule.results) || std::ranges::any_of(schedule.tasks, lists, &Task::inputs);
+}
 
-  bool is_at(const Array& other) const {
-    return place.address && place.address.id == other.place.address.id;
+// For each value, the parameter whose memory it keeps if every update is in place, or kNone.
+std::vector<int> origins_in(const Schedule& schedule);
+
+// The same for the outputs of a Case, as positions among its inputs. An input serves one of them.
+std::vector<int> origins_of_case(const ScheduledTask& task) {
+  std::vector<int> found(task.outputs.size(), kernel::kNone);
+  std::vector<bool> is_taken(task.inputs.size());
+  for (const Schedule& branch : task.regions) {
+    const std::vector<int> origins = origins_in(branch);
+    for (size_t i = 0; i < found.size(); ++i) {
+      const int origin = origins[branch.results[i].id()];
+      if (found[i] != kernel::kNone || origin == kernel::kNone || is_taken[origin + 1]) continue;
+      found[i] = origin + 1;
+      is_taken[origin + 1] = true;
+    }
   }
-};
-using Arrays = std::vector<Array>;
+  return found;
+}
 
-// Where a value that control flow passes on is kept: a variable for a scalar, else memory.
-using Homes = Arrays;
+std::vector<int> origins_in(const Schedule& schedule) {
+  const ir::Graph& graph = *schedule.graph;
+  std::vector<int> origins(graph.value_count, kernel::kNone);
+  for (int i = 0; i < graph.parameters.size(); ++i) origins[graph.parameters[i].id()] = i;
+  for (const ScheduledTask& task : schedule.tasks) {
+    ir::Values kept = task.is_alias() ? task.inputs : task.updated();
+    if (task.node->op == Op::Case) {
+      for (const int input : origins_of_case(task))
+        kept.push_back(input == kernel::kNone ? ir::Value() : task.inputs[input]);
+    }
+    for (size_t i = 0; i < kept.size(); ++i) {
+      if (kept[i]) origins[task.outputs[i].id()] = origins[kept[i].id()];
+    }
+  }
+  return origins;
+}
+
+// Gives the home of a task's output, if nothing lives there but an input that it may replace.
+using VacantHome = FunctionRef<Array(size_t output)>;
 
 class LoopEmitter {
  public:
   explicit LoopEmitter(const ScheduledTask& loop)
-      : loop_(loop), scratch_(builder_.argument(loop.inputs.size())) {}
+      : loop_(loop), arrays_(builder_, builder_.argument(loop.inputs.size())) {}
 
   std::optional<LoopKernel> emit() {
     Arrays operands;
@@ -78,70 +107,28 @@ class LoopEmitter {
                           i < loop_.outputs.size(),
                           i >= loop_.outputs.size()});
     }
-    Place status = allocate({ElementType::Bool, {}}).place;
+    const Array status = arrays_.allocate({ElementType::Bool, {}});
     const Homes homes = adopt(loop_, operands);
     time_left_ = builder_.variable(builder_.index(kStretchNs));
     const Reg budget = builder_.variable(builder_.end());
     iterate(loop_, homes, operands, [&](Reg goes_on) {
-      addressing_.store(status, ElementType::Bool, {}, goes_on);
+      arrays_.copy({{{}, goes_on}}, status, {ElementType::Bool, {}});
       const Reg left = builder_.get(budget) - 1;
       builder_.set(budget, left);
       return goes_on & (left != 0);
     });
-    const Arrays results = current(homes);
+    const Arrays results = arrays_.current(homes);
     for (size_t i = 0; i < homes.size(); ++i) {
-      if (results[i].place.scalar) copy(results[i], operands[i], loop_.outputs[i].shape());
+      if (results[i].place.scalar) arrays_.copy(results[i], operands[i], loop_.outputs[i].shape());
     }
-    if (copies_too_much_) return std::nullopt;
+    if (arrays_.copies_too_much()) return std::nullopt;
+    kernel_.scratch_bytes = arrays_.scratch_bytes();
     kernel_.longest_stretch += static_cast<int64_t>(kStretchNs / (unbroken_ns_ + 1));
     kernel_.code = builder_.finish();
     return std::move(kernel_);
   }
 
  private:
-  Array allocate(const Shape& shape) {
-    const int64_t offset = kernel_.scratch_bytes;
-    kernel_.scratch_bytes += round_up(shape.bytes() + 1, 64);
-    return {{scratch_ + offset}, true};
-  }
-
-  Reg scalar(const Array& array, const Shape& shape) {
-    builder_.fence();
-    return addressing_.load(array.place, shape, {});
-  }
-
-  void copy(const Array& from, Array to, const Shape& shape) {
-    if (shape.count() == 1) return addressing_.store(to.place, shape.type, {}, scalar(from, shape));
-    if (!from.place.known.empty() && shape.count() <= kMaxElementsCopiedSingly) {
-      // A wide load of narrow stores would wait for them to reach the cache.
-      builder_.fence();
-      for (int64_t i = 0; i < shape.count(); ++i)
-        addressing_.store(to.place, shape.type, {i}, addressing_.load(from.place, shape, {i}));
-      return;
-    }
-    const int64_t bytes = shape.bytes();
-    copies_too_much_ |= bytes > kMaxCopyBytes;
-    builder_.fence();
-    const auto move = [&](Reg offset, int64_t lanes, int width) {
-      if (lanes == 0) return;
-      builder_.store(
-          {to.place.address + offset, width},
-          builder_.load(Type::I32, static_cast<int>(lanes), {from.place.address + offset, width}));
-    };
-    const int64_t blocks = bytes / 128;
-    if (blocks > 0)
-      builder_.loop(builder_.index(0), builder_.index(blocks),
-                    [&](Reg block) { move(block * 128, 32, 32); });
-    move(builder_.index(blocks * 128), bytes % 128 / 4, 32);
-    move(builder_.index(bytes / 4 * 4), bytes % 4, 8);
-  }
-
-  Array writable_copy(const Array& array, const Shape& shape) {
-    const Array fresh = allocate(shape);
-    copy(array, fresh, shape);
-    return fresh;
-  }
-
   // Makes homes for the carried operands, and loads invariant scalars once.
   Homes adopt(const ScheduledTask& loop, Arrays& operands) {
     Homes homes;
@@ -149,48 +136,24 @@ class LoopEmitter {
       const Shape& shape = loop.inputs[i].shape();
       if (i >= loop.outputs.size()) {
         operands[i].writable = false;
-        if (shape.count() == 1) operands[i].place = {{}, scalar(operands[i], shape)};
+        if (shape.count() == 1) operands[i].place = {{}, arrays_.scalar(operands[i], shape)};
       } else if (shape.count() == 1) {
-        homes.push_back({{{}, builder_.variable(scalar(operands[i], shape))}});
+        homes.push_back({{{}, builder_.variable(arrays_.scalar(operands[i], shape))}});
       } else {
-        homes.push_back(operands[i].writable ? operands[i] : writable_copy(operands[i], shape));
-        homes.back().place.known.clear();
+        homes.push_back(arrays_.home_for(operands[i], shape));
       }
     }
     return homes;
-  }
-
-  Arrays current(Homes homes) {
-    for (Array& home : homes) {
-      if (home.place.scalar) home.place.scalar = builder_.get(home.place.scalar);
-    }
-    return homes;
-  }
-
-  // Moves all results at once, as if each were read before any is written.
-  void send_home(Arrays results, const Homes& homes, const ir::Values& values) {
-    for (size_t i = 0; i < homes.size(); ++i) {
-      const auto occupies = [&](const Array& home) { return results[i].is_at(home); };
-      if (homes[i].place.scalar) {
-        builder_.set(homes[i].place.scalar, scalar(results[i], values[i].shape()));
-      } else if (!occupies(homes[i]) && std::ranges::any_of(homes, occupies)) {
-        results[i] = writable_copy(results[i], values[i].shape());
-      }
-    }
-    for (size_t i = 0; i < homes.size(); ++i) {
-      if (homes[i].place.address && !results[i].is_at(homes[i]))
-        copy(results[i], homes[i], values[i].shape());
-    }
   }
 
   // Runs the body at least once. `repeats` has the last word on the loop's condition.
   void iterate(const ScheduledTask& loop, const Homes& homes, Arrays operands,
                FunctionRef<Reg(Reg)> repeats) {
     builder_.repeat([&] {
-      std::ranges::copy(current(homes), operands.begin());
+      std::ranges::copy(arrays_.current(homes), operands.begin());
       const Arrays results = emit_schedule(loop.regions[1], operands, homes);
-      const Reg goes_on = scalar(results.back(), {ElementType::Bool, {}});
-      send_home(results, homes, loop.outputs);
+      const Reg goes_on = arrays_.scalar(results.back(), {ElementType::Bool, {}});
+      arrays_.send_home(results, homes, loop.outputs);
       return repeats(goes_on);
     });
   }
@@ -200,37 +163,21 @@ class LoopEmitter {
                              builder_.index(number));
   }
 
-  Array in_memory(const Array& array, const Shape& shape) {
-    return array.place.scalar ? writable_copy(array, shape) : array;
-  }
-
-  // A scalar does not stay in memory, which the next step would write while it is still wanted.
-  Array settled(const Array& array, const Shape& shape) {
-    return shape.count() == 1 ? Array{{{}, scalar(array, shape)}} : array;
-  }
-
   Arrays emit_outside(const ScheduledTask& task, const Arrays& operands) {
     Arrays arrays;
     for (size_t i = 0; i < operands.size(); ++i)
-      arrays.push_back(in_memory(operands[i], task.inputs[i].shape()));
-    for (const ir::Value output : task.outputs) arrays.push_back(allocate(output.shape()));
-    kernel_.outside_tasks.push_back({&task, kernel_.scratch_bytes, repeats_});
-    const Reg table = allocate({ElementType::I64, {std::ssize(arrays)}}).place.address;
+      arrays.push_back(arrays_.in_memory(operands[i], task.inputs[i].shape()));
+    for (const ir::Value output : task.outputs) arrays.push_back(arrays_.allocate(output.shape()));
+    kernel_.outside_tasks.push_back({&task, arrays_.scratch_bytes(), repeats_});
+    const Reg table = arrays_.allocate({ElementType::I64, {std::ssize(arrays)}}).place.address;
     for (size_t i = 0; i < arrays.size(); ++i)
       builder_.store({table + 8 * i, 64}, arrays[i].place.address);
     call_out(std::ssize(kernel_.outside_tasks) - 1);
     unbroken_ns_ += kCallOutNs;
     Arrays outputs;
     for (size_t i = 0; i < task.outputs.size(); ++i)
-      outputs.push_back(settled(arrays[operands.size() + i], task.outputs[i].shape()));
+      outputs.push_back(arrays_.settled(arrays[operands.size() + i], task.outputs[i].shape()));
     return outputs;
-  }
-
-  // An array at an address within another, or a copy of it if that one may change.
-  Array part_of(const Array& whole, Reg address, const Shape& shape) {
-    const Array part{{address}, false, true};
-    return whole.never_changes || shape.count() == 1 ? settled(part, shape)
-                                                     : writable_copy(part, shape);
   }
 
   Arrays emit_window(const ScheduledTask& task, const Arrays& operands) {
@@ -240,20 +187,21 @@ class LoopEmitter {
       const auto [limit, stride] = node.attrs<ir::GatherAttrs>().ranges[i - 1];
       const Shape& shape = task.inputs[i].shape();
       offset =
-          offset + kernel::clamped_index(scalar(operands[i], shape), shape.type, limit) * stride;
+          offset +
+          kernel::clamped_index(arrays_.scalar(operands[i], shape), shape.type, limit) * stride;
     }
-    const Array whole = in_memory(operands[0], task.inputs[0].shape());
+    const Array whole = arrays_.in_memory(operands[0], task.inputs[0].shape());
     const Reg bytes = shr_unsigned(offset * bit_width(node.shape().type), 3);
-    return {part_of(whole, whole.place.address + bytes, node.shape())};
+    return {arrays_.part_of(whole, whole.place.address + bytes, node.shape())};
   }
 
   Arrays emit_alias(const ScheduledTask& task, const Arrays& operands) {
     Arrays outputs;
     for (size_t i = 0; i < task.outputs.size(); ++i) {
-      const Array source = in_memory(operands[i], task.inputs[i].shape());
-      outputs.push_back(source.writable
-                            ? settled({{source.place.address}, true}, task.outputs[i].shape())
-                            : part_of(source, source.place.address, task.outputs[i].shape()));
+      const Array source = arrays_.in_memory(operands[i], task.inputs[i].shape());
+      outputs.push_back(
+          source.writable ? arrays_.settled({{source.place.address}, true}, task.outputs[i].shape())
+                          : arrays_.part_of(source, source.place.address, task.outputs[i].shape()));
     }
     return outputs;
   }
@@ -292,7 +240,7 @@ class LoopEmitter {
     Arrays read_only = operands;
     for (Array& operand : read_only) operand.writable = false;
     const Arrays first = emit_schedule(loop.regions[0], read_only, {});
-    const Reg starts = scalar(first[0], {ElementType::Bool, {}});
+    const Reg starts = arrays_.scalar(first[0], {ElementType::Bool, {}});
     const Homes homes = adopt(loop, operands);
     const double outer_repeats = repeats_;
     const double outer_ns = std::exchange(unbroken_ns_, 1);
@@ -303,45 +251,49 @@ class LoopEmitter {
     });
     repeats_ = outer_repeats;
     unbroken_ns_ += outer_ns;
-    return current(homes);
+    return arrays_.current(homes);
   }
 
-  Arrays emit_case(const ScheduledTask& task, const Arrays& operands) {
-    const Reg index = scalar(operands[0], task.inputs[0].shape());
+  // An array that some branch keeps or updates stays where it is.
+  Arrays emit_case(const ScheduledTask& task, const Arrays& operands, VacantHome vacant_home) {
+    const Reg index = arrays_.scalar(operands[0], task.inputs[0].shape());
+    const std::vector<int> origins = origins_of_case(task);
     Homes homes;
-    for (const ir::Value output : task.outputs) {
-      const Reg zero = builder_.constant_bits(kernel::register_type(output.type()), 0);
-      homes.push_back(output.count() == 1 ? Array{{{}, builder_.variable(zero)}}
-                                          : allocate(output.shape()));
+    for (size_t i = 0; i < task.outputs.size(); ++i) {
+      const Shape& shape = task.outputs[i].shape();
+      if (shape.count() == 1) {
+        const Reg zero = builder_.constant_bits(kernel::register_type(shape.type), 0);
+        homes.push_back({{{}, builder_.variable(zero)}});
+      } else if (origins[i] != kernel::kNone && operands[origins[i]].writable) {
+        homes.push_back(arrays_.home_for(operands[origins[i]], shape));
+      } else {
+        const Array home = vacant_home(i);
+        homes.push_back(home.place.address ? home : arrays_.allocate(shape));
+      }
     }
     const auto last = static_cast<int64_t>(task.regions.size()) - 1;
     for (int64_t branch = 0; branch <= last; ++branch) {
       builder_.when(branch < last ? index == branch : ~less_unsigned(index, last), [&] {
-        send_home(
+        arrays_.send_home(
             emit_schedule(task.regions[branch], {operands.begin() + 1, operands.end()}, homes),
             homes, task.outputs);
       });
     }
-    return current(homes);
+    return arrays_.current(homes);
   }
 
-  // `vacant_home` gives the home of an output, if nothing else lives there but the input.
-  Arrays emit_fusion(const ScheduledTask& task, const Arrays& operands,
-                     FunctionRef<Array(size_t)> vacant_home) {
+  Arrays emit_fusion(const ScheduledTask& task, const Arrays& operands, VacantHome vacant_home) {
     const size_t input_count = task.fusion->fusion().inputs.size();
     Arrays outputs;
     for (size_t i = 0; i < task.outputs.size(); ++i) {
       const Shape& shape = task.outputs[i].shape();
       if (task.fusion->is_scatter()) {
-        const Array& target = operands[input_count + i];
-        outputs.push_back(target.writable && target.place.address ? target
-                                                                  : writable_copy(target, shape));
-        outputs.back().place.known.clear();
+        outputs.push_back(arrays_.home_for(operands[input_count + i], shape));
       } else if (shape.count() == 1) {
         outputs.emplace_back();
       } else {
         const Array home = vacant_home(i);
-        outputs.push_back(home.place.address ? home : allocate(shape));
+        outputs.push_back(home.place.address ? home : arrays_.allocate(shape));
         if (shape.count() <= kMaxElementsInRegisters)
           outputs.back().place.known.resize(shape.count());
       }
@@ -380,8 +332,9 @@ class LoopEmitter {
           true};
     };
     for (size_t i = 0; i < parameters.size(); ++i) {
-      arrays[schedule.graph->parameters[i].id()] = parameters[i];
-      occupy(schedule.graph->parameters[i], 1);
+      const ir::Value parameter = schedule.graph->parameters[i];
+      arrays[parameter.id()] = parameters[i];
+      if (is_read(schedule, parameter)) occupy(parameter, 1);
     }
 
     for (const ScheduledTask& task : schedule.tasks) {
@@ -404,7 +357,7 @@ class LoopEmitter {
                              : task.kind == Task::Window  ? emit_window(task, operands)
                              : task.is_alias()            ? emit_alias(task, operands)
                              : task.node->op == Op::While ? emit_while(task, operands)
-                                                          : emit_case(task, operands);
+                                                          : emit_case(task, operands, vacant_home);
       for (size_t i = 0; i < outputs.size(); ++i) {
         arrays[task.outputs[i].id()] = outputs[i];
         occupy(task.outputs[i], 1);
@@ -419,15 +372,12 @@ class LoopEmitter {
 
   const ScheduledTask& loop_;
   kernel::Builder builder_;
-  kernel::IndexSpace space_;
-  kernel::Addressing addressing_{builder_, space_, 1};
-  Reg scratch_;
+  LoopArrays arrays_;
   LoopKernel kernel_;
   Reg time_left_;
   double repeats_ = 1;
   // Of one step of the loop that is being emitted, in which a long loop counts as one step.
   double unbroken_ns_ = 0;
-  bool copies_too_much_ = false;
 };
 
 }  // namespace

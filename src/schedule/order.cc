@@ -84,7 +84,7 @@ class Scheduler {
 
   Urgency urgency(int id) const {
     const Task& task = tasks_[id];
-    for (const ir::Value target : task.updated()) {
+    for (const ir::Value target : task.perhaps_updated()) {
       if (target.op() != ir::Op::Constant && arrays_[target.id()].waiting_readers > 1)
         return WouldCopy;
     }

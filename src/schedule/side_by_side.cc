@@ -123,7 +123,7 @@ class Grouper {
     for (int id = 0; id < tasks_.size(); ++id) {
       const ScheduledTask& task = tasks_[id];
       std::vector<int>& predecessors = states_[id].predecessors;
-      for (const ir::Value target : task.node->op == Op::Case ? task.inputs : task.updated()) {
+      for (const ir::Value target : task.perhaps_updated()) {
         if (last_reader_[target.id()] != id || target.op() == Op::Constant ||
             bytes_of({target}) <= kNegligibleBytesPerNs * states_[id].ns) {
           continue;

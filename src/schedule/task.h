@@ -31,6 +31,8 @@ struct Task {
   int64_t copies() const;
   // The inputs that it updates in place if nothing reads them later.
   ir::Values updated() const;
+  // Those, or whatever it gives to a branch.
+  ir::Values perhaps_updated() const { return node->op == ir::Op::Case ? inputs : updated(); }
 };
 
 using Tasks = std::vector<Task>;
