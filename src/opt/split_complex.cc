@@ -26,6 +26,7 @@ struct Forms {
   Value whole;
   Value re;
   Value im;
+  bool began_whole = !re;
 };
 
 Shape part_shape(const Shape& shape) { return {real_type(shape.type), shape.dims}; }
@@ -141,9 +142,10 @@ class Splitter {
     if (node.op != Op::Reshape) return keep(node);
     // Both forms are free, and the one that nothing uses is dropped.
     rewrite_each_part(node, {});
-    if (const Value source = forms_[node.operands[0].id()].whole) {
-      forms_[node.first_value_id].whole = builder_.reshape(source, node.shape().dims);
-    }
+    const Forms& source = forms_[node.operands[0].id()];
+    Forms& result = forms_[node.first_value_id];
+    if (source.whole) result.whole = builder_.reshape(source.whole, node.shape().dims);
+    result.began_whole = source.began_whole;
   }
 
   void keep(const Node& node) {
@@ -265,14 +267,34 @@ class Splitter {
     return builder.finish(Splitter(builder, graph, arguments).flattened(graph.results));
   }
 
+  // A few updates of an interleaved array go to it as it is, with an axis for the two parts.
+  void rewrite_linear(const Node& node, const std::vector<Region>& regions) {
+    if (node.op != Op::Scatter || !forms_[node.operands[0].id()].began_whole ||
+        node.operands[1].count() > node.shape().count() / 4) {
+      return rewrite_each_part(node, regions);
+    }
+    ir::ScatterAttrs attrs = node.attrs<ir::ScatterAttrs>();
+    for (int64_t& stride : attrs.strides) stride *= 2;
+    for (ir::IndexRange& range : attrs.ranges) range.stride *= 2;
+    attrs.strides.push_back(1);
+    Values operands;
+    for (const Value operand : node.operands) {
+      const Shape pairs{real_type(operand.type()), concat(operand.dims(), Dims{2})};
+      operands.push_back(is_complex(operand.type()) ? builder_.reinterpret(whole(operand), pairs)
+                                                    : builder_.broadcast(whole(operand), pairs.dims,
+                                                                         sequence(operand.rank())));
+    }
+    const Value pairs = builder_.add({node.op, operands, {operands[0].shape()}, attrs, regions})[0];
+    forms_[node.first_value_id] = {builder_.reinterpret(pairs, node.shape())};
+  }
+
   void rewrite_with_region(const Node& node) {
     // Two plain sums are faster than one reduction of pairs.
     const ElementType type = node.shape().type;
     if (is_complex(type) && node.shapes.size() == 1 && node.op != Op::Sort) {
-      if (node.regions.empty()) return rewrite_each_part(node, {});
-      if (ir::monoid_of(*node.regions[0]) == Op::Add) {
-        return rewrite_each_part(node, {ir::binary_region(Op::Add, real_type(type))});
-      }
+      if (node.regions.empty()) return rewrite_linear(node, {});
+      if (ir::monoid_of(*node.regions[0]) == Op::Add)
+        return rewrite_linear(node, {ir::binary_region(Op::Add, real_type(type))});
     }
     std::vector<Region> regions;
     for (const Region& region : node.regions) {
