@@ -84,6 +84,7 @@ constexpr auto kOps = std::to_array<OpInfo>({
     {Op::While, "while", Control},
     {Op::Case, "case", Control},
     {Op::Pieces, "pieces", Control},
+    {Op::Once, "once", Control},
     {Op::Barrier, "barrier", Opaque},
     {Op::Dot, "dot", Opaque},
     {Op::Convolution, "convolution", Opaque},

@@ -45,6 +45,7 @@ enum class Op : uint8_t {
   Case,         // Operands: an I32 scalar, arguments... Each region takes every argument. An index
                 // out of range picks the last.
   Pieces,       // PiecesAttrs. Its region runs for each piece of some independent members.
+  Once,         // The results of a pure region with no parameters, which may be kept between runs.
 
   Barrier,      // Gives its operands back, once all are in memory. Nothing merges across it.
 

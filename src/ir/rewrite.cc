@@ -5,8 +5,8 @@
 namespace nybble::ir {
 namespace {
 
-// Rewrites regions with the rule if there is one, and shares them if not.
-Values copy_into(Builder& builder, const Graph& graph, const Values& arguments, const Rule* rule) {
+Values copy_into(Builder& builder, const Graph& graph, const Values& arguments, const Rule* rule,
+                 bool rewrites_regions) {
   require(arguments.size() == graph.parameters.size(), "expected {} arguments, got {}",
           graph.parameters.size(), arguments.size());
   Values mapped(graph.value_count);
@@ -18,11 +18,10 @@ Values copy_into(Builder& builder, const Graph& graph, const Values& arguments, 
     Node draft = *node;
     for (Value& operand : draft.operands) operand = mapped[operand.id()];
     builder.set_location(node->location ? node->location : outer);
-    std::optional<Values> results;
-    if (rule != nullptr) {
+    if (rewrites_regions) {
       for (Region& region : draft.regions) region = rewrite(*region, *rule);
-      results = (*rule)(builder, draft);
     }
+    std::optional<Values> results = rule != nullptr ? (*rule)(builder, draft) : std::nullopt;
     if (!results) results = builder.add(std::move(draft));
     std::ranges::copy(*results, mapped.begin() + node->first_value_id);
   }
@@ -36,7 +35,7 @@ Values copy_into(Builder& builder, const Graph& graph, const Values& arguments, 
 }  // namespace
 
 Values rewrite_into(Builder& builder, const Graph& graph, const Values& arguments, Rule rule) {
-  return copy_into(builder, graph, arguments, &rule);
+  return copy_into(builder, graph, arguments, &rule, true);
 }
 
 Region rewrite(const Graph& graph, Rule rule) {
@@ -45,8 +44,14 @@ Region rewrite(const Graph& graph, Rule rule) {
   });
 }
 
+Region rewrite_level(const Graph& graph, Rule rule) {
+  return make_region(shapes_of(graph.parameters), [&](Builder& builder, const Values& parameters) {
+    return copy_into(builder, graph, parameters, &rule, false);
+  });
+}
+
 Values Builder::inline_graph(const Graph& graph, const Values& arguments) {
-  return copy_into(*this, graph, arguments, nullptr);
+  return copy_into(*this, graph, arguments, nullptr, false);
 }
 
 Values Builder::map(const Graph& function, const Values& arguments) {

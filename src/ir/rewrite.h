@@ -14,7 +14,9 @@ using Rule = FunctionRef<std::optional<Values>(Builder& builder, const Node& dra
 
 // Rebuilds a graph in one sweep. What a rule builds is not visited again.
 Region rewrite(const Graph& graph, Rule rule);
-// The same, into a graph that is being built.
+// The same, but regions are left to the rule. A draft keeps the id of its node.
+Region rewrite_level(const Graph& graph, Rule rule);
+// As rewrite(), into a graph that is being built.
 Values rewrite_into(Builder& builder, const Graph& graph, const Values& arguments, Rule rule);
 
 }  // namespace nybble::ir

@@ -145,12 +145,20 @@ void verify_case(const Node& node) {
   }
 }
 
+void verify_once(const Node& node) {
+  expect_counts(node, 0, node.shapes.size(), 1);
+  require(node.regions[0]->parameters.empty() && !node.regions[0]->has_effects,
+          "expected a pure region with no parameters");
+  expect_shapes(node.regions[0]->results, node.shapes, "the results of the region");
+}
+
 void verify_op(const Node& node) {
   for (const Shape& shape : node.shapes) validate(shape);
   if (node.kind() == OpKind::Elementwise) verify_elementwise(node);
   if (node.kind() == OpKind::Alias) verify_alias(node);
   if (node.op == Op::While) verify_while(node);
   if (node.op == Op::Case) verify_case(node);
+  if (node.op == Op::Once) verify_once(node);
   if (node.op == Op::Barrier) expect_shapes(node.operands, node.shapes, "the operands");
   if (node.op == Op::Iota) {
     expect_counts(node, 0, 1);

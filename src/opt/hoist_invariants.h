@@ -1,5 +1,5 @@
-// Moves work that does not change between iterations in front of its loop, unless its result is
-// larger than what it is made from: a broadcast or a dequantised table stays fused where it is.
+// Moves work that does not change between iterations in front of its loop. If that is much, or
+// might fail or never end, it is done only once the loop is known to take a step.
 #pragma once
 
 #include "base/settings.h"

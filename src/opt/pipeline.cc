@@ -3,6 +3,7 @@
 #include "ir/devices.h"
 #include "ir/rewrite.h"
 #include "opt/hoist_invariants.h"
+#include "opt/keep_constants.h"
 #include "opt/lower_convolutions.h"
 #include "opt/lower_dots.h"
 #include "opt/lower_sorts.h"
@@ -51,6 +52,7 @@ const std::initializer_list<Pass> kPasses = {
     {"split_reductions", split_reductions, true},
     {"simplify", simplify, true},
     {"hoist_invariants", hoist_invariants, true},
+    {"keep_constants", keep_constants, true},
 };
 
 }  // namespace

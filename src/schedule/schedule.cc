@@ -106,7 +106,7 @@ Schedule make_schedule(const ir::Region& graph, const Settings& settings) {
     } else if (node.op == Op::While) {
       task.regions.push_back(make_schedule(node.regions[0], settings));
       task.regions.push_back(make_schedule(loop_step(node), settings));
-    } else if (node.op == Op::Case || node.op == Op::Pieces) {
+    } else if (node.kind() == ir::OpKind::Control) {
       for (const ir::Region& branch : node.regions)
         task.regions.push_back(make_schedule(branch, settings));
     } else if (const auto* call = node.attributes.find<ir::PerDeviceAttrs>()) {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "ir/builder.h"
+#include "ir/rewrite.h"
 #include "opt/members/build_piece.h"
 #include "opt/members/piece_cost.h"
 
@@ -64,30 +64,19 @@ std::optional<Values> cut_loop(ir::Builder& builder, const Node& loop) {
 
 }  // namespace
 
-// Outer loops go first, which ir::rewrite does not offer.
+// Outer loops go first.
 ir::Region cut_loops(const ir::Region& graph, const Settings& settings) {
   if (!ir::contains(*graph, Op::While)) return graph;
-  ir::Builder builder;
-  Values mapped(graph->value_count);
-  for (const Value old : graph->parameters) mapped[old.id()] = builder.parameter(old.shape());
   bool has_changed = false;
-  for (const auto& node : graph->nodes) {
-    if (node->op == Op::Parameter) continue;
-    Node draft = *node;
-    for (Value& operand : draft.operands) operand = mapped[operand.id()];
-    builder.set_location(node->location);
+  const ir::Region cut = ir::rewrite_level(*graph, [&](ir::Builder& builder, Node draft) {
     std::optional<Values> results = cut_loop(builder, draft);
     if (!results) {
       for (ir::Region& region : draft.regions) region = cut_loops(region, settings);
     }
-    has_changed |= results || draft.regions != node->regions;
-    if (!results) results = builder.add(std::move(draft));
-    std::ranges::copy(*results, mapped.begin() + node->first_value_id);
-  }
-  if (!has_changed) return graph;
-  Values results = graph->results;
-  for (Value& result : results) result = mapped[result.id()];
-  return builder.finish(results);
+    has_changed |= results || draft.regions != graph->nodes[draft.id]->regions;
+    return results ? results : builder.add(std::move(draft));
+  });
+  return has_changed ? cut : graph;
 }
 
 }  // namespace nybble::opt

@@ -6,21 +6,31 @@ namespace nybble::runtime {
 
 OutsideStep::OutsideStep(const schedule::LoopKernel::OutsideTask& outside, const Settings& settings)
     : outside_(outside) {
+  const schedule::ScheduledTask& task = *outside.task;
+  if (task.kind == schedule::Task::Node && task.node->op == ir::Op::Routine &&
+      !watches_steps(settings)) {
+    routine_ = task.node->attrs<ir::RoutineAttrs>().routine.get();
+    return;
+  }
   Slots slots;
-  for (const ir::Value input : outside.task->inputs) {
+  for (const ir::Value input : task.inputs) {
     slots.inputs.push_back({static_cast<int>(bytes_.size()), false});
     bytes_.push_back(input.shape().bytes());
   }
-  for (const ir::Value output : outside.task->outputs) {
+  for (const ir::Value output : task.outputs) {
     slots.outputs.push_back(static_cast<int>(bytes_.size()));
     bytes_.push_back(output.shape().bytes());
   }
-  step_ = make_step(*outside.task, std::move(slots), settings);
+  step_ = make_step(task, std::move(slots), settings);
 }
 
 void OutsideStep::run(const std::byte* scratch, const Context& context) const {
   const auto* addresses = reinterpret_cast<std::byte* const*>(scratch + outside_.addresses);
   const size_t inputs = outside_.task->inputs.size();
+  if (routine_ != nullptr) {
+    return routine_->run(
+        {{addresses, inputs}, {addresses + inputs, outside_.task->outputs.size()}, context.pool});
+  }
   Frame frame(bytes_.size());
   for (size_t i = 0; i < inputs; ++i) frame[i] = Memory::unowned(addresses[i], bytes_[i]);
   step_->run(frame, context);

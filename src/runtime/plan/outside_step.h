@@ -12,12 +12,13 @@ class OutsideStep {
 
   void run(const std::byte* scratch, const Context& context) const;
   void forecast(Forecast& forecast, double iterations) const {
-    step_->forecast(forecast, iterations * outside_.repeats);
+    if (step_) step_->forecast(forecast, iterations * outside_.repeats);
   }
 
  private:
   schedule::LoopKernel::OutsideTask outside_;
-  std::vector<int64_t> bytes_;  // Of each input, and then each output.
+  const ir::Routine* routine_ = nullptr;  // One needs no step: it writes those arrays itself.
+  std::vector<int64_t> bytes_;            // Of each input, and then each output.
   std::unique_ptr<Step> step_;
 };
 

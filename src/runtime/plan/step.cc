@@ -17,6 +17,7 @@ std::unique_ptr<Step> make_plain_step(const schedule::ScheduledTask& task, Slots
     if (task.node->op == ir::Op::While) return make_while_step(task, std::move(slots), settings);
     if (task.node->op == ir::Op::Case) return make_case_step(task, std::move(slots), settings);
     if (task.node->op == ir::Op::Pieces) return make_pieces_step(task, std::move(slots), settings);
+    if (task.node->op == ir::Op::Once) return make_once_step(task, std::move(slots), settings);
     if (task.node->op == ir::Op::PerDevice)
       return make_per_device_step(task, std::move(slots), settings);
     return make_array_step(task, std::move(slots));
@@ -50,7 +51,7 @@ class ProfiledStep final : public Step {
 std::unique_ptr<Step> make_step(const schedule::ScheduledTask& task, Slots slots,
                                 const Settings& settings) {
   std::unique_ptr<Step> step = make_plain_step(task, std::move(slots), settings);
-  if (settings.profile.empty() && !settings.watches_tasks) return step;
+  if (!watches_steps(settings)) return step;
   return std::make_unique<ProfiledStep>(task, std::move(step));
 }
 

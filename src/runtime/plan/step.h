@@ -52,6 +52,10 @@ class Step {
   Slots slots_;
 };
 
+inline bool watches_steps(const Settings& settings) {
+  return !settings.profile.empty() || settings.watches_tasks;
+}
+
 // The task outlives its step. The first of these picks among the others.
 std::unique_ptr<Step> make_step(const schedule::ScheduledTask& task, Slots slots,
                                 const Settings& settings);
@@ -67,6 +71,8 @@ std::unique_ptr<Step> make_per_device_step(const schedule::ScheduledTask& task, 
                                            const Settings& settings);
 std::unique_ptr<Step> make_pieces_step(const schedule::ScheduledTask& task, Slots slots,
                                        const Settings& settings);
+std::unique_ptr<Step> make_once_step(const schedule::ScheduledTask& task, Slots slots,
+                                     const Settings& settings);
 // For windows, aliases, routines and services.
 std::unique_ptr<Step> make_array_step(const schedule::ScheduledTask& task, Slots slots);
 
