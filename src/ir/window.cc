@@ -5,11 +5,6 @@
 namespace nybble::ir {
 namespace {
 
-int64_t padded_size(const Window& window, int64_t input_size) {
-  return checked_add(checked_add(dilated(input_size, window.input_dilation), window.pad_low),
-                     window.pad_high);
-}
-
 // For each tap of each window, its element of the input, or a negative number for padding.
 Value tapped_elements(Builder& builder, const Window& window, int64_t input_size, int64_t taps) {
   const Shape shape{ElementType::I64, {window.positions(input_size, taps), taps}};
@@ -30,10 +25,14 @@ Value tapped_elements(Builder& builder, const Window& window, int64_t input_size
 
 }  // namespace
 
+int64_t Window::padded_size(int64_t input_size) const {
+  return checked_add(checked_add(dilated(input_size, input_dilation), pad_low), pad_high);
+}
+
 int64_t Window::positions(int64_t input_size, int64_t taps) const {
   require(stride > 0 && input_dilation > 0 && tap_dilation > 0,
           "window strides and dilations must be positive");
-  const int64_t padded = padded_size(*this, input_size);
+  const int64_t padded = padded_size(input_size);
   const int64_t span = dilated(taps, tap_dilation);
   return padded <= 0 || span > padded ? 0 : checked_add((padded - span) / stride, 1);
 }
@@ -42,7 +41,7 @@ Value gather_sparse_windows(Builder& builder, Value x, Value fill, int64_t axis,
                             Window& window) {
   const int64_t size = x.dims()[axis];
   const double touched = static_cast<double>(window.positions(size, taps)) * taps;
-  if (padded_size(window, size) <= 2 * (size + touched)) return x;
+  if (window.padded_size(size) <= 2 * (size + touched)) return x;
 
   const Value elements = tapped_elements(builder, window, size, taps);
   window = {.stride = taps};

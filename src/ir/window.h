@@ -13,6 +13,7 @@ struct Window {
   int64_t input_dilation = 1;
   int64_t tap_dilation = 1;
 
+  int64_t padded_size(int64_t input_size) const;
   // How many places a window of this many taps takes on an input of this size.
   int64_t positions(int64_t input_size, int64_t taps) const;
 };

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "base/arithmetic.h"
+#include "expand/wide_windows.h"
 #include "ir/match.h"
 #include "ir/window.h"
 #include "reader/import/scalar_regions.h"
@@ -14,9 +15,7 @@ using ir::Op;
 using ir::Value;
 using ir::Values;
 
-struct WindowAxis : ir::Window {
-  int64_t taps;
-};
+using expand::WindowAxis;
 using Window = std::vector<WindowAxis>;
 
 constexpr std::string_view kWindowLists[] = {"window_dimensions", "window_strides",
@@ -135,6 +134,15 @@ Values import_reduce(Site& site) {
                      site.attributes.integers("dimensions"));
 }
 
+std::optional<Op> monoid_from_identity(const Closure& combiner, Value initial) {
+  const std::optional<Op> monoid =
+      is_elementwise(combiner) ? ir::monoid_of(combiner.graph()) : std::nullopt;
+  if (!monoid || is_complex(initial.type())) return std::nullopt;
+  const bool is_identity = ir::splat_bits(initial) == ir::identity_bits(*monoid, initial.type()) ||
+                           (monoid == Op::Add && ir::splat_number(initial) == 0);
+  return is_identity ? monoid : std::nullopt;
+}
+
 Values import_reduce_window(Site& site) {
   auto [inputs, initial, combiner] = read_reduction(site);
   const int rank = inputs[0].rank();
@@ -146,6 +154,11 @@ Values import_reduce_window(Site& site) {
     }
     return site.builder.add({Op::Cumulate, join(inputs, initial), ir::shapes_of(inputs),
                              *cumulative, combiner.regions});
+  }
+  if (const std::optional<Op> monoid = monoid_from_identity(combiner, initial[0])) {
+    if (const Value staged =
+            expand::reduce_wide_windows(site.builder, inputs[0], initial[0], *monoid, window))
+      return {staged};
   }
   Values windows;
   for (size_t i = 0; i < inputs.size(); ++i) {
