@@ -1,5 +1,6 @@
 #include "kernel/nest/emit_nest.h"
 
+#include "base/arithmetic.h"
 #include "ir/scatter.h"
 #include "kernel/code/reg_ops.h"
 #include "kernel/nest/accumulator.h"
@@ -149,17 +150,38 @@ class NestEmitter {
 
     const int64_t whole = extent / lanes;
     const int tail = static_cast<int>(extent % lanes);
-    if (level >= levels() - plan_.unrolled_levels || (whole == 1 && tail == 0)) {
+    const bool is_unrolled = level >= levels() - plan_.unrolled_levels || (whole == 1 && tail == 0);
+    const bool overlaps = !is_unrolled && tail > 0 && plan_.overlaps_tail;
+    const auto anywhere = [&](Reg trip) {
+      visit(overlaps ? space_.data(extent - lanes, 0, min(trip * lanes, extent - lanes))
+                     : space_.counter(axis, whole, trip) * lanes,
+            lanes);
+    };
+    const Units trips{begin, tail > 0 && !overlaps ? min(end, whole) : end};
+    if (is_unrolled) {
       for (int64_t trip = 0; trip < whole; ++trip) visit({trip * lanes}, lanes);
-    } else if (tail > 0 && plan_.overlaps_tail) {
-      return builder_.loop(begin, end, [&](Reg trip) {
-        visit(space_.data(extent - lanes, 0, min(trip * lanes, extent - lanes)), lanes);
+    } else if (axis == plan_.vector_axis && plan_.interior_end > 0) {
+      const int64_t first = ceil_div(plan_.interior_begin, lanes);
+      const int64_t last = plan_.interior_end / lanes;
+      walk_around(trips, first, last, anywhere, [&](Reg trip) {
+        visit((space_.counter(axis, last - first, trip - first) + first) * lanes, lanes);
       });
     } else {
-      builder_.loop(begin, tail > 0 ? min(end, whole) : end,
-                    [&](Reg trip) { visit(space_.counter(axis, whole, trip) * lanes, lanes); });
+      builder_.loop(trips.begin, trips.end, anywhere);
     }
-    if (tail > 0) builder_.when(end > whole, [&] { visit({whole * lanes}, tail); });
+    if (tail > 0 && !overlaps) builder_.when(end > whole, [&] { visit({whole * lanes}, tail); });
+  }
+
+  // The trips from `first` to `last` have a body of their own. Those on either side share one.
+  void walk_around(Units trips, int64_t first, int64_t last, FunctionRef<void(Reg)> outside,
+                   FunctionRef<void(Reg)> inside) {
+    const Reg from = min(max(trips.begin, first), trips.end);
+    const Reg to = max(min(trips.end, last), from);
+    builder_.loop(builder_.index(0), builder_.index(2), [&](Reg side) {
+      const Reg is_first = side == 0;
+      builder_.loop(select(is_first, trips.begin, to), select(is_first, from, trips.end), outside);
+      builder_.loop(from, select(is_first, to, from), inside);
+    });
   }
 
   bool runs_backwards() const {

@@ -20,6 +20,7 @@ constexpr double kLeastSharedNs = 8000;
 constexpr int64_t kLeastWantedUnits = 64;
 constexpr int64_t kUnitsPerCore = 8;
 constexpr int kShortBody = 16;
+constexpr int kLongestDoubledBody = 400;
 constexpr int kUnrollBudget = 160;
 constexpr int64_t kMaxTinyCount = 4;
 constexpr int kMaxTinyCost = 24;
@@ -60,6 +61,7 @@ class Planner {
     nest_.spills() ? choose_spills(plan) : choose_blocks(plan);
     choose_unrolling(plan);
     fill_wide_registers(plan);
+    choose_interior(plan);
     choose_sharing(plan);
     return plan;
   }
@@ -187,6 +189,26 @@ class Planner {
     if (axes_[axis].serial && is_reduction(nest_)) {
       for (int64_t& trips : plan.blocks.back()) trips /= factor;
     }
+  }
+
+  void choose_interior(LoopPlan& plan) const {
+    if (plan.vector_axis == kNone || nest_.has(Op::Cumulate) || body_size_ > kLongestDoubledBody)
+      return;
+    const int64_t extent = axes_[plan.vector_axis].extent;
+    int64_t begin = 0;
+    int64_t end = extent;
+    for (const auto [axis, position] : survey_.edges) {
+      if (axis != plan.vector_axis) continue;
+      if (2 * position < extent) {
+        begin = std::max(begin, position);
+      } else {
+        end = std::min(end, position);
+      }
+    }
+    const int64_t vectors = end / plan.lanes - ceil_div(begin, plan.lanes);
+    if (end - begin == extent || vectors < 4 || 2 * vectors < plan.trips(plan.vector_axis)) return;
+    plan.interior_begin = begin;
+    plan.interior_end = end;
   }
 
   // The axis along which loads that jump between lanes are contiguous: the other side of a

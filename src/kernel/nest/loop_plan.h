@@ -20,6 +20,10 @@ struct LoopPlan {
   // The last vector is moved back to end with the axis, which saves a second copy of the body.
   // Some elements are then computed twice, so nothing may be updated in place.
   bool overlaps_tail = false;
+  // A stretch of the vector axis in which no pad or concatenation changes operand, if it is worth a
+  // second copy of the body, without the masks.
+  int64_t interior_begin = 0;
+  int64_t interior_end = 0;
   int unrolled_levels = 0;  // The innermost loops, written out.
   // For each loop, the trips in its nested blocks, smallest first. Each block of a sum has a total
   // of its own, so no total takes many roundings and the error grows as the length's logarithm.

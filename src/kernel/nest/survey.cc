@@ -1,6 +1,7 @@
 #include "kernel/nest/survey.h"
 
 #include <algorithm>
+#include <bit>
 #include <map>
 #include <unordered_map>
 
@@ -73,6 +74,17 @@ class Surveyor {
     survey_.visits.push_back({output, true, bit_width(type), index});
   }
 
+  void note_edges(const Condition& condition) {
+    const auto [constant, terms] = space_.without_guards(condition.index);
+    if (terms.size() != 1 || std::abs(terms[0].factor) != 1) return;
+    const Atom& atom = space_.atom(terms[0].atom);
+    if (atom.kind != Atom::Counter) return;
+    for (const int64_t bound : {int64_t{0}, condition.extent}) {
+      survey_.edges.push_back({std::countr_zero(atom.axes),
+                               terms[0].factor > 0 ? bound - constant : constant - bound + 1});
+    }
+  }
+
   Index indexed(const ir::Node& node, const Index& flat, const Dims& dims, const Dims& strides,
                 const std::vector<ir::IndexRange>& ranges) {
     Index position = strided_position(space_, flat, dims, strides);
@@ -120,7 +132,10 @@ class Surveyor {
     } else if (node.kind() == ir::OpKind::Movement) {
       for (const Piece& piece : pieces_of(space_, node, index)) {
         axes |= visit(piece.operand, piece.index);
-        for (const Condition& condition : piece.conditions) axes |= space_.axes(condition.index);
+        for (const Condition& condition : piece.conditions) {
+          axes |= space_.axes(condition.index);
+          note_edges(condition);
+        }
         survey_.cost += 3 * static_cast<int>(piece.conditions.size());
       }
     } else {

@@ -26,7 +26,12 @@ struct Survey {
   IndexSpace space;
   Index flat;
   std::vector<Visit> visits;
-  int cost = 0;  // The arithmetic for one point, in instructions.
+  struct Edge {
+    int axis;
+    int64_t position;
+  };
+  std::vector<Edge> edges;  // Where a pad or a concatenation turns to another operand.
+  int cost = 0;             // The arithmetic for one point, in instructions.
   bool has_wide_lanes = false;
   // Of the widest value that varies. A float of any width is computed in at least 32.
   int widest_bits = 8;
