@@ -3,6 +3,7 @@
 
 #include "kernel/math/coefficients.h"
 #include "kernel/math/functions.h"
+#include "kernel/math/large_angles.h"
 #include "kernel/math/support.h"
 
 namespace nybble::kernel::math {
@@ -49,9 +50,9 @@ Reg sine_in(Reg quadrant, const Angle& angle) {
 }
 
 // Three parts of pi are too few for huge arguments.
-Reg with_huge_arguments(Reg usual, Reg x, LaneFunction function) {
+Reg with_huge_arguments(Reg usual, Reg x, LaneFunction for_f32, LaneFunction for_f64) {
   return x.builder->patch(abs(x) > by_precision(x, 0x1p20, 0x1p40), usual,
-                          [&] { return call_library(function, x, x); });
+                          [&] { return call_library(is_f64(x) ? for_f64 : for_f32, x, x); });
 }
 
 }  // namespace
@@ -60,13 +61,17 @@ Reg with_huge_arguments(Reg usual, Reg x, LaneFunction function) {
 Reg sin(Reg x) {
   const Angle angle = reduce(x, is_f64(x));
   const Reg usual = flip_sign(sine_in(angle.quadrant, angle), sign_of(x));
-  return with_huge_arguments(usual, x, [](double a, double) { return std::sin(a); });
+  return with_huge_arguments(
+      usual, x, [](double a, double) { return sin_of_large_f32(a); },
+      [](double a, double) { return std::sin(a); });
 }
 
 Reg cos(Reg x) {
   const Angle angle = reduce(x, is_f64(x));
   const Reg usual = sine_in(angle.quadrant + 1, angle);
-  return with_huge_arguments(usual, x, [](double a, double) { return std::cos(a); });
+  return with_huge_arguments(
+      usual, x, [](double a, double) { return cos_of_large_f32(a); },
+      [](double a, double) { return std::cos(a); });
 }
 
 Reg tan(Reg x) {
@@ -74,7 +79,9 @@ Reg tan(Reg x) {
   const Reg square = r * r;
   const Reg t = r + fma(evaluate(kTan, square), square * r, fma(r_low, square, r_low));
   const Reg usual = flip_sign(select(is_odd(quadrant), -1 / t, t), sign_of(x));
-  return with_huge_arguments(usual, x, [](double a, double) { return std::tan(a); });
+  return with_huge_arguments(
+      usual, x, [](double a, double) { return sin_of_large_f32(a) / cos_of_large_f32(a); },
+      [](double a, double) { return std::tan(a); });
 }
 
 Reg atan2(Reg y, Reg x) {
