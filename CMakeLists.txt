@@ -43,6 +43,7 @@ nybble_source_options("-fno-strict-aliasing;-fno-math-errno"
                       src/kernel/code/lane_ops.cc src/kernel/interpreter/interpreter.cc)
 nybble_layer(library nybble_base)
 include(cmake/simd.cmake)
+nybble_source_options("-fno-strict-aliasing;-fno-math-errno" src/library/linalg/small.simd.cc)
 nybble_layer(expand nybble_kernel nybble_library)
 nybble_layer(spmd nybble_ir)
 nybble_layer(opt nybble_expand)

@@ -2,7 +2,8 @@
 
 #include <algorithm>
 
-#include "expand/function_routine.h"
+#include "base/arithmetic.h"
+#include "ir/routine.h"
 #include "library/linalg/householder.h"
 #include "library/linalg/triangular.h"
 
@@ -14,11 +15,12 @@ using ir::Value;
 using ir::Values;
 using library::Matrix;
 
-// The operands and results of one matrix of a batch.
+// The operands and results of some matrices of a batch. Each function gives the first.
 template <class T>
-struct Item {
+struct Items {
   const ir::RoutineCall& call;
   int64_t index;
+  int64_t count;
 
   // The routines only read it.
   Matrix<T> input(int which, int64_t rows, int64_t columns) const {
@@ -30,12 +32,53 @@ struct Item {
   // The first result, filled with an operand to be worked on in place.
   Matrix<T> copy_of_input(int which, int64_t rows, int64_t columns) const {
     const Matrix<T> result = output(0, rows, columns);
-    std::copy_n(input(which, rows, columns).data, rows * columns, result.data);
+    std::copy_n(input(which, rows, columns).data, count * rows * columns, result.data);
     return result;
   }
   Matrix<T> at(std::byte* data, int64_t rows, int64_t columns) const {
-    return {reinterpret_cast<T*>(data) + index * rows * columns, rows, columns, columns};
+    return Matrix<T>{reinterpret_cast<T*>(data), rows, columns, columns}.later(index);
   }
+};
+
+struct Factorisation {
+  std::string name;  // With every parameter.
+  int64_t order;
+  double flops;                   // For one matrix.
+  std::vector<Dims> result_dims;  // The same.
+};
+
+template <class T, class Body>
+class BatchRoutine final : public ir::Routine {
+ public:
+  BatchRoutine(Factorisation what, int64_t batch, Body body)
+      : what_(std::move(what)), batch_(batch), body_(std::move(body)) {}
+
+  std::string describe() const override { return fmt::format("{} x{}", what_.name, batch_); }
+  double flops() const override { return what_.flops * static_cast<double>(batch_); }
+  int64_t batch() const override { return what_.result_dims.size() == 1 ? batch_ : 0; }
+  std::shared_ptr<const Routine> with_batch(int64_t parts) const override {
+    return std::make_shared<BatchRoutine>(what_, parts, body_);
+  }
+
+  void run(const ir::RoutineCall& call) const override {
+    if (batch_ == 1) return body_(Items<T>{call, 0, 1});
+    constexpr double kFlopsPerTask = 2e4;
+    constexpr int64_t kMostLanes = 16;
+    const int64_t group = what_.order <= library::kMostSmallOrder ? kMostLanes : 1;
+    // A few large matrices are better served by the threads of their products.
+    const int64_t grain = batch_ < call.pool.threads()
+                              ? batch_
+                              : round_up(1 + kFlopsPerTask / (what_.flops + 100), group);
+    call.pool.parallel_ranges(batch_, grain, [&](int64_t begin, int64_t end) {
+      for (; begin < end; begin += group)
+        body_(Items<T>{call, begin, std::min(group, end - begin)});
+    });
+  }
+
+ private:
+  Factorisation what_;
+  int64_t batch_;
+  Body body_;
 };
 
 Dims batch_of(Value x) { return Dims(x.dims().begin(), x.dims().end() - 2); }
@@ -49,43 +92,27 @@ void expect_matrices(Value x, std::string_view op, bool square) {
           x.shape());
 }
 
-Value transposed(Builder& builder, Value x) {
-  Dims order = sequence(x.rank());
-  std::swap(order[x.rank() - 2], order.back());
-  return builder.transpose(x, order);
-}
-
-template <class T, class Body>
-void run_batch(const ir::RoutineCall& call, int64_t batch, double flops, const Body& body) {
-  constexpr double kFlopsPerTask = 2e4;
-  // A few large matrices are better served by the threads of their products.
-  const int64_t grain = batch < call.pool.threads() ? batch : 1 + kFlopsPerTask / (flops + 100);
-  call.pool.parallel_ranges(batch, grain, [&](int64_t begin, int64_t end) {
-    for (int64_t index = begin; index < end; ++index) body(Item<T>{call, index});
-  });
-}
-
-// Calls `body` with each Item. Narrow floats are computed as f32.
+// Calls `body` with Items. Narrow floats are computed as f32.
 template <class Body>
-Values for_each_matrix(Builder& builder, const std::string& name, Values operands,
-                       const std::vector<Dims>& result_dims, double flops, const Body& body) {
+Values for_each_matrix(Builder& builder, Factorisation what, Values operands, const Body& body) {
   const ElementType type = operands[0].type();
   const ElementType wide = is_narrow_float(type) ? ElementType::F32 : type;
-  const int64_t batch = product(batch_of(operands[0]));
-  std::string text = name;
+  const Dims batch = batch_of(operands[0]);
   for (Value& operand : operands) {
     operand = builder.convert(operand, wide);
-    text += " " + to_string(operand.shape());
+    const Dims own(operand.dims().begin() + std::ssize(batch), operand.dims().end());
+    what.name += " " + to_string(Shape{wide, own});
   }
-  const auto run = wide == ElementType::F32   ? run_batch<float, Body>
-                   : wide == ElementType::F64 ? run_batch<double, Body>
-                   : wide == ElementType::C64 ? run_batch<std::complex<float>, Body>
-                                              : run_batch<std::complex<double>, Body>;
-  const auto routine = function_routine(
-      text, flops * batch, [=](const ir::RoutineCall& call) { run(call, batch, flops, body); });
+  const auto make = [&]<class T>(T /*model*/) -> std::shared_ptr<const ir::Routine> {
+    return std::make_shared<BatchRoutine<T, Body>>(what, product(batch), body);
+  };
+  const auto routine = wide == ElementType::F32   ? make(0.0F)
+                       : wide == ElementType::F64 ? make(0.0)
+                       : wide == ElementType::C64 ? make(std::complex<float>())
+                                                  : make(std::complex<double>());
   std::vector<Shape> shapes;
-  shapes.reserve(result_dims.size());
-  for (const Dims& dims : result_dims) shapes.push_back({wide, dims});
+  shapes.reserve(what.result_dims.size());
+  for (const Dims& dims : what.result_dims) shapes.push_back({wide, concat(batch, dims)});
   Values results = ir::call_routine(builder, routine, operands, shapes);
   for (Value& result : results) result = builder.convert(result, type);
   return results;
@@ -93,15 +120,22 @@ Values for_each_matrix(Builder& builder, const std::string& name, Values operand
 
 }  // namespace
 
+Value transposed(Builder& builder, Value x) {
+  Dims order = sequence(x.rank());
+  std::swap(order[x.rank() - 2], order.back());
+  return builder.transpose(x, order);
+}
+
 Value cholesky(Builder& builder, Value a, bool lower) {
   expect_matrices(a, "cholesky", true);
   const int64_t n = rows_of(a);
-  return for_each_matrix(builder, lower ? "cholesky lower" : "cholesky upper", {a}, {a.dims()},
-                         1.0 / 3 * n * n * n, [=]<class T>(const Item<T>& item) {
-                           const Matrix<T> factor = item.copy_of_input(0, n, n);
-                           library::Triangular<T>::cholesky(lower ? factor : factor.transposed(),
-                                                            item.call.pool);
-                         })[0];
+  const auto factor = [=]<class T>(const Items<T>& items) {
+    const Matrix<T> first = items.copy_of_input(0, n, n);
+    library::Triangular<T>::cholesky(lower ? first : first.transposed(), items.count,
+                                     items.call.pool);
+  };
+  const std::string name = lower ? "cholesky lower" : "cholesky upper";
+  return for_each_matrix(builder, {name, n, 1.0 / 3 * n * n * n, {{n, n}}}, {a}, factor)[0];
 }
 
 Value triangular_solve(Builder& builder, Value a, Value b, const TriangularSolve& options) {
@@ -118,15 +152,35 @@ Value triangular_solve(Builder& builder, Value a, Value b, const TriangularSolve
   const std::string name =
       fmt::format("triangular_solve left={} lower={} unit={} transpose={}", options.left_side,
                   options.lower, options.unit_diagonal, static_cast<int>(options.transpose));
-  const auto solve = [=]<class T>(const Item<T>& item) {
-    Matrix<T> triangle = item.input(0, n, n);
+  const auto solve = [=]<class T>(const Items<T>& items) {
+    Matrix<T> triangle = items.input(0, n, n);
     triangle.conjugated = options.transpose == Transpose::Adjoint;
-    const Matrix<T> x = item.copy_of_input(1, rows, columns);
-    library::Triangular<T>::solve(flipped ? triangle.transposed() : triangle,
-                                  options.lower != flipped, options.unit_diagonal,
-                                  options.left_side ? x : x.transposed(), item.call.pool);
+    const Matrix<T> x = items.copy_of_input(1, rows, columns);
+    library::Triangular<T>::solve({flipped ? triangle.transposed() : triangle,
+                                   options.lower != flipped, options.unit_diagonal},
+                                  options.left_side ? x : x.transposed(), items.count,
+                                  items.call.pool);
   };
-  return for_each_matrix(builder, name, {a, b}, {b.dims()}, 1.0 * n * rows * columns, solve)[0];
+  return for_each_matrix(builder, {name, n, 1.0 * n * rows * columns, {{rows, columns}}}, {a, b},
+                         solve)[0];
+}
+
+Values small_lu(Builder& builder, Value a) {
+  const int64_t n = rows_of(a);
+  if (n != columns_of(a) || n > library::kMostSmallOrder) return {};
+  const int64_t size = library::lu_size(n);
+  const auto factor = [=]<class T>(const Items<T>& items) {
+    library::small_kernels_here<T>().lu(items.input(0, n, n).data, n, items.output(0, 1, size).data,
+                                        items.count);
+  };
+  const Value all =
+      for_each_matrix(builder, {"lu", n, 2.0 / 3 * n * n * n, {{size}}}, {a}, factor)[0];
+  const auto part = [&](int64_t first, int64_t end) {
+    return builder.slice_axis(all, all.rank() - 1, first, end);
+  };
+  return {builder.reshape(part(0, n * n), a.dims()),
+          builder.convert(part(n * n, size - 1), ElementType::I32),
+          builder.convert(part(size - 1, size), ElementType::I32)};
 }
 
 Values qr(Builder& builder, Value a) {
@@ -134,14 +188,16 @@ Values qr(Builder& builder, Value a) {
   const int64_t rows = rows_of(a);
   const int64_t columns = columns_of(a);
   const int64_t count = std::min(rows, columns);
-  const auto factor = [=]<class T>(const Item<T>& item) {
-    library::Householder<T>::factor(item.copy_of_input(0, columns, rows).transposed(),
-                                    item.output(1, 1, count).data, item.call.pool);
+  const auto factor = [=]<class T>(const Items<T>& items) {
+    const Matrix<T> first = items.copy_of_input(0, columns, rows).transposed();
+    for (int64_t i = 0; i < items.count; ++i) {
+      library::Householder<T>::factor(first.later(i), items.output(1, 1, count).later(i).data,
+                                      items.call.pool);
+    }
   };
-  const Value by_columns = transposed(builder, a);
-  const Values results = for_each_matrix(builder, "qr", {by_columns},
-                                         {by_columns.dims(), concat(batch_of(a), Dims{count})},
-                                         2.0 * rows * columns * count, factor);
+  const Values results = for_each_matrix(
+      builder, {"qr", rows, 2.0 * rows * columns * count, {{columns, rows}, {count}}},
+      {transposed(builder, a)}, factor);
   return {transposed(builder, results[0]), results[1]};
 }
 
@@ -154,15 +210,18 @@ Value householder_product(Builder& builder, Value reflectors, Value scales) {
               count <= columns && columns <= rows,
           "the reflectors {} and the scales {} do not go together", reflectors.shape(),
           scales.shape());
-  const auto expand = [=]<class T>(const Item<T>& item) {
-    library::Householder<T>::expand(
-        item.input(0, columns, rows).transposed().block(0, 0, rows, count),
-        item.input(1, 1, count).data, item.output(0, columns, rows).transposed(), item.call.pool);
+  const auto expand = [=]<class T>(const Items<T>& items) {
+    for (int64_t i = 0; i < items.count; ++i) {
+      library::Householder<T>::expand(
+          items.input(0, columns, rows).later(i).transposed().block(0, 0, rows, count),
+          items.input(1, 1, count).later(i).data,
+          items.output(0, columns, rows).later(i).transposed(), items.call.pool);
+    }
   };
-  const Value by_columns = transposed(builder, reflectors);
-  return transposed(builder,
-                    for_each_matrix(builder, "householder_product", {by_columns, scales},
-                                    {by_columns.dims()}, 2.0 * rows * columns * count, expand)[0]);
+  const Factorisation what{
+      "householder_product", rows, 2.0 * rows * columns * count, {{columns, rows}}};
+  return transposed(builder, for_each_matrix(builder, what,
+                                             {transposed(builder, reflectors), scales}, expand)[0]);
 }
 
 }  // namespace nybble::expand

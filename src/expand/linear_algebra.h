@@ -5,6 +5,8 @@
 
 namespace nybble::expand {
 
+ir::Value transposed(ir::Builder& builder, ir::Value x);
+
 // Reads and fills one triangle; the other is zero. A matrix that is not positive definite gives
 // NaNs.
 ir::Value cholesky(ir::Builder& builder, ir::Value a, bool lower);
@@ -21,6 +23,10 @@ struct TriangularSolve {
 // The x for which op(a) x = b, or x op(a) = b.
 ir::Value triangular_solve(ir::Builder& builder, ir::Value a, ir::Value b,
                            const TriangularSolve& options);
+
+// LAPACK's getrf: the factors, the pivots and `info`. Nothing unless the matrices are small
+// squares.
+ir::Values small_lu(ir::Builder& builder, ir::Value a);
 
 // LAPACK's geqrf, which JAX calls Qr: R with the reflectors below it, and their scales.
 ir::Values qr(ir::Builder& builder, ir::Value a);

@@ -1,32 +1,26 @@
 #include "library/linalg/householder.h"
 
 #include <algorithm>
+#include <limits>
 #include <vector>
+
+#include "library/linalg/columns.h"
+#include "library/linalg/multiply.h"
 
 namespace nybble::library {
 namespace {
 
 constexpr int64_t kPanelWidth = 32;
+constexpr int64_t kLongestSingleSum = 1024;
 
-// Several partial sums let the compiler use vectors.
 template <class T>
-T inner_product(const T* a, const T* b, int64_t count) {
-  constexpr int kSums = 32 / sizeof(T);
-  T sums[kSums] = {};
-  int64_t i = 0;
-  for (; i + kSums <= count; i += kSums) {
-    for (int j = 0; j < kSums; ++j) sums[j] += times(conjugate(a[i + j]), b[i + j]);
-  }
-  T total = 0;
-  for (; i < count; ++i) total += times(conjugate(a[i]), b[i]);
-  for (const T sum : sums) total += sum;
-  return total;
+const ColumnKernels<T>& kernels() {
+  return NYBBLE_FOR_THIS_CPU(column_kernels<T>());
 }
 
-// Turns a column into its length followed by the reflector that leaves only that; returns the
-// reflector's scale. The wide type keeps squares from overflowing or vanishing.
+// The wide type keeps squares from overflowing or vanishing.
 template <class T>
-T make_reflector(T* column, int64_t count) {
+T make_reflector_widely(T* column, int64_t count) {
   using Wide = std::conditional_t<sizeof(RealOf<T>) == 4, double, long double>;
   using WideElement = std::conditional_t<kIsComplex<T>, std::complex<Wide>, Wide>;
   const WideElement head = column[0];
@@ -40,14 +34,36 @@ T make_reflector(T* column, int64_t count) {
   return T((length - head) / length);
 }
 
+// Turns a column into its length followed by the reflector that leaves only that; returns the
+// reflector's scale.
+template <class T>
+T make_reflector(T* column, int64_t count) {
+  using Real = RealOf<T>;
+  using Limits = std::numeric_limits<Real>;
+  const T head = column[0];
+  const Real tail = std::real(kernels<T>().inner_product(column + 1, column + 1, count - 1));
+  const Real square = std::real(times(conjugate(head), head)) + tail;
+  // In single precision, a long sum would cost Q its orthogonality.
+  const bool is_accurate = sizeof(Real) == 8 || count <= kLongestSingleSum;
+  if (is_accurate && tail > Limits::min() / Limits::epsilon() && square < Limits::max() / 4) {
+    const Real length = -std::copysign(std::sqrt(square), std::real(head));
+    kernels<T>().scale(Real(1) / (head - length), column + 1, false, column + 1, count - 1);
+    column[0] = length;
+    return (length - head) / length;
+  }
+  return make_reflector_widely(column, count);
+}
+
 // a -= scale v v* a, where v is `reflector` with 1 for its first element.
 template <class T>
 void reflect(const T* reflector, T scale, Matrix<T> a) {
+  const ColumnKernels<T>& on = kernels<T>();
   for (int64_t j = 0; j < a.columns; ++j) {
     T* column = &a(0, j);
-    const T amount = times(scale, column[0] + inner_product(reflector + 1, column + 1, a.rows - 1));
+    const T amount =
+        times(scale, column[0] + on.inner_product(reflector + 1, column + 1, a.rows - 1));
     column[0] -= amount;
-    for (int64_t i = 1; i < a.rows; ++i) column[i] -= times(amount, reflector[i]);
+    on.scale(-amount, reflector + 1, true, column + 1, a.rows - 1);
   }
 }
 

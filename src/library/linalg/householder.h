@@ -1,6 +1,7 @@
 // QR by Householder reflections, in LAPACK's conventions. Columns must be contiguous.
 #pragma once
 
+#include "base/thread_pool.h"
 #include "library/linalg/matrix.h"
 
 namespace nybble::library {

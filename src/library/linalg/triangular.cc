@@ -4,49 +4,39 @@
 #include <limits>
 
 #include "base/arithmetic.h"
+#include "library/linalg/multiply.h"
 
 namespace nybble::library {
 namespace {
 
-constexpr int64_t kLeafSize = 16;
+constexpr int64_t kLeafColumns = 64;  // For a thread.
 // Below this, skipping the upper half of a symmetric update saves less than small products cost.
 constexpr int64_t kMinSplitUpdate = 96;
 
-int64_t first_half(int64_t size) { return round_up(size / 2, kLeafSize); }
-
-// Solves for kWidth columns, which the compiler keeps in vectors.
-template <int kWidth, class T>
-void substitute(Matrix<T> a, bool lower, bool unit_diagonal, Matrix<T> x) {
-  T solved[kLeafSize][kWidth];
-  const auto row_at = [&](int64_t step) { return lower ? step : a.rows - 1 - step; };
-  for (int64_t step = 0; step < a.rows; ++step) {
-    const int64_t i = row_at(step);
-    T row[kWidth];
-    for (int j = 0; j < kWidth; ++j) row[j] = x(i, j);
-    for (int64_t earlier = 0; earlier < step; ++earlier) {
-      const T factor = a.value(i, row_at(earlier));
-      for (int j = 0; j < kWidth; ++j) row[j] -= times(factor, solved[earlier][j]);
-    }
-    if (!unit_diagonal) {
-      if constexpr (kIsComplex<T>) {
-        const T inverse = T(1) / a.value(i, i);
-        for (T& element : row) element = times(element, inverse);
-      } else {
-        for (T& element : row) element /= a(i, i);
-      }
-    }
-    for (int j = 0; j < kWidth; ++j) x(i, j) = solved[step][j] = row[j];
-  }
-}
+int64_t first_half(int64_t size) { return round_up(size / 2, kMostSmallOrder / 2); }
 
 template <class T>
-void solve_leaf(Matrix<T> a, bool lower, bool unit_diagonal, Matrix<T> x, ThreadPool& pool) {
-  constexpr int kWidth = 64 / sizeof(T);
-  pool.parallel_ranges(x.columns, 8 * kWidth, [&](int64_t j, int64_t end) {
-    for (; j + kWidth <= end; j += kWidth)
-      substitute<kWidth>(a, lower, unit_diagonal, x.from(0, j));
-    for (; j < end; ++j) substitute<1>(a, lower, unit_diagonal, x.from(0, j));
-  });
+void solve_in_halves(const Triangle<T>& triangle, Matrix<T> x, ThreadPool& pool) {
+  const Matrix<T>& a = triangle.matrix;
+  if (a.rows <= kMostSmallOrder) {
+    return pool.parallel_ranges(x.columns, kLeafColumns, [&](int64_t begin, int64_t end) {
+      small_kernels_here<T>().solve(triangle, x.block(0, begin, x.rows, end - begin), 1);
+    });
+  }
+  const auto solve_part = [&](int64_t first, int64_t size) {
+    const Matrix<T> part = x.block(first, 0, size, x.columns);
+    solve_in_halves<T>({a.block(first, first, size, size), triangle.lower, triangle.unit_diagonal},
+                       part, pool);
+    return part;
+  };
+  const int64_t size = first_half(a.rows);
+  const int64_t rest = a.rows - size;
+  // Where the rows that are solved first begin, and where the others do.
+  const int64_t start = triangle.lower ? 0 : rest;
+  const int64_t other = triangle.lower ? size : 0;
+  multiply(a.block(other, start, rest, size), solve_part(start, size), ResultMode::Subtract,
+           x.block(other, 0, rest, x.columns), pool);
+  solve_part(other, rest);
 }
 
 // The lower triangle of out, and some of the rest, loses a times its adjoint.
@@ -62,57 +52,43 @@ void subtract_square(Matrix<T> a, Matrix<T> out, ThreadPool& pool) {
   subtract_square(bottom, out.from(half, half), pool);
 }
 
+// A failure leaves a NaN in every later element of the diagonal.
 template <class T>
-bool factor_leaf(Matrix<T> a) {
-  for (int64_t j = 0; j < a.rows; ++j) {
-    RealOf<T> pivot = 0;
-    for (int64_t i = j; i < a.rows; ++i) {
-      T rest = a(i, j);
-      for (int64_t k = 0; k < j; ++k) rest -= times(a(i, k), conjugate(a(j, k)));
-      if (i == j) pivot = std::sqrt(std::real(rest));
-      a(i, j) = i == j ? pivot : rest / pivot;
-    }
-    if (!(pivot > 0)) return false;
-  }
-  return true;
-}
-
-template <class T>
-bool factor(Matrix<T> a, ThreadPool& pool) {
-  if (a.rows <= kLeafSize) return factor_leaf(a);
+void factor(Matrix<T> a, ThreadPool& pool) {
+  if (a.rows <= kMostSmallOrder) return small_kernels_here<T>().cholesky(a, 1);
   const int64_t half = first_half(a.rows);
   const Matrix<T> corner = a.block(0, 0, half, half);
   const Matrix<T> below = a.block(half, 0, a.rows - half, half);
-  if (!factor(corner, pool)) return false;
-  Triangular<T>::solve(corner.conj(), true, false, below.transposed(), pool);
+  factor(corner, pool);
+  solve_in_halves<T>({corner.conj(), true, false}, below.transposed(), pool);
   subtract_square(below, a.from(half, half), pool);
-  return factor(a.from(half, half), pool);
+  factor(a.from(half, half), pool);
 }
 
 }  // namespace
 
 template <class T>
-void Triangular<T>::solve(Matrix<T> a, bool lower, bool unit_diagonal, Matrix<T> x,
+void Triangular<T>::solve(const Triangle<T>& a, const Matrix<T>& x, int64_t count,
                           ThreadPool& pool) {
-  if (a.rows <= kLeafSize) return solve_leaf(a, lower, unit_diagonal, x, pool);
-  const int64_t size = first_half(a.rows);
-  const int64_t rest = a.rows - size;
-  // Where the rows that are solved first begin, and where the others do.
-  const int64_t start = lower ? 0 : rest;
-  const int64_t other = lower ? size : 0;
-  const Matrix<T> solved = x.block(start, 0, size, x.columns);
-  const Matrix<T> open = x.block(other, 0, rest, x.columns);
-  solve(a.block(start, start, size, size), lower, unit_diagonal, solved, pool);
-  multiply(a.block(other, start, rest, size), solved, ResultMode::Subtract, open, pool);
-  solve(a.block(other, other, rest, rest), lower, unit_diagonal, open, pool);
+  if (x.rows <= kMostSmallOrder && x.columns <= kLeafColumns)
+    return small_kernels_here<T>().solve(a, x, count);
+  for (int64_t i = 0; i < count; ++i)
+    solve_in_halves<T>({a.matrix.later(i), a.lower, a.unit_diagonal}, x.later(i), pool);
 }
 
 template <class T>
-void Triangular<T>::cholesky(Matrix<T> a, ThreadPool& pool) {
-  const bool exists = factor(a, pool);
-  const T nan = T(1) * std::numeric_limits<RealOf<T>>::quiet_NaN();
-  for (int64_t i = 0; i < a.rows; ++i) {
-    for (int64_t j = exists ? i + 1 : 0; j < a.rows; ++j) a(i, j) = exists ? 0 : nan;
+void Triangular<T>::cholesky(Matrix<T> a, int64_t count, ThreadPool& pool) {
+  const bool is_small = a.rows <= kMostSmallOrder;
+  if (is_small) small_kernels_here<T>().cholesky(a, count);
+  for (; count > 0; --count, a = a.later(1)) {
+    if (!is_small) factor(a, pool);
+    if (std::isnan(std::real(a(a.rows - 1, a.rows - 1)))) {
+      std::fill_n(a.data, a.rows * a.rows, T(1) * std::numeric_limits<RealOf<T>>::quiet_NaN());
+      continue;
+    }
+    for (int64_t i = 0; i < a.rows; ++i) {
+      for (int64_t j = i + 1; j < a.rows; ++j) a(i, j) = 0;
+    }
   }
 }
 

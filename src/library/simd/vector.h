@@ -81,6 +81,12 @@ constexpr int kRegisters = 32;
 constexpr int kRegisters = 16;
 #endif
 
+#if defined(NYBBLE_FEATURES) || defined(__aarch64__)
+constexpr bool kHasFusedMultiplyAdd = true;
+#else
+constexpr bool kHasFusedMultiplyAdd = false;
+#endif
+
 template <class T>
 constexpr int kLanes = kVectorBytes / sizeof(T);
 

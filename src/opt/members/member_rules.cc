@@ -5,6 +5,7 @@
 #include "base/arithmetic.h"
 #include "ir/core_attrs.h"
 #include "ir/dot.h"
+#include "ir/routine.h"
 #include "ir/scatter.h"
 #include "ir/sort.h"
 
@@ -110,6 +111,15 @@ Dims through_dot(const ir::Node& node, Place place) {
   return {0, along(rhs, columns[free - rows.size()])};
 }
 
+std::optional<Dims> through_routine(const ir::Node& node, int64_t stride) {
+  const int64_t batch = node.attrs<ir::RoutineAttrs>().routine->batch();
+  if (batch == 0 || stride % (node.shape().count() / batch) != 0) return std::nullopt;
+  const int64_t parts = stride / (node.shape().count() / batch);
+  Dims strides;
+  for (const ir::Value operand : node.operands) strides.push_back(operand.count() / batch * parts);
+  return strides;
+}
+
 // The axis of every operand that is not a scalar.
 std::optional<int64_t> operand_axis(const ir::Node& node, int64_t axis) {
   const auto unless = [&](bool mixes) { return mixes ? std::nullopt : std::optional(axis); };
@@ -153,6 +163,7 @@ std::optional<Dims> Cutting::operand_strides(const ir::Node& node, int64_t strid
   }
   if (node.op == Op::View || node.op == Op::Gather || node.op == Op::Scatter)
     return through_access(node, stride, *this);
+  if (node.op == Op::Routine) return through_routine(node, stride);
   const Place place = *find_members(node.shape(), stride, members);
   if (node.op == Op::Dot) return through_dot(node, place);
   const std::optional<int64_t> axis = operand_axis(node, place.axis);
@@ -166,6 +177,10 @@ std::optional<Dims> Cutting::operand_strides(const ir::Node& node, int64_t strid
 ir::Node Cutting::narrowed(const ir::Node& node, int64_t stride) const {
   ir::Node piece = node;
   for (Shape& shape : piece.shapes) shape = narrowed(shape, stride);
+  if (stride != 0 && node.op == Op::Routine) {
+    const ir::Routine& whole = *node.attrs<ir::RoutineAttrs>().routine;
+    piece.attributes = ir::RoutineAttrs{whole.with_batch(whole.batch() / members * piece_members)};
+  }
   if (stride == 0 || (node.op != Op::View && node.op != Op::Gather && node.op != Op::Scatter))
     return piece;
   Access access = Access::of(node);

@@ -1,6 +1,7 @@
 // Custom calls of handlers that the host registers.
 #include <algorithm>
 
+#include "expand/lapack.h"
 #include "ir/custom_call.h"
 #include "reader/import/shape_operands.h"
 
@@ -166,7 +167,8 @@ Values import_foreign_call(Site& site) {
     call.shapes.push_back({shapes[i].type, pick(shapes[i].dims, orders[i])});
   }
   call.attributes = std::move(attrs);
-  Values results = builder.add(std::move(call));
+  const std::optional<Values> served = expand::without_lapack(builder, call);
+  Values results = served ? *served : builder.add(std::move(call));
   for (size_t i = 0; i < shapes.size(); ++i) {
     if (!std::ranges::is_sorted(orders[i])) {
       results[i] = builder.broadcast(results[i], shapes[i].dims, orders[i]);
