@@ -40,7 +40,7 @@ nybble_layer(ir nybble_base)
 nybble_layer(kernel nybble_ir nybble_llvm)
 # The interpreter views one frame as many types, and its square roots must vectorise.
 nybble_source_options("-fno-strict-aliasing;-fno-math-errno"
-                      src/kernel/code/lane_ops.cc src/kernel/interpreter/interpreter.cc)
+                      src/kernel/code/lane_ops.cc src/kernel/interpreter/steps.cc)
 nybble_layer(library nybble_base)
 include(cmake/simd.cmake)
 nybble_source_options("-fno-strict-aliasing;-fno-math-errno" src/library/linalg/small.simd.cc)

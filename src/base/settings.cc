@@ -32,9 +32,10 @@ void parse_flag(Settings& settings, std::string_view text) {
 }
 
 void parse_tier(Settings& settings, std::string_view text) {
-  require(text == "auto" || text == "interpreter" || text == "native",
-          "expected auto, interpreter or native");
-  settings.tier = text == "auto" ? Tier::Auto : text == "native" ? Tier::Native : Tier::Interpreter;
+  constexpr std::string_view kNames[] = {"auto", "interpreter", "quick", "native"};  // As in Tier.
+  const auto* found = std::ranges::find(kNames, text);
+  require(found != std::end(kNames), "expected auto, interpreter, quick or native");
+  settings.tier = static_cast<Tier>(found - kNames);
 }
 
 void parse_guard_side(Settings& settings, std::string_view text) {
@@ -70,7 +71,8 @@ constexpr auto kSettings = std::to_array<SettingInfo>({
     {"optimize", "1", "0 runs every op by itself, as a reference for the optimiser.",
      parse_flag<&Settings::optimize>},
     {"fold", "1", "0 turns constant folding off.", parse_flag<&Settings::fold>},
-    {"tier", "auto", "Runs kernels in the `interpreter`, as `native` code, or whichever pays.",
+    {"tier", "auto",
+     "Runs kernels in the `interpreter`, as `quick` or `native` code, or whichever pays.",
      parse_tier},
     {"guard_pages", "none",
      "Puts a page that faults `before` or `after` each array of the process, to find overruns.",

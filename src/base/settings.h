@@ -11,7 +11,7 @@
 namespace nybble {
 
 // Which back end runs generated kernels. Both give the same bits.
-enum class Tier { Auto, Interpreter, Native };
+enum class Tier { Auto, Interpreter, Quick, Native };
 
 struct Settings {
   int threads = 0;  // 0 stands for every usable core.

@@ -64,18 +64,22 @@ std::shared_ptr<Kernel> Kernel::share(Code code) {
 
 void Kernel::compile() {
   const std::scoped_lock lock(compiling_);
-  generate(code_);
+  generate(native_, code_);
+}
+
+void Kernel::compile_quickly() {
+  if (QuickCode::is_supported() && quick() == nullptr) generate(quick_, code_);
 }
 
 void Kernel::compile_aside() {
   if (is_compiling_aside_.exchange(true)) return;
-  generate(code_);
+  generate(native_, code_);
   is_compiling_aside_ = false;
 }
 
 void Kernel::adopt(std::string_view object) {
   const std::scoped_lock lock(compiling_);
-  generate(std::string(object));
+  generate(native_, std::string(object));
 }
 
 std::string_view Kernel::object() const {
@@ -83,14 +87,14 @@ std::string_view Kernel::object() const {
   return code != nullptr ? code->object() : std::string_view();
 }
 
-template <class Source>
-void Kernel::generate(const Source& source) {
+template <class Made, class Source>
+void Kernel::generate(std::atomic<const Made*>& place, const Source& source) {
   if (!can_compile()) return;
   try {
     const LastingStatics statics;
-    const auto* made = new NativeCode(source);
-    const NativeCode* none = nullptr;
-    if (!native_.compare_exchange_strong(none, made)) delete made;
+    const auto* made = new Made(source);
+    const Made* none = nullptr;
+    if (!place.compare_exchange_strong(none, made)) delete made;
   } catch (const Error& error) {
     put_off(error.code(), error.what());
   } catch (const std::bad_alloc&) {

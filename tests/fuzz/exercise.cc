@@ -122,7 +122,9 @@ Settings random_settings(std::mt19937_64& random) {
   return {.eight_bit_activations = random() % 4 == 0,
           .optimize = random() % 8 != 0,
           .fold = random() % 4 != 0,
-          .tier = random() % 6 == 0 ? Tier::Native : Tier::Interpreter};
+          .tier = random() % 6 == 0   ? Tier::Native
+                  : random() % 2 == 0 ? Tier::Quick
+                                      : Tier::Interpreter};
 }
 
 }  // namespace

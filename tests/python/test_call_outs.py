@@ -7,7 +7,7 @@ import pytest
 from jax import lax
 from jax.experimental import io_callback
 
-pytestmark = pytest.mark.parametrize("tier", ["interpreter", "native"])
+pytestmark = pytest.mark.parametrize("tier", ["interpreter", "quick", "native"])
 
 
 def jit(function, tier):

@@ -163,7 +163,7 @@ def test_a_loop_that_changes_tier_midway_keeps_its_bits():
     x = normal(5)
     results = [
         jax.jit(orbit, compiler_options={"nybble_tier": tier})(100_000, x)
-        for tier in ("interpreter", "auto", "native")
+        for tier in ("interpreter", "auto", "quick", "native")
     ]
     assert len({np.asarray(result).tobytes() for result in results}) == 1
 

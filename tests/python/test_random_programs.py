@@ -15,6 +15,7 @@ SEEDS = range(*map(int, os.environ.get("NYBBLE_TEST_SEEDS", "0:40").split(":")))
 PLAIN = {"optimize": 0, "fold": 0, "tier": "interpreter", "threads": 1}
 OPTIMISED = [
     {"tier": "interpreter", "threads": 2, "guard_pages": "after"},
+    {"tier": "quick", "threads": 3, "guard_pages": "after"},
     {"tier": "native", "threads": 1, "guard_pages": "before"},
     {"tier": "native", "threads": 5, "guard_pages": "after"},
 ]

@@ -1,10 +1,6 @@
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
-#include <memory>
-
-#include "kernel/code/code.h"
+#include "kernel/interpreter/steps.h"
 
 namespace nybble::kernel {
 
@@ -12,13 +8,12 @@ namespace nybble::kernel {
 class Interpreter {
  public:
   explicit Interpreter(const Code& code);
-  ~Interpreter();
 
   void run(std::byte* const* arguments, int64_t begin, int64_t end) const;
 
  private:
-  struct Program;
-  std::unique_ptr<const Program> program_;
+  std::vector<Step> steps_;
+  int64_t frame_bytes_;
 };
 
 }  // namespace nybble::kernel

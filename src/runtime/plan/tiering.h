@@ -1,5 +1,6 @@
-// When kernels go from the interpreter to native code: as soon as the time that they are expected
-// to save exceeds the time that LLVM will take. A caller waits for that only if it gains by it.
+// When kernels go from the interpreter to quick code, and on to native code: as soon as the time
+// that they are expected to save exceeds the time that compiling will take. A caller waits for that
+// only if it gains by it.
 #pragma once
 
 #include <memory>
@@ -24,12 +25,16 @@ struct KernelCall {
     return {kernel::Kernel::share(std::move(part.code)), tier, part.native_ns, part.interpreted_ns};
   }
 
-  kernel::Entry native() const { return tier == Tier::Interpreter ? nullptr : kernel->native(); }
-  double expected_ns() const { return native() != nullptr ? native_ns : interpreted_ns; }
+  bool may_be_native() const { return tier == Tier::Auto || tier == Tier::Native; }
+  kernel::Entry native() const { return may_be_native() ? kernel->native() : nullptr; }
+  const kernel::QuickCode* quick() const {
+    return tier == Tier::Interpreter ? nullptr : kernel->quick();
+  }
+  double expected_ns() const;
   void run(std::byte* const* arguments, int64_t begin, int64_t end) const {
-    const kernel::Entry entry = native();
-    entry != nullptr ? entry(arguments, begin, end)
-                     : kernel->interpreter().run(arguments, begin, end);
+    if (const kernel::Entry entry = native()) return entry(arguments, begin, end);
+    if (const kernel::QuickCode* code = quick()) return code->run(arguments, begin, end);
+    kernel->interpreter().run(arguments, begin, end);
   }
 };
 
@@ -48,7 +53,14 @@ class TierChoice final : public Forecast {
   void compile(ThreadPool& pool, double repeats = 0) const;
 
  private:
-  std::unordered_map<std::shared_ptr<kernel::Kernel>, double> savings_ns_;
+  // Of all the expected calls.
+  struct Demand {
+    double native_ns = 0;
+    double interpreted_ns = 0;
+    bool must_be_native = false;
+  };
+
+  std::unordered_map<std::shared_ptr<kernel::Kernel>, Demand> demands_;
 };
 
 // Longest first, on whichever thread is free.

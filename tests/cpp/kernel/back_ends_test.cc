@@ -4,25 +4,24 @@
 #include <numeric>
 
 #include "kernel/code/reg_ops.h"
-#include "kernel/interpreter/interpreter.h"
-#include "kernel/native/native.h"
+#include "kernel/run_code.h"
 
 namespace nybble::kernel {
 namespace {
 
-// Runs a kernel from `input` into an output of the expected size, on both back ends.
+// Runs a kernel from `input` into an output of the expected size, on each back end.
 template <class In, class Out>
 void expect_kernel(std::vector<In> input, const std::vector<Out>& expected,
                    FunctionRef<void(Builder&, Reg in, Reg out)> body) {
   Builder builder;
   body(builder, builder.argument(0), builder.argument(1));
   const Code code = builder.finish();
-  for (const bool native : {false, true}) {
+  for (const BackEnd back_end : back_ends()) {
     std::vector<Out> output(expected.size());
     std::byte* arguments[] = {reinterpret_cast<std::byte*>(input.data()),
                               reinterpret_cast<std::byte*>(output.data())};
-    native ? NativeCode(code).entry()(arguments, 0, 2) : Interpreter(code).run(arguments, 0, 2);
-    EXPECT_EQ(output, expected) << "native: " << native << '\n' << to_string(code);
+    run_code(back_end, code, arguments, 2);
+    EXPECT_EQ(output, expected) << "back end " << +back_end << '\n' << to_string(code);
   }
 }
 

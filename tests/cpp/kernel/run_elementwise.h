@@ -13,9 +13,8 @@
 #include "ir/builder.h"
 #include "ir/verifier.h"
 #include "kernel/code/reg_ops.h"
-#include "kernel/interpreter/interpreter.h"
 #include "kernel/lowering/elementwise.h"
-#include "kernel/native/native.h"
+#include "kernel/run_code.h"
 
 namespace nybble::kernel {
 
@@ -70,7 +69,7 @@ inline Code elementwise_kernel(const ElementwiseCase& test) {
   return builder.finish();
 }
 
-// Also checks that native code gives the interpreter's bits.
+// Also checks that machine code gives the interpreter's bits.
 inline Bits run_elementwise(ElementwiseCase test) {
   const Code code = elementwise_kernel(test);
   const size_t count = test.operands[0].size();
@@ -82,14 +81,16 @@ inline Bits run_elementwise(ElementwiseCase test) {
   }
   Bits result((steps + 1) * test.lanes);
   arguments.push_back(reinterpret_cast<std::byte*>(result.data()));
-  Interpreter(code).run(arguments.data(), 0, steps);
-  if (test.also_native) {
-    const Bits interpreted = std::exchange(result, Bits(result.size()));
-    arguments.back() = reinterpret_cast<std::byte*>(result.data());
-    NativeCode(code).entry()(arguments.data(), 0, steps);
+  Bits interpreted;
+  for (const BackEnd back_end : back_ends()) {
+    if (back_end == Native && !test.also_native) continue;
+    std::ranges::fill(result, 0);
+    run_code(back_end, code, arguments.data(), steps);
+    if (back_end == Interpreted) interpreted = result;
     for (size_t i = 0; i < count; ++i) {
       if (is_same_element(result[i], interpreted[i], test.result())) continue;
-      ADD_FAILURE() << "the back ends differ on " << std::hex << test.operands[0][i];
+      ADD_FAILURE() << "back end " << +back_end << " differs on " << std::hex
+                    << test.operands[0][i];
       break;
     }
   }

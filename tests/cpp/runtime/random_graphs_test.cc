@@ -63,6 +63,8 @@ TEST(RandomGraphs, Interpreted) {
   check_seeds(2'000'000, 1000, false, {.tier = Tier::Interpreter});
 }
 
+TEST(RandomGraphs, Quick) { check_seeds(5'000'000, 1000, false, {.tier = Tier::Quick}); }
+
 TEST(RandomGraphs, Native) { check_seeds(3'000'000, 150, false, {.tier = Tier::Native}); }
 
 TEST(RandomGraphs, LargeOnThreads) { check_seeds(4'000'000, 30, true, {}); }
