@@ -4,7 +4,9 @@
 
 #include "expand/complex_elementwise.h"
 #include "ir/match.h"
+#include "ir/rewrite.h"
 #include "opt/dots/space.h"
+#include "opt/tidy_loop.h"
 
 namespace nybble::opt {
 namespace {
@@ -329,11 +331,16 @@ class Splitter {
 
 Region split_complex(const Region& graph, const Settings& /*settings*/) {
   if (!ir::contains(*graph, touches_complex)) return graph;
+  // What a loop carries unchanged need not be split.
+  const auto tidy = [](Builder& builder, const Node& node) {
+    return node.op == Op::While ? tidy_loop(builder, node) : std::nullopt;
+  };
+  const Region tidied = ir::contains(*graph, Op::While) ? ir::rewrite(*graph, tidy) : graph;
   const auto rewrite = [&](Builder& builder, const Values& parameters) {
     std::vector<Forms> arguments;
     arguments.reserve(parameters.size());
     for (const Value parameter : parameters) arguments.push_back({parameter});
-    return Splitter(builder, *graph, arguments).wholes(graph->results);
+    return Splitter(builder, *tidied, arguments).wholes(tidied->results);
   };
   return ir::make_region(ir::shapes_of(graph->parameters), rewrite);
 }

@@ -34,6 +34,7 @@ constexpr double kLongLoopNs = 100'000;
 bool runs_outside(const ScheduledTask& task) {
   if (task.fusion) return task.fusion->native_ns() >= kMaxTaskNs;
   return task.kind == Task::Tiled || task.node->op == Op::Routine || task.node->op == Op::Pieces ||
+         task.node->op == Op::HostTransfer ||
          task.node->attributes.find<ir::ForeignCallAttrs>() != nullptr;
 }
 

@@ -20,6 +20,7 @@ constexpr int64_t kRowsOfUnevenTile = 8;
 constexpr int64_t kLeastArrayBytes = 256 << 10;
 // An epilogue also saves the threads a meeting, and its data a move between them.
 constexpr int64_t kLeastEpilogueBytes = 32 << 10;
+constexpr int64_t kVastBytes = 64 << 20;
 constexpr size_t kMaxStages = 32;
 constexpr size_t kMaxPostponed = 8;
 
@@ -160,9 +161,12 @@ class Tiler {
     return is_related && fits ? std::optional(std::move(limits)) : std::nullopt;
   }
 
+  // Vast arrays are worth not storing even if a tile of them overflows the cache.
   bool suits_kernels(const Limits& limits) const {
+    const int64_t bytes = limits.total_bytes();
     return limits.partition >= std::min(least_tiles_, 8 * kLeastTiles) &&
-           limits.total_bytes() / limits.partition <= machine_.core_cache_bytes;
+           (bytes / limits.partition <= machine_.core_cache_bytes ||
+            (bytes >= kVastBytes && limits.partition >= 8 * kLeastTiles));
   }
 
   // A tile may be larger than the cache, and still saves storing all the others. But it is not made
@@ -181,7 +185,8 @@ class Tiler {
     if (stages_.empty() ||
         (!is_large(task) && !reads(task, limits_.written) && !reads(task, postponed_outputs_))) {
       place(std::move(task));
-    } else if (task.outputs[0].shape().bytes() < kLeastArrayBytes &&
+    } else if (task.outputs[0].shape().bytes() <
+                   std::max(kLeastArrayBytes, limits_.total_bytes() / 128) &&
                postponed_.size() < kMaxPostponed && stages_.size() > 1) {
       for (const ir::Value output : task.outputs) postponed_outputs_.insert(output.id());
       postponed_.push_back(std::move(task));

@@ -3,7 +3,6 @@
 
 #include "kernel/math/coefficients.h"
 #include "kernel/math/functions.h"
-#include "kernel/math/large_angles.h"
 #include "kernel/math/support.h"
 
 namespace nybble::kernel::math {
@@ -49,39 +48,50 @@ Reg sine_in(Reg quadrant, const Angle& angle) {
   return flip_sign(select(is_odd(quadrant), cosine, sine), sign);
 }
 
-// Three parts of pi are too few for huge arguments.
-Reg with_huge_arguments(Reg usual, Reg x, LaneFunction for_f32, LaneFunction for_f64) {
-  return x.builder->patch(abs(x) > by_precision(x, 0x1p20, 0x1p40), usual,
-                          [&] { return call_library(is_f64(x) ? for_f64 : for_f32, x, x); });
+Reg sine_of(Reg x, const Angle& angle) {
+  return flip_sign(sine_in(angle.quadrant, angle), sign_of(x));
+}
+
+Reg cosine_of(Reg /*x*/, const Angle& angle) { return sine_in(angle.quadrant + 1, angle); }
+
+Reg tangent_of(Reg x, const Angle& angle) {
+  const auto [quadrant, r, r_low] = angle;
+  const Reg square = r * r;
+  const Reg t = r + fma(evaluate(kTan, square), square * r, fma(r_low, square, r_low));
+  return flip_sign(select(is_odd(quadrant), -1 / t, t), sign_of(x));
+}
+
+Angle reduce_as_f64(Reg x, bool extended) {
+  const Angle wide = reduce(convert(x, Type::F64), false);
+  const Reg r = convert(wide.r, Type::F32);
+  return {convert(wide.quadrant, Type::I32), r,
+          extended ? convert(wide.r - convert(r, Type::F64), Type::F32) : Reg()};
+}
+
+// Three parts of pi in F32 are too few for large arguments, and three in F64 for huge ones.
+Reg of_any_angle(Reg x, bool extended, Reg (*finish)(Reg, const Angle&), LaneFunction library) {
+  const auto unless_huge = [&](Reg result) {
+    return x.builder->patch(abs(x) > 0x1p40, result, [&] { return call_library(library, x, x); });
+  };
+  const Reg usual = finish(x, reduce(x, extended));
+  if (is_f64(x)) return unless_huge(usual);
+  return x.builder->patch(abs(x) > 0x1p20, usual,
+                          [&] { return unless_huge(finish(x, reduce_as_f64(x, extended))); });
 }
 
 }  // namespace
 
 // F64 carries the low part of r, since complex functions multiply these results further.
 Reg sin(Reg x) {
-  const Angle angle = reduce(x, is_f64(x));
-  const Reg usual = flip_sign(sine_in(angle.quadrant, angle), sign_of(x));
-  return with_huge_arguments(
-      usual, x, [](double a, double) { return sin_of_large_f32(a); },
-      [](double a, double) { return std::sin(a); });
+  return of_any_angle(x, is_f64(x), sine_of, [](double a, double) { return std::sin(a); });
 }
 
 Reg cos(Reg x) {
-  const Angle angle = reduce(x, is_f64(x));
-  const Reg usual = sine_in(angle.quadrant + 1, angle);
-  return with_huge_arguments(
-      usual, x, [](double a, double) { return cos_of_large_f32(a); },
-      [](double a, double) { return std::cos(a); });
+  return of_any_angle(x, is_f64(x), cosine_of, [](double a, double) { return std::cos(a); });
 }
 
 Reg tan(Reg x) {
-  const auto [quadrant, r, r_low] = reduce(x, true);
-  const Reg square = r * r;
-  const Reg t = r + fma(evaluate(kTan, square), square * r, fma(r_low, square, r_low));
-  const Reg usual = flip_sign(select(is_odd(quadrant), -1 / t, t), sign_of(x));
-  return with_huge_arguments(
-      usual, x, [](double a, double) { return sin_of_large_f32(a) / cos_of_large_f32(a); },
-      [](double a, double) { return std::tan(a); });
+  return of_any_angle(x, true, tangent_of, [](double a, double) { return std::tan(a); });
 }
 
 Reg atan2(Reg y, Reg x) {

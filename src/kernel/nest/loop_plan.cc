@@ -20,6 +20,7 @@ constexpr double kLeastSharedNs = 8000;
 constexpr int64_t kLeastWantedUnits = 64;
 constexpr int64_t kUnitsPerCore = 8;
 constexpr int kShortBody = 16;
+constexpr int64_t kShortSum = 64;
 constexpr int kLongestDoubledBody = 400;
 constexpr int kUnrollBudget = 160;
 constexpr int64_t kMaxTinyCount = 4;
@@ -154,6 +155,9 @@ class Planner {
     const int64_t extent = axes_[plan.vector_axis].extent;
     int registers = body_size_ <= kShortBody ? 4 : body_size_ <= 160 ? 2 : 1;
     if (!is_contiguous(plan.vector_axis)) registers = body_size_ <= kShortBody ? 2 : 1;
+    // Each further register of a short sum costs more to fold into the others than it saves.
+    if (axes_[plan.vector_axis].serial && is_reduction(nest_) && folded_count_ <= kShortSum)
+      registers = 1;
     int lanes = registers * kRegisterLanes / (survey_.has_wide_lanes ? 2 : 1);
     if (survey_.widest_bits < 32 && is_contiguous(plan.vector_axis))
       lanes = std::min(lanes * 32 / survey_.widest_bits, kMaxLanes);
@@ -271,7 +275,8 @@ class Planner {
          level >= 0 && plan.blocks[level].empty(); --level) {
       const int64_t trips = plan.trips(plan.order[level]);
       size *= trips;
-      if (trips > 1 && (trips > 4 || size > kUnrollBudget)) return;
+      const int64_t most_trips = axes_[plan.order[level]].serial ? kShortSum / kRegisterLanes : 4;
+      if (trips > 1 && (trips > most_trips || size > kUnrollBudget)) return;
       ++plan.unrolled_levels;
     }
   }

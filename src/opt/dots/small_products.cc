@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "ir/match.h"
+
 namespace nybble::opt::dots {
 namespace {
 
@@ -16,11 +18,17 @@ constexpr double kTinyInAll = 1024;
 constexpr double kSmallEach = 2048;
 constexpr double kSmallEachByRows = 4096;  // If the right operand's rows fill vectors.
 constexpr double kSmallInAll = 8192;
-constexpr double kSmallMatrixOfVector = 16384;
+constexpr double kSmallMatrixOfVector = 4096;
 // Each result is computed in line, like an elementwise op.
 constexpr double kShallow = 4;
 // The elements of the smaller operand.
 constexpr double kNarrow = 32;
+constexpr double kNarrowMatrixOfVector = 7;
+
+bool is_complex_word(Value word) {
+  word = ir::strip_reshapes(word);
+  return word.op() == Op::Reinterpret && is_complex(word.node->operands[0].type());
+}
 
 bool has_low_bits(const Access& operand) {
   return is_low_bit(operand.array.type()) || comes_from_low_bits(operand.array);
@@ -46,9 +54,12 @@ bool suits_fusion(const Space& space) {
   const double narrower = std::min(rows, columns);
   const bool is_small = each <= (by_rows ? kSmallEachByRows : kSmallEach) ||
                         in_all <= (narrower == 1 ? kSmallMatrixOfVector : kSmallInAll);
+  // The library adds up several rows of a matrix at once, and needs a few vectors of results.
+  const bool is_narrow = narrower == 1 ? std::min(depth, rows * columns) <= kNarrowMatrixOfVector
+                                       : depth * narrower <= kNarrow;
   // The library reads low-bit weights in place, where a kernel might store them wide first.
-  return (is_small || depth <= kShallow || depth * narrower <= kNarrow) &&
-         !has_low_bits(space.lhs()) && !has_low_bits(space.rhs());
+  return (is_small || depth <= kShallow || is_narrow) && !has_low_bits(space.lhs()) &&
+         !has_low_bits(space.rhs());
 }
 
 bool comes_from_low_bits(Value array) {
@@ -60,7 +71,8 @@ bool comes_from_low_bits(Value array) {
     pending.pop_back();
     if (value.count() * 8 < array.count() || !seen.insert(value.node).second) continue;
     const bool unpacks =
-        value.op() == Op::ShiftRightLogical || value.op() == Op::ShiftRightArithmetic;
+        (value.op() == Op::ShiftRightLogical || value.op() == Op::ShiftRightArithmetic) &&
+        !is_complex_word(value.node->operands[0]);
     if (unpacks || (value != array && is_low_bit(value.type()))) return true;
     const ir::OpKind kind = value.node->kind();
     if (kind == ir::OpKind::Elementwise || kind == ir::OpKind::Alias ||

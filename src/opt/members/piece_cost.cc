@@ -5,7 +5,9 @@
 #include "base/arithmetic.h"
 #include "ir/dot.h"
 #include "ir/match.h"
+#include "ir/routine.h"
 #include "ir/trip_count.h"
+#include "opt/invariant_work.h"
 
 namespace nybble::opt {
 namespace {
@@ -55,6 +57,8 @@ double node_cost(const ir::Node& node, int64_t stride, const Cutting& cutting) {
                                    : static_cast<double>(cutting.piece_members) /
                                          static_cast<double>(cutting.members);
   if (node.op == Op::Dot) return product_cost(node, *cutting.operand_strides(node, stride), share);
+  if (node.op == Op::Routine)
+    return kProductCall + share * node.attrs<ir::RoutineAttrs>().routine->flops() / 4;
   if (node.op == Op::View || node.kind() == ir::OpKind::Source || node.kind() == ir::OpKind::Alias)
     return 0;
   const bool is_nest = node.kind() == ir::OpKind::Nest;
@@ -66,19 +70,41 @@ double node_cost(const ir::Node& node, int64_t stride, const Cutting& cutting) {
          (count == 1 ? 1 : std::max(share * static_cast<double>(count) / kLanes, kLeastVectors));
 }
 
-double scope_cost(const Scope& scope, const Cutting& cutting) {
-  double cost = 0;
-  for (const auto& node : scope.graph->nodes) {
+// What is the same at each of `trips` steps will be hoisted, or else is only read in part.
+double scope_cost(const Scope& scope, const Cutting& cutting, double trips) {
+  const ir::Graph& graph = *scope.graph;
+  std::vector<bool> is_fixed(graph.parameters.size());
+  if (scope.owner != nullptr && scope.owner->op == Op::While)
+    std::fill(is_fixed.begin() + std::ssize(scope.owner->shapes), is_fixed.end(), true);
+  const std::vector<bool> is_invariant =
+      find_invariants(graph, {is_fixed, trips, [](const ir::Node& /*node*/) { return true; }});
+  double total = 0;
+  for (const auto& node : graph.nodes) {
+    double cost = 0;
     if (const auto inner = scope.inner.find(node->id); inner != scope.inner.end()) {
-      const double times =
-          node->op == Op::While ? trips_of(*node) : 1.0 / static_cast<double>(inner->second.size());
-      for (const auto& region : inner->second) cost += times * scope_cost(*region, cutting);
+      for (const auto& region : inner->second) {
+        cost += node->op == Op::While
+                    ? scope_cost(*region, cutting, trips_of(*node))
+                    : scope_cost(*region, cutting, 1) / static_cast<double>(inner->second.size());
+      }
     } else if (node->op != Op::Barrier) {
       for (const int64_t stride : scope.strides[node->first_value_id])
         cost += node_cost(*node, stride, cutting);
     }
+    total += is_invariant[node->first_value_id] ? cost : trips * cost;
   }
-  return cost;
+  return total;
+}
+
+// A piece of an operand is a copy, unless the members lie along its first axis.
+double gathered_bytes(const Scope& scope, int64_t members, size_t carried) {
+  double bytes = 0;
+  for (const ir::Value operand : std::span(scope.graph->parameters).subspan(carried)) {
+    const Dims& strides = scope.strides[operand.id()];
+    if (!strides.empty() && strides[0] != 0 && strides[0] * members < operand.count())
+      bytes += static_cast<double>(operand.shape().bytes());
+  }
+  return bytes;
 }
 
 }  // namespace
@@ -90,19 +116,20 @@ std::optional<Cutting> choose_pieces(const Demands& demands, int64_t members) {
     if (scope.strides[result.id()][0] != 0)
       carried_bytes += static_cast<double>(result.shape().bytes());
   }
-  const double whole = scope_cost(scope, {members, members});
+  const double whole = scope_cost(scope, {members, members}, 1);
+  const double copies =
+      kCopyPerByte * (carried_bytes + gathered_bytes(scope, members, demands.loop().shapes.size()));
   std::optional<Cutting> best;
   int64_t best_pieces = 0;
   for (int64_t wanted = 2; wanted < 2 * members && carried_bytes > 0; wanted *= 2) {
     const int64_t least = ceil_div(members, wanted);
     const Cutting cutting{members, least > 8 ? round_up(least, 8) : least};
     const int64_t pieces = ceil_div(members, cutting.piece_members);
-    const double piece = scope_cost(scope, cutting);
+    const double piece = scope_cost(scope, cutting, 1);
     const bool is_fine_enough =
         best_pieces >= kEnoughPieces && carried_bytes <= kNearBytes / 4.0 * best_pieces;
     if (piece < kLeastPiece || is_fine_enough) break;
-    if (pieces < 2 || pieces * piece + kCopyPerByte * carried_bytes > kMostOverhead * whole)
-      continue;
+    if (pieces < 2 || pieces * piece + copies > kMostOverhead * whole) continue;
     best = cutting;
     best_pieces = pieces;
   }

@@ -19,6 +19,8 @@ using ir::Values;
 constexpr int64_t kPieceElements = 8192;
 // As many streams as the prefetchers follow.
 constexpr int64_t kPieceRows = 16;
+// Such an input may never be stored, and then its partial sums are what takes memory.
+constexpr int64_t kVastCount = 1 << 25;
 constexpr int64_t kEnoughRowsForThreads = 16;
 constexpr int64_t kLongestUnsplitSum = 1 << 16;
 
@@ -59,7 +61,8 @@ std::optional<Cut> choose_cut(const Node& node) {
       (last_is_reduced ? results : input.count() / extent / row) >= kEnoughRowsForThreads;
   const bool stays_in_cache = last_is_reduced || extent * row <= 4 * kPieceElements;
   if (has_rows && stays_in_cache && !is_long) return std::nullopt;
-  const int64_t wanted = std::max(ceil_div(kPieceElements, row), last_is_reduced ? 1 : kPieceRows);
+  const int64_t rows = input.count() < kVastCount ? kPieceRows : 2 * kPieceRows;
+  const int64_t wanted = std::max(ceil_div(kPieceElements, row), last_is_reduced ? 1 : rows);
   if (extent < 4 * wanted) {
     // The rest of each sum may still be long, as in the statistics of a few large images.
     cut.length = 1;

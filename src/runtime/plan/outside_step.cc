@@ -32,7 +32,11 @@ void OutsideStep::run(const std::byte* scratch, const Context& context) const {
         {{addresses, inputs}, {addresses + inputs, outside_.task->outputs.size()}, context.pool});
   }
   Frame frame(bytes_.size());
-  for (size_t i = 0; i < inputs; ++i) frame[i] = Memory::unowned(addresses[i], bytes_[i]);
+  const bool outlives_call = outside_.task->node->op == ir::Op::HostTransfer;
+  for (size_t i = 0; i < inputs; ++i) {
+    frame[i] = outlives_call ? Memory::copy_of(addresses[i], bytes_[i])
+                             : Memory::unowned(addresses[i], bytes_[i]);
+  }
   step_->run(frame, context);
   for (size_t i = inputs; i < frame.size(); ++i)
     std::memcpy(addresses[i], frame[i].data(), bytes_[i]);

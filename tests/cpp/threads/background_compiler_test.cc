@@ -16,7 +16,8 @@ KernelCall storing(int64_t value, double share, Tier tier = Tier::Auto) {
   kernel::Builder builder;
   builder.store({builder.argument(0), 64}, builder.index(value));
   const auto kernel = std::make_shared<kernel::Kernel>(builder.finish());
-  return {kernel, tier, 0, share * kernel->estimated_compile_ns()};
+  const double saving_ns = share * kernel->estimated_compile_ns();
+  return {kernel, tier, saving_ns, 2 * saving_ns};
 }
 
 int64_t result_of(const KernelCall& call) {
@@ -45,6 +46,21 @@ bool are_native_and_right(const std::vector<KernelCall>& calls) {
   return std::ranges::all_of(calls, [&](const KernelCall& call) {
     return call.native() != nullptr && result_of(call) == expected++;
   });
+}
+
+TEST(BackgroundCompiler, QuickCodeServesUntilNativeCodeIsReady) {
+  if (!kernel::QuickCode::is_supported()) GTEST_SKIP() << "needs AVX2";
+  KernelCall call = storing(5, 0.1);
+  call.interpreted_ns = 20 * call.native_ns;
+  {
+    const BackgroundCompilerPause pause;
+    plan_for({call}, 100);
+    EXPECT_NE(call.quick(), nullptr);
+    EXPECT_EQ(call.native(), nullptr);
+    EXPECT_EQ(result_of(call), 5);
+  }
+  wait_for_background_compiler();
+  EXPECT_NE(call.native(), nullptr);
 }
 
 TEST(BackgroundCompiler, ACallerCompilesOnlyWhatRepaysItInThisRun) {

@@ -22,7 +22,8 @@ class DotMethod final : public Method {
     least_part_columns = 16 * column_grain;
     const double steps = ceil_div(spec.depth, kernels_.lanes) * (spec.rows == 1 ? 1.0 : 0.6);
     const double sums = 3.0 * ceil_div(spec.depth, block_depth_);
-    cycles = round_up(spec.columns, kDotColumns) * (spec.rows * (steps + sums) + 5);
+    cycles = round_up(spec.columns, kDotColumns) *
+             (spec.rows * (steps + sums) + (rhs_in_place_ ? 0 : 5));
     if (!rhs_in_place_) {
       cycles += read_cycles(spec.columns, spec.rhs.stride, spec.depth, 1) +
                 kDecodeCycles * spec.columns * spec.depth;
@@ -55,8 +56,9 @@ class DotMethod final : public Method {
       } else {
         read_block(task.lhs, task.rows, depth, lhs_buffer.data(), stride);
       }
-      for (int64_t j = task.columns.begin; j < task.columns.end; j += kDotColumns) {
-        const Range columns = task.columns.part(j, kDotColumns);
+      const int64_t at_once = rhs_in_place_ ? task.columns.size() : kDotColumns;
+      for (int64_t j = task.columns.begin; j < task.columns.end; j += at_once) {
+        const Range columns = task.columns.part(j, at_once);
         if (rhs_in_place_) {
           job.rhs = element<T>(task.rhs.values, j, k);
         } else {

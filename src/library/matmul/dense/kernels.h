@@ -32,7 +32,7 @@ struct TileRow {
   int64_t lhs_prefetch;
 };
 
-// Any number of rows against up to kDotColumns columns, all contiguous along the depth.
+// Any number of rows against any number of columns, all contiguous along the depth.
 template <class T>
 struct DotColumns {
   const T* lhs;

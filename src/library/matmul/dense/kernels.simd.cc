@@ -90,6 +90,18 @@ NYBBLE_INLINE void multiply_tile(const TileRow<T>& job, const T* rhs, T* out, in
   }
 }
 
+// All the columns from j on in one tile, if they take from kVectors down to three vectors.
+template <class T, int kRows, int kVectors>
+NYBBLE_INLINE bool multiply_rest(const TileRow<T>& job, const T* rhs, int64_t j) {
+  const int64_t last_lanes = job.columns - j - (kVectors - 1) * kLanes<T>;
+  if (last_lanes > 0) {
+    multiply_tile<T, kRows, kVectors, true>(job, rhs, job.out + j, static_cast<int>(last_lanes));
+    return true;
+  }
+  if constexpr (kVectors > 3) return multiply_rest<T, kRows, kVectors - 1>(job, rhs, j);
+  return false;
+}
+
 template <class T, int kRows>
 void multiply_rows(const TileRow<T>& shared) {
   const TileRow<T> job = shared;  // Stores cannot alias a copy.
@@ -103,6 +115,7 @@ void multiply_rows(const TileRow<T>& shared) {
          j += kWide * kWidth, rhs += kWide * kWidth) {
       multiply_tile<T, kRows, kWide, false>(job, rhs, job.out + j, kWidth);
     }
+    if (job.panel_stride == kTileWidth<T> && multiply_rest<T, kRows, kWide>(job, rhs, j)) return;
   }
   for (; j + kTileWidth<T> <= job.columns; j += kTileWidth<T>, rhs += job.panel_stride) {
     if (job.lhs_prefetch != 0 && j < job.depth) {
@@ -148,7 +161,8 @@ void multiply_tiles(const TileRow<T>& job) {
 }
 
 template <class T, int kRows>
-void multiply_dot_rows(const DotColumns<T>& job, int64_t first_row, int64_t prefetch) {
+NYBBLE_INLINE void multiply_dot_rows(const DotColumns<T>& job, int64_t first_row,
+                                     int64_t prefetch) {
   constexpr int kWidth = kLanes<T>;
   const T* lhs = job.lhs + first_row * job.lhs_stride;
   const T* columns[kDotColumns];
@@ -202,15 +216,66 @@ void multiply_dot_rows(const DotColumns<T>& job, int64_t first_row, int64_t pref
 }
 
 template <class T>
-void multiply_dots(const DotColumns<T>& job) {
-  int64_t row = 0;
-  // Each pass of three rows prefetches another of the next columns.
-  for (int pass = 0; job.rows - row >= 3 && job.rows - row != 4; row += 3, ++pass) {
-    const int64_t column = pass % kDotColumns;
-    multiply_dot_rows<T, 3>(job, row, job.prefetch + column * job.rhs_stride);
+void multiply_dots(const DotColumns<T>& all) {
+  DotColumns<T> job = all;
+  for (int64_t left = all.columns; left > 0; left -= kDotColumns) {
+    job.columns = std::min<int64_t>(left, kDotColumns);
+    int64_t row = 0;
+    // Each pass of three rows prefetches another of the next columns.
+    for (int pass = 0; job.rows - row >= 3 && job.rows - row != 4; row += 3, ++pass) {
+      const int64_t column = pass % kDotColumns;
+      multiply_dot_rows<T, 3>(job, row, job.prefetch + column * job.rhs_stride);
+    }
+    for (; job.rows - row >= 2; row += 2) multiply_dot_rows<T, 2>(job, row, job.prefetch);
+    if (row < job.rows) multiply_dot_rows<T, 1>(job, row, job.prefetch);
+    job.rhs += kDotColumns * job.rhs_stride;
+    job.out += kDotColumns * job.out_column_stride;
   }
-  for (; job.rows - row >= 2; row += 2) multiply_dot_rows<T, 2>(job, row, job.prefetch);
-  if (row < job.rows) multiply_dot_rows<T, 1>(job, row, job.prefetch);
+}
+
+// One row against short columns, where the sums across lanes are much of the work.
+template <class T, int kVectors>
+void multiply_short_dots(const DotColumns<T>& job) {
+  constexpr int kWidth = kLanes<T>;
+  const int last_lanes = static_cast<int>(job.depth) - (kVectors - 1) * kWidth;
+  const auto read = [&](const T* from, int v) __attribute__((always_inline)) {
+    return v < kVectors - 1 ? load(from + v * kWidth) : load_first(from + v * kWidth, last_lanes);
+  };
+  Vec<T> row[kVectors];
+  NYBBLE_UNROLL
+  for (int v = 0; v < kVectors; ++v) row[v] = read(job.lhs, v);
+  const int64_t stride = job.rhs_stride;
+  const T* rhs = job.rhs;
+  T* out = job.out;
+  for (T* const end = out + job.columns; out != end; out += kDotColumns) {
+    Vec<T> sums[kDotColumns] = {};
+    NYBBLE_UNROLL
+    for (int c = 0; c < kDotColumns; ++c, rhs += stride) {
+      NYBBLE_UNROLL
+      for (int v = 0; v < kVectors; ++v) sums[c] = multiply_add(row[v], read(rhs, v), sums[c]);
+    }
+    store(out, sum_lanes_of_four(sums));
+  }
+}
+
+template <class T, int kVectors = 8>
+void multiply_any_dots(const DotColumns<T>& job) {
+  if (!std::is_floating_point_v<T> || job.rows > 1 || job.depth > kVectors * kLanes<T> ||
+      job.mode != ResultMode::Store || job.out_column_stride != 1) {
+    return multiply_dots(job);
+  }
+  if constexpr (std::is_floating_point_v<T>) {
+    if constexpr (kVectors > 1) {
+      if (job.depth <= (kVectors - 1) * kLanes<T>) return multiply_any_dots<T, kVectors - 1>(job);
+    }
+    DotColumns<T> part = job;
+    part.columns -= job.columns % kDotColumns;
+    multiply_short_dots<T, kVectors>(part);
+    part.rhs += part.columns * job.rhs_stride;
+    part.out += part.columns;
+    part.columns = job.columns - part.columns;
+    multiply_dots(part);
+  }
 }
 
 template <class T>
@@ -234,7 +299,7 @@ void spread_over_panels(const T* row, int64_t columns, T* out, int64_t panel_str
 template <class T>
 const DenseKernels<T>& dense_kernels() {
   static constexpr DenseKernels<T> kKernels{kLanes<T>, kTileWidth<T>, multiply_tiles<T>,
-                                            multiply_dots<T>, spread_over_panels<T>};
+                                            multiply_any_dots<T>, spread_over_panels<T>};
   return kKernels;
 }
 
