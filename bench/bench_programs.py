@@ -33,11 +33,13 @@ def check(program: Program, ours: Any, theirs: Any) -> None:
 
 
 def measure(program: Program, budget: float) -> Result:
-    function, inputs = program.build(np.random.default_rng(0))
     first_ms, calls = [], {}
     for backend in BACKENDS:
-        arguments = jax.block_until_ready(jax.device_put(inputs, jax.devices(backend)[0]))
-        lowered = jax.jit(function).lower(*arguments)
+        device = jax.devices(backend)[0]
+        with jax.default_device(device):
+            function, inputs = program.build(np.random.default_rng(0))
+            arguments = jax.block_until_ready(jax.device_put(inputs, device))
+            lowered = jax.jit(function).lower(*arguments)
         time.sleep(SETTLE_SECONDS)
         compiled, seconds = first_call(lowered, *arguments)
         first_ms.append(1e3 * seconds)
@@ -58,13 +60,13 @@ def row(result: Result) -> str:
     return f"| {result.name} | {' | '.join(times)} |"
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def main(programs: list[Program], description: str | None) -> None:
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("names", nargs="*", help="run the programs whose names hold one of these")
     parser.add_argument("--budget", type=float, default=0.4, help="seconds for each contestant")
     parser.add_argument("--json", type=Path, help="also write the figures to this file")
     options = parser.parse_args()
-    chosen = [p for p in PROGRAMS if any(name in p.name for name in options.names or [""])]
+    chosen = [p for p in programs if any(name in p.name for name in options.names or [""])]
     if not chosen:
         parser.error("no program has such a name")
 
@@ -79,12 +81,16 @@ def main() -> None:
         with jax.enable_x64(program.x64):
             results.append(measure(program, options.budget))
         print(row(results[-1]), flush=True)
-    first = statistics.geometric_mean(speed_up(result.first_ms) for result in results)
-    steady = statistics.geometric_mean(speed_up(result.steady_ms) for result in results)
-    print(f"| **Geometric mean** | | | **{first:.1f}** | | | **{steady:.2f}** |")
+    for name, summary in (
+        ("Geometric mean", statistics.geometric_mean),
+        ("Median", statistics.median),
+    ):
+        first = summary([speed_up(result.first_ms) for result in results])
+        steady = summary([speed_up(result.steady_ms) for result in results])
+        print(f"| **{name}** | | | **{first:.1f}** | | | **{steady:.2f}** |")
     if options.json:
         options.json.write_text(json.dumps([asdict(result) for result in results]))
 
 
 if __name__ == "__main__":
-    main()
+    main(PROGRAMS, __doc__)

@@ -23,9 +23,9 @@ PROGRAMS: list[Program] = []
 
 
 def program(
-    name: str, tolerance: float = 1e-4, x64: bool = False
+    name: str, tolerance: float = 1e-4, x64: bool = False, among: list[Program] = PROGRAMS
 ) -> Callable[[Callable[[np.random.Generator], Case]], None]:
-    return lambda build: PROGRAMS.append(Program(name, build, tolerance, x64))
+    return lambda build: among.append(Program(name, build, tolerance, x64))
 
 
 def normal(rng: np.random.Generator, *shape: int, scale: float = 1.0) -> np.ndarray:
