@@ -1,6 +1,7 @@
 #include "schedule/loop_kernel.h"
 
 #include <algorithm>
+#include <limits>
 #include <utility>
 
 #include "ir/custom_call.h"
@@ -23,8 +24,7 @@ using kernel::Type;
 constexpr double kMaxTaskNs = 8000;
 constexpr int kMaxTasks = 400;
 constexpr int64_t kMaxElementsInRegisters = 16;
-// An inner loop of unknown length cannot be interrupted to compile it, so it counts as long.
-constexpr int64_t kUnknownTrips = 1 << 20;
+constexpr double kUnknownTrips = 4;
 constexpr double kCallOutNs = 500;
 // The work between two chances to stop.
 constexpr int64_t kStretchNs = 1'000'000;
@@ -245,8 +245,11 @@ class LoopEmitter {
     const Homes homes = adopt(loop, operands);
     const double outer_repeats = repeats_;
     const double outer_ns = std::exchange(unbroken_ns_, 1);
-    const auto trips = static_cast<double>(ir::trip_count(*loop.node).value_or(kUnknownTrips));
-    repeats_ *= trips;
+    const std::optional<int64_t> known = ir::trip_count(*loop.node);
+    const double trips =
+        known ? static_cast<double>(*known) : std::numeric_limits<double>::infinity();
+    repeats_ *= known ? trips : kUnknownTrips;
+    kernel_.has_open_loops |= !known;
     builder_.when(starts, [&] {
       builder_.repeat([&] { return iterate_for_a_while(loop, homes, operands, trips); });
     });

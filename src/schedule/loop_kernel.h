@@ -35,6 +35,7 @@ struct LoopKernel {
   int64_t longest_stretch = 1;  // The iterations of about a millisecond.
   double native_ns = 0;         // For one iteration.
   double interpreted_ns = 0;
+  bool has_open_loops = false;  // Inner ones of unknown length, so an iteration may take any time.
 };
 
 // Nothing if the loop is better run task by task.

@@ -14,7 +14,7 @@ namespace nybble::library {
 namespace {
 
 // The least work that pays for handing it to another thread.
-constexpr double kTaskCycles = 4000;
+constexpr double kTaskCycles = 8000;
 // A thread that falls behind can give away all but one of its tasks.
 constexpr int64_t kTasksPerThread = 8;
 // Of all parts of the depth, unless the result is small. They should stay in cache.
@@ -244,7 +244,7 @@ void execute_part(const Product& product, Side side, Range lines) {
 
 int64_t depth_parts(const MatmulSpec& spec, const Method& method) {
   const int64_t batches = product(spec.batch);
-  if (method.depth_grain == 0 || batches >= 8 || cycles_of(spec, method) < 32 * kTaskCycles)
+  if (method.depth_grain == 0 || batches >= 8 || cycles_of(spec, method) < 16 * kTaskCycles)
     return 1;
   const bool small_result = std::max(spec.rows, spec.columns) <= 128;
   if (!small_result && method.least_columns == 0) return 1;

@@ -1,4 +1,5 @@
 #include <bit>
+#include <chrono>
 #include <cstring>
 
 #include "ir/trip_count.h"
@@ -9,6 +10,9 @@
 
 namespace nybble::runtime {
 namespace {
+
+using Clock = std::chrono::steady_clock;
+using std::chrono_literals::operator""ns;
 
 bool is_true(const Memory& condition) { return *condition.data() != std::byte{0}; }
 
@@ -124,7 +128,7 @@ class FusedWhileStep final : public WhileStep {
         scratch_bytes_(loop.scratch_bytes),
         longest_stretch_(loop.longest_stretch),
         call_{kernel::Kernel::share(std::move(loop.code)), settings.tier, loop.native_ns,
-              loop.interpreted_ns} {
+              loop.interpreted_ns, loop.has_open_loops} {
     for (const schedule::LoopKernel::OutsideTask& outside : loop.outside_tasks)
       outside_.emplace_back(outside, settings);
   }
@@ -155,6 +159,8 @@ class FusedWhileStep final : public WhileStep {
     addresses[operands + 1] = reinterpret_cast<std::byte*>(&call_out);
     for (size_t i = 0; i < constants_.size(); ++i)
       addresses[operands + 2 + i] = constants_[i].data();
+    const bool is_timed = call_.may_be_long && call_.may_be_native() && call_.native() == nullptr;
+    const Clock::time_point start = is_timed ? Clock::now() : Clock::time_point();
     for (int64_t iterations = 0;;) {
       const int64_t stretch =
           call_.native() != nullptr ? longest_stretch_ : std::min(iterations + 8, longest_stretch_);
@@ -163,6 +169,9 @@ class FusedWhileStep final : public WhileStep {
       throw_if_cancelled(context.launch);
       if (!is_true(scratch)) return;
       iterations += stretch;
+      // Native code would have saved about half of the time so far.
+      if (is_timed && (Clock::now() - start) / 2ns > call_.kernel->estimated_compile_ns())
+        call_.kernel->compile();
       if (call_.native() == nullptr || !outside_.empty()) reconsider(2 * iterations, context.pool);
     }
   }

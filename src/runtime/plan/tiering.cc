@@ -11,6 +11,7 @@ namespace nybble::runtime {
 namespace {
 
 constexpr double kQuickSlowdown = 2;
+constexpr double kMostInterpretedShare = 0.1;
 
 // Mapping its pages takes most of it.
 double quick_compile_ns(const kernel::Kernel& kernel) {
@@ -38,6 +39,7 @@ void TierChoice::expect(const KernelCall& call, double times) {
   Demand& demand = demands_[call.kernel];
   demand.native_ns += times * call.native_ns;
   demand.interpreted_ns += times * (call.interpreted_ns + setup_ns);
+  demand.may_be_long |= call.may_be_long;
   demand.must_be_native |= call.tier == Tier::Native;
 }
 
@@ -45,15 +47,19 @@ void TierChoice::compile(ThreadPool& pool, double repeats) const {
   std::vector<kernel::Kernel*> chosen;
   std::vector<CompileRequest> later;
   for (const auto& [kernel, demand] : demands_) {
-    const auto [native_ns, interpreted_ns, must_be_native] = demand;
-    if (!must_be_native && interpreted_ns - kQuickSlowdown * native_ns > quick_compile_ns(*kernel))
+    const auto [native_ns, interpreted_ns, may_be_long, must_be_native] = demand;
+    if (!must_be_native &&
+        (may_be_long || interpreted_ns - kQuickSlowdown * native_ns > quick_compile_ns(*kernel))) {
       kernel->compile_quickly();
+    }
+    const kernel::QuickCode* quick = kernel->quick();
     const double cost_ns = kernel->estimated_compile_ns();
     const double saving_ns = interpreted_ns - native_ns;
-    if (must_be_native ||
-        best_ns(kernel->quick(), native_ns, interpreted_ns) - native_ns > cost_ns) {
+    const bool is_slow = quick == nullptr || quick->interpreted_share() > kMostInterpretedShare;
+    if (must_be_native || (may_be_long && is_slow) ||
+        best_ns(quick, native_ns, interpreted_ns) - native_ns > cost_ns) {
       chosen.push_back(kernel.get());
-    } else if (repeats > 0 && saving_ns * (1 + repeats) > cost_ns) {
+    } else if (repeats > 0 && (may_be_long || saving_ns * (1 + repeats) > cost_ns)) {
       later.push_back({kernel, saving_ns / cost_ns});
     }
   }

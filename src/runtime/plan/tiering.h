@@ -20,6 +20,7 @@ struct KernelCall {
   Tier tier;
   double native_ns;
   double interpreted_ns;
+  bool may_be_long = false;  // Far longer than those, with no chance to change tier.
 
   static KernelCall of(kernel::FusedCode part, Tier tier) {
     return {kernel::Kernel::share(std::move(part.code)), tier, part.native_ns, part.interpreted_ns};
@@ -57,6 +58,7 @@ class TierChoice final : public Forecast {
   struct Demand {
     double native_ns = 0;
     double interpreted_ns = 0;
+    bool may_be_long = false;
     bool must_be_native = false;
   };
 
