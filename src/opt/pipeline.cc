@@ -12,6 +12,7 @@
 #include "opt/split_complex.h"
 #include "opt/sums/accurate_sums.h"
 #include "opt/sums/split_reductions.h"
+#include "opt/sums/split_scatters.h"
 
 namespace nybble::opt {
 namespace {
@@ -48,6 +49,7 @@ const std::initializer_list<Pass> kPasses = {
     {"lower_sorts", lower_sorts, false},
     {"lower_convolutions", lower_convolutions, false},
     {"lower_dots", lower_dots, false},
+    {"split_scatters", split_scatters, true},
     {"make_sums_accurate", make_sums_accurate, false},
     {"split_reductions", split_reductions, true},
     {"simplify", simplify, true},

@@ -171,6 +171,24 @@ def test_segment_sums(dtype, updates, segments, row):
     assert not np.asarray(sums[1:-1]).any()
 
 
+@pytest.mark.parametrize(
+    ("method", "combine"), [("add", np.add), ("min", np.minimum), ("max", np.maximum)]
+)
+@pytest.mark.parametrize(("count", "row"), [(100_003, ()), (20_001, (3,)), (4_099, (40,))])
+def test_a_scatter_that_threads_share(method, combine, count, row):
+    rng = np.random.default_rng(0)
+    target, updates = (rng.integers(-99, 99, (n, *row)).astype(np.float32) for n in (50, count))
+    target[0], updates[-1] = -0.0, np.nan
+    at = rng.integers(1, 60, count)
+    at[-1] = 7
+    scatter = jax.jit(lambda x, at, u: getattr(x.at[at], method)(u, mode="drop"))
+    result = np.asarray(scatter(target, at, updates))
+    with np.errstate(invalid="ignore"):
+        combine.at(target, at[at < 50], updates[at < 50])
+    np.testing.assert_array_equal(result, target)
+    assert np.signbit(result[0]).all()
+
+
 @pytest.mark.parametrize("dtype", TYPES)
 def test_updates_that_are_subtracted(dtype):
     count = LONG // 8
