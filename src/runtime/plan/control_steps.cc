@@ -4,9 +4,9 @@
 
 #include "ir/trip_count.h"
 #include "runtime/launch.h"
-#include "runtime/plan/outside_step.h"
+#include "runtime/plan/joined_tasks.h"
 #include "runtime/plan/plan.h"
-#include "schedule/loop_kernel.h"
+#include "schedule/joined_kernel.h"
 
 namespace nybble::runtime {
 namespace {
@@ -122,70 +122,44 @@ class PlannedWhileStep final : public WhileStep {
 class FusedWhileStep final : public WhileStep {
  public:
   FusedWhileStep(const schedule::ScheduledTask& task, Slots slots, const Settings& settings,
-                 schedule::LoopKernel loop)
+                 schedule::JoinedKernel loop)
       : WhileStep(task, std::move(slots), settings),
-        constants_(std::move(loop.constants)),
-        scratch_bytes_(loop.scratch_bytes),
         longest_stretch_(loop.longest_stretch),
-        call_{kernel::Kernel::share(std::move(loop.code)), settings.tier, loop.native_ns,
-              loop.interpreted_ns, loop.has_open_loops} {
-    for (const schedule::LoopKernel::OutsideTask& outside : loop.outside_tasks)
-      outside_.emplace_back(outside, settings);
-  }
+        tasks_(std::move(loop), settings) {}
 
  private:
   void iterate(Frame& frame, const Context& context) const override {
-    const size_t operands = slots_.inputs.size();
-    const Memory scratch = Memory::allocate(scratch_bytes_);
-    Addresses addresses(operands + 2 + constants_.size());
-    for (size_t i = 0; i < operands; ++i) {
-      if (i < slots_.outputs.size())
-        frame[slots_.outputs[i]] = make_overwritable(slots_.take(frame, i), context.pool);
-      addresses[i] =
-          frame[i < slots_.outputs.size() ? slots_.outputs[i] : slots_.inputs[i].slot].data();
-    }
-    std::exception_ptr error;
-    const auto serve = [&](int64_t number) -> int64_t {
-      if (error || is_cancelled(context.launch)) return 0;
-      try {
-        if (number != schedule::LoopKernel::kNoTask) outside_[number].run(scratch.data(), context);
-      } catch (...) {
-        error = std::current_exception();
-      }
-      return error ? 0 : 1;
+    const auto array = [&](size_t i) {
+      if (i >= slots_.outputs.size()) return frame[slots_.inputs[i].slot].data();
+      return (frame[slots_.outputs[i]] = make_overwritable(slots_.take(frame, i), context.pool))
+          .data();
     };
-    kernel::CallOut call_out = serve;
-    addresses[operands] = scratch.data();
-    addresses[operands + 1] = reinterpret_cast<std::byte*>(&call_out);
-    for (size_t i = 0; i < constants_.size(); ++i)
-      addresses[operands + 2 + i] = constants_[i].data();
-    const bool is_timed = call_.may_be_long && call_.may_be_native() && call_.native() == nullptr;
+    tasks_.run(slots_.inputs.size(), array, context,
+               [&](JoinedTasks::Advance advance) { drive(advance, context.pool); });
+  }
+
+  void drive(JoinedTasks::Advance advance, ThreadPool& pool) const {
+    const KernelCall& call = tasks_.call();
+    const bool is_timed = call.may_be_long && call.may_be_native() && call.native() == nullptr;
     const Clock::time_point start = is_timed ? Clock::now() : Clock::time_point();
     for (int64_t iterations = 0;;) {
       const int64_t stretch =
-          call_.native() != nullptr ? longest_stretch_ : std::min(iterations + 8, longest_stretch_);
-      call_.run(addresses.data(), 0, stretch);
-      if (error) std::rethrow_exception(error);
-      throw_if_cancelled(context.launch);
-      if (!is_true(scratch)) return;
+          call.native() != nullptr ? longest_stretch_ : std::min(iterations + 8, longest_stretch_);
+      if (!advance(stretch)) return;
       iterations += stretch;
       // Native code would have saved about half of the time so far.
-      if (is_timed && (Clock::now() - start) / 2ns > call_.kernel->estimated_compile_ns())
-        call_.kernel->compile();
-      if (call_.native() == nullptr || !outside_.empty()) reconsider(2 * iterations, context.pool);
+      if (is_timed && (Clock::now() - start) / 2ns > call.kernel->estimated_compile_ns())
+        call.kernel->compile();
+      if (call.native() == nullptr || tasks_.calls_out()) reconsider(2 * iterations, pool);
     }
   }
 
   void forecast_iterations(Forecast& forecast, double iterations) const override {
-    forecast.expect(call_, iterations);
-    for (const OutsideStep& step : outside_) step.forecast(forecast, iterations);
+    tasks_.forecast(forecast, iterations);
   }
 
-  std::vector<Memory> constants_;
-  int64_t scratch_bytes_;
   int64_t longest_stretch_;
-  KernelCall call_;
-  std::vector<OutsideStep> outside_;
+  JoinedTasks tasks_;
 };
 
 }  // namespace
@@ -197,7 +171,7 @@ std::unique_ptr<Step> make_case_step(const schedule::ScheduledTask& task, Slots 
 
 std::unique_ptr<Step> make_while_step(const schedule::ScheduledTask& task, Slots slots,
                                       const Settings& settings) {
-  if (std::optional<schedule::LoopKernel> loop =
+  if (std::optional<schedule::JoinedKernel> loop =
           settings.optimize ? schedule::make_loop_kernel(task) : std::nullopt) {
     return std::make_unique<FusedWhileStep>(task, std::move(slots), settings, *std::move(loop));
   }

@@ -4,7 +4,8 @@
 
 namespace nybble::runtime {
 
-OutsideStep::OutsideStep(const schedule::LoopKernel::OutsideTask& outside, const Settings& settings)
+OutsideStep::OutsideStep(const schedule::JoinedKernel::OutsideTask& outside,
+                         const Settings& settings)
     : outside_(outside) {
   const schedule::ScheduledTask& task = *outside.task;
   if (task.kind == schedule::Task::Node && task.node->op == ir::Op::Routine &&

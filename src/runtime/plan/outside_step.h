@@ -1,14 +1,14 @@
 #pragma once
 
 #include "runtime/plan/step.h"
-#include "schedule/loop_kernel.h"
+#include "schedule/joined_kernel.h"
 
 namespace nybble::runtime {
 
-// A task that a loop's kernel calls out for, on arrays that the kernel owns.
+// A task that a joined kernel calls out for, on arrays that the kernel owns.
 class OutsideStep {
  public:
-  OutsideStep(const schedule::LoopKernel::OutsideTask& outside, const Settings& settings);
+  OutsideStep(const schedule::JoinedKernel::OutsideTask& outside, const Settings& settings);
 
   void run(const std::byte* scratch, const Context& context) const;
   void forecast(Forecast& forecast, double iterations) const {
@@ -16,7 +16,7 @@ class OutsideStep {
   }
 
  private:
-  schedule::LoopKernel::OutsideTask outside_;
+  schedule::JoinedKernel::OutsideTask outside_;
   const ir::Routine* routine_ = nullptr;  // One needs no step: it writes those arrays itself.
   std::vector<int64_t> bytes_;            // Of each input, and then each output.
   std::unique_ptr<Step> step_;

@@ -2,6 +2,7 @@
 
 #include "ir/match.h"
 #include "runtime/launch.h"
+#include "runtime/plan/joined_tasks.h"
 #include "runtime/plan/side_by_side_step.h"
 
 namespace nybble::runtime {
@@ -35,23 +36,43 @@ Plan::Plan(const schedule::Schedule& schedule, const Settings& settings, size_t 
     is_used[result.id()] = true;
   }
 
-  std::vector<std::unique_ptr<Step>> group;
-  for (const schedule::ScheduledTask& task : schedule.tasks) {
-    Slots task_slots;
-    for (size_t i = 0; i < task.inputs.size(); ++i) {
-      task_slots.inputs.push_back(
-          {slot_of(task.inputs[i]), task.consumes[i] && !is_kept(task.inputs[i])});
-      is_used[task.inputs[i].id()] = true;
+  const auto slots_for = [&](const ir::Values& inputs, const ir::Values& outputs,
+                             const std::vector<bool>& consumes) {
+    Slots made;
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      made.inputs.push_back({slot_of(inputs[i]), consumes[i] && !is_kept(inputs[i])});
+      is_used[inputs[i].id()] = true;
     }
-    for (const ir::Value output : task.outputs) task_slots.outputs.push_back(slot_of(output));
-    group.push_back(make_step(task, std::move(task_slots), settings));
-    if (task.is_beside_next) continue;
-    Entry& entry = entries_.emplace_back(
-        Entry{group.size() == 1 ? std::move(group[0]) : make_side_by_side_step(std::move(group))});
-    group.clear();
-    for (const ir::Value value : task.released) {
-      if (!is_kept(value)) entry.released.push_back(slot_of(value));
+    for (const ir::Value output : outputs) made.outputs.push_back(slot_of(output));
+    return made;
+  };
+  const auto step_of = [&](const schedule::ScheduledTask& task) {
+    return make_step(task, slots_for(task.inputs, task.outputs, task.consumes), settings);
+  };
+  const bool may_bundle = settings.optimize && !watches_steps(settings);
+  for (std::span rest(schedule.tasks); !rest.empty();) {
+    Entry& entry = entries_.emplace_back();
+    size_t count = 1;
+    if (const auto bundle = may_bundle ? schedule::find_bundle(rest) : std::nullopt) {
+      const std::vector<bool> keeps(bundle->inputs.size());
+      entry.step = make_bundle_step(graph, *bundle,
+                                    slots_for(bundle->inputs, bundle->outputs, keeps), settings);
+      count = bundle->tasks.size();
+    } else if (rest[0].is_beside_next) {
+      while (rest[count - 1].is_beside_next) ++count;
+      std::vector<std::unique_ptr<Step>> group;
+      for (const schedule::ScheduledTask& task : rest.first(count)) group.push_back(step_of(task));
+      entry.step = make_side_by_side_step(std::move(group));
+    } else {
+      entry.step = step_of(rest[0]);
     }
+    for (const schedule::ScheduledTask& task : rest.first(count)) {
+      for (const ir::Value value : task.released) {
+        if (slots[value.id()] != kNoSlot && !is_kept(value))
+          entry.released.push_back(slot_of(value));
+      }
+    }
+    rest = rest.subspan(count);
   }
 
   for (const ir::Value parameter : graph.parameters) {

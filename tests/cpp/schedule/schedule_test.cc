@@ -8,7 +8,7 @@
 #include "opt/pipeline.h"
 #include "runtime/executable.h"
 #include "schedule/fold.h"
-#include "schedule/loop_kernel.h"
+#include "schedule/joined_kernel.h"
 
 namespace nybble::schedule {
 namespace {

@@ -1,4 +1,4 @@
-#include "schedule/loop_kernel.h"
+#include "schedule/joined_kernel.h"
 
 #include <algorithm>
 #include <limits>
@@ -11,6 +11,7 @@
 #include "kernel/lowering/elementwise.h"
 #include "kernel/nest/elements.h"
 #include "schedule/loop_arrays.h"
+#include "schedule/origins.h"
 
 namespace nybble::schedule {
 namespace {
@@ -50,86 +51,80 @@ bool is_eligible(const ScheduledTask& task, int& tasks) {
          });
 }
 
-bool is_read(const Schedule& schedule, ir::Value value) {
-  const auto lists = [&](const ir::Values& values) {
-    return std::ranges::count(values, value) > 0;
-  };
-  return lists(schedule.results) || std::ranges::any_of(schedule.tasks, lists, &Task::inputs);
-}
+// A schedule, or a part of one.
+struct Stretch {
+  const ir::Graph& graph;
+  std::span<const ScheduledTask> tasks;
+  const ir::Values& parameters;
+  const ir::Values& results;
 
-// For each value, the parameter whose memory it keeps if every update is in place, or kNone.
-std::vector<int> origins_in(const Schedule& schedule);
-
-// The same for the outputs of a Case, as positions among its inputs. An input serves one of them.
-std::vector<int> origins_of_case(const ScheduledTask& task) {
-  std::vector<int> found(task.outputs.size(), kernel::kNone);
-  std::vector<bool> is_taken(task.inputs.size());
-  for (const Schedule& branch : task.regions) {
-    const std::vector<int> origins = origins_in(branch);
-    for (size_t i = 0; i < found.size(); ++i) {
-      const int origin = origins[branch.results[i].id()];
-      if (found[i] != kernel::kNone || origin == kernel::kNone || is_taken[origin + 1]) continue;
-      found[i] = origin + 1;
-      is_taken[origin + 1] = true;
-    }
+  bool reads(ir::Value value) const {
+    const auto lists = [&](const ir::Values& some) { return std::ranges::count(some, value) > 0; };
+    return lists(results) || std::ranges::any_of(tasks, lists, &Task::inputs);
   }
-  return found;
-}
+};
 
-std::vector<int> origins_in(const Schedule& schedule) {
-  const ir::Graph& graph = *schedule.graph;
-  std::vector<int> origins(graph.value_count, kernel::kNone);
-  for (int i = 0; i < graph.parameters.size(); ++i) origins[graph.parameters[i].id()] = i;
-  for (const ScheduledTask& task : schedule.tasks) {
-    ir::Values kept = task.is_alias() ? task.inputs : task.updated();
-    if (task.node->op == Op::Case) {
-      for (const int input : origins_of_case(task))
-        kept.push_back(input == kernel::kNone ? ir::Value() : task.inputs[input]);
-    }
-    for (size_t i = 0; i < kept.size(); ++i) {
-      if (kept[i]) origins[task.outputs[i].id()] = origins[kept[i].id()];
-    }
-  }
-  return origins;
+Stretch whole(const Schedule& schedule) {
+  return {*schedule.graph, schedule.tasks, schedule.graph->parameters, schedule.results};
 }
 
 // Gives the home of a task's output, if nothing lives there but an input that it may replace.
 using VacantHome = FunctionRef<Array(size_t output)>;
 
-class LoopEmitter {
+class Emitter {
  public:
-  explicit LoopEmitter(const ScheduledTask& loop)
-      : loop_(loop), arrays_(builder_, builder_.argument(loop.inputs.size())) {}
+  explicit Emitter(size_t operands)
+      : operands_(static_cast<int>(operands)),
+        arrays_(builder_, builder_.argument(operands_)),
+        status_(arrays_.allocate({ElementType::Bool, {}})) {}
 
-  std::optional<LoopKernel> emit() {
-    Arrays operands;
-    for (size_t i = 0; i < loop_.inputs.size(); ++i) {
-      operands.push_back({{builder_.argument(static_cast<int>(i))},
-                          i < loop_.outputs.size(),
-                          i >= loop_.outputs.size()});
+  JoinedKernel emit_bundle(const ir::Graph& graph, const Bundle& bundle) {
+    Arrays inputs;
+    Homes homes;
+    for (int i = 0; i < operands_; ++i) {
+      const bool is_input = i < bundle.inputs.size();
+      (is_input ? inputs : homes).push_back({{builder_.argument(i)}, !is_input, is_input});
     }
-    const Array status = arrays_.allocate({ElementType::Bool, {}});
-    const Homes homes = adopt(loop_, operands);
+    const Arrays results =
+        emit_tasks({graph, bundle.tasks, bundle.inputs, bundle.outputs}, inputs, homes);
+    arrays_.send_home(results, homes, bundle.outputs);
+    report(builder_.constant_bits(Type::Mask, 0));
+    return finish();
+  }
+
+  std::optional<JoinedKernel> emit_loop(const ScheduledTask& loop) {
+    Arrays operands;
+    for (int i = 0; i < operands_; ++i) {
+      const bool is_carried = i < loop.outputs.size();
+      operands.push_back({{builder_.argument(i)}, is_carried, !is_carried});
+    }
+    const Homes homes = adopt(loop, operands);
     time_left_ = builder_.variable(builder_.index(kStretchNs));
     const Reg budget = builder_.variable(builder_.end());
-    iterate(loop_, homes, operands, [&](Reg goes_on) {
-      arrays_.copy({{{}, goes_on}}, status, {ElementType::Bool, {}});
+    iterate(loop, homes, operands, [&](Reg goes_on) {
+      report(goes_on);
       const Reg left = builder_.get(budget) - 1;
       builder_.set(budget, left);
       return goes_on & (left != 0);
     });
     const Arrays results = arrays_.current(homes);
     for (size_t i = 0; i < homes.size(); ++i) {
-      if (results[i].place.scalar) arrays_.copy(results[i], operands[i], loop_.outputs[i].shape());
+      if (results[i].place.scalar) arrays_.copy(results[i], operands[i], loop.outputs[i].shape());
     }
     if (arrays_.copies_too_much()) return std::nullopt;
-    kernel_.scratch_bytes = arrays_.scratch_bytes();
     kernel_.longest_stretch += static_cast<int64_t>(kStretchNs / (unbroken_ns_ + 1));
+    return finish();
+  }
+
+ private:
+  void report(Reg goes_on) { arrays_.copy({{{}, goes_on}}, status_, {ElementType::Bool, {}}); }
+
+  JoinedKernel finish() {
+    kernel_.scratch_bytes = arrays_.scratch_bytes();
     kernel_.code = builder_.finish();
     return std::move(kernel_);
   }
 
- private:
   // Makes homes for the carried operands, and loads invariant scalars once.
   Homes adopt(const ScheduledTask& loop, Arrays& operands) {
     Homes homes;
@@ -152,7 +147,7 @@ class LoopEmitter {
                FunctionRef<Reg(Reg)> repeats) {
     builder_.repeat([&] {
       std::ranges::copy(arrays_.current(homes), operands.begin());
-      const Arrays results = emit_schedule(loop.regions[1], operands, homes);
+      const Arrays results = emit_tasks(whole(loop.regions[1]), operands, homes);
       const Reg goes_on = arrays_.scalar(results.back(), {ElementType::Bool, {}});
       arrays_.send_home(results, homes, loop.outputs);
       return repeats(goes_on);
@@ -160,8 +155,7 @@ class LoopEmitter {
   }
 
   Reg call_out(int64_t number) {
-    return builder_.call_out(builder_.argument(static_cast<int>(loop_.inputs.size()) + 1),
-                             builder_.index(number));
+    return builder_.call_out(builder_.argument(operands_ + 1), builder_.index(number));
   }
 
   Arrays emit_outside(const ScheduledTask& task, const Arrays& operands) {
@@ -210,7 +204,7 @@ class LoopEmitter {
   // False if the kernel is to stop.
   Reg renew_time() {
     builder_.when(builder_.get(time_left_) <= 0,
-                  [&] { builder_.set(time_left_, call_out(LoopKernel::kNoTask) * kStretchNs); });
+                  [&] { builder_.set(time_left_, call_out(JoinedKernel::kNoTask) * kStretchNs); });
     return builder_.get(time_left_) > 0;
   }
 
@@ -240,7 +234,7 @@ class LoopEmitter {
   Arrays emit_while(const ScheduledTask& loop, Arrays operands) {
     Arrays read_only = operands;
     for (Array& operand : read_only) operand.writable = false;
-    const Arrays first = emit_schedule(loop.regions[0], read_only, {});
+    const Arrays first = emit_tasks(whole(loop.regions[0]), read_only, {});
     const Reg starts = arrays_.scalar(first[0], {ElementType::Bool, {}});
     const Homes homes = adopt(loop, operands);
     const double outer_repeats = repeats_;
@@ -279,7 +273,7 @@ class LoopEmitter {
     for (int64_t branch = 0; branch <= last; ++branch) {
       builder_.when(branch < last ? index == branch : ~less_unsigned(index, last), [&] {
         arrays_.send_home(
-            emit_schedule(task.regions[branch], {operands.begin() + 1, operands.end()}, homes),
+            emit_tasks(whole(task.regions[branch]), {operands.begin() + 1, operands.end()}, homes),
             homes, task.outputs);
       });
     }
@@ -317,8 +311,8 @@ class LoopEmitter {
   }
 
   // Writes results straight to `homes` where it can.
-  Arrays emit_schedule(const Schedule& schedule, const Arrays& parameters, const Homes& homes) {
-    Arrays arrays(schedule.graph->value_count);
+  Arrays emit_tasks(const Stretch& stretch, const Arrays& parameters, const Homes& homes) {
+    Arrays arrays(stretch.graph.value_count);
     std::vector<int> occupants(homes.size());
     const auto occupy = [&](ir::Value value, int change) {
       for (size_t i = 0; i < homes.size(); ++i)
@@ -330,24 +324,23 @@ class LoopEmitter {
       if (value.count() == 1)
         return Array{{{}, kernel::immediate(builder_, value.type(), constant->bits(0))}};
       kernel_.constants.push_back(constant->memory);
-      return Array{
-          {builder_.argument(static_cast<int>(loop_.inputs.size() + 1 + kernel_.constants.size()))},
-          false,
-          true};
+      return Array{{builder_.argument(operands_ + 1 + static_cast<int>(kernel_.constants.size()))},
+                   false,
+                   true};
     };
     for (size_t i = 0; i < parameters.size(); ++i) {
-      const ir::Value parameter = schedule.graph->parameters[i];
+      const ir::Value parameter = stretch.parameters[i];
       arrays[parameter.id()] = parameters[i];
-      if (is_read(schedule, parameter)) occupy(parameter, 1);
+      if (stretch.reads(parameter)) occupy(parameter, 1);
     }
 
-    for (const ScheduledTask& task : schedule.tasks) {
+    for (const ScheduledTask& task : stretch.tasks) {
       Arrays operands;
       for (size_t i = 0; i < task.inputs.size(); ++i)
         operands.emplace_back(array_of(task.inputs[i])).writable &= task.consumes[i];
       const auto vacant_home = [&](size_t output) {
         const size_t home =
-            std::ranges::find(schedule.results, task.outputs[output]) - schedule.results.begin();
+            std::ranges::find(stretch.results, task.outputs[output]) - stretch.results.begin();
         if (home >= homes.size()) return Array();
         bool is_vacant = occupants[home] == 0;
         for (size_t i = 0; i < operands.size(); ++i) {
@@ -370,14 +363,15 @@ class LoopEmitter {
     }
 
     Arrays results;
-    for (const ir::Value result : schedule.results) results.push_back(array_of(result));
+    for (const ir::Value result : stretch.results) results.push_back(array_of(result));
     return results;
   }
 
-  const ScheduledTask& loop_;
+  int operands_;
   kernel::Builder builder_;
   LoopArrays arrays_;
-  LoopKernel kernel_;
+  Array status_;
+  JoinedKernel kernel_;
   Reg time_left_;
   double repeats_ = 1;
   // Of one step of the loop that is being emitted, in which a long loop counts as one step.
@@ -386,15 +380,21 @@ class LoopEmitter {
 
 }  // namespace
 
-std::optional<LoopKernel> make_loop_kernel(const ScheduledTask& loop) {
+std::optional<JoinedKernel> make_loop_kernel(const ScheduledTask& loop) {
+  // A scalar would go to a register, and none holds a complex number.
+  const auto gives_complex_scalar = [](const ir::Node& node) {
+    return std::ranges::any_of(node.shapes, [](const Shape& shape) {
+      return is_complex(shape.type) && shape.count() == 1;
+    });
+  };
   int tasks = 0;
-  if (!is_eligible(loop, tasks) || ir::contains(*loop.regions[1].graph, [](const ir::Node& node) {
-        return std::ranges::any_of(node.shapes,
-                                   [](const Shape& shape) { return is_complex(shape.type); });
-      })) {
+  if (!is_eligible(loop, tasks) || ir::contains(*loop.regions[1].graph, gives_complex_scalar))
     return std::nullopt;
-  }
-  return LoopEmitter(loop).emit();
+  return Emitter(loop.inputs.size()).emit_loop(loop);
+}
+
+JoinedKernel make_bundle_kernel(const ir::Graph& graph, const Bundle& bundle) {
+  return Emitter(bundle.inputs.size() + bundle.outputs.size()).emit_bundle(graph, bundle);
 }
 
 }  // namespace nybble::schedule
