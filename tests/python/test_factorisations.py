@@ -2,6 +2,7 @@
 
 import itertools
 
+import jax.numpy as jnp
 import numpy as np
 import pytest
 import scipy.linalg
@@ -83,3 +84,30 @@ def test_qr(dtype, full, shape):
     expected_q, expected_r = scipy.linalg.qr(a[1], mode="full" if full else "economic")
     assert_close(q[1], expected_q)
     assert_close(r[1], expected_r)
+
+
+@each_type
+@pytest.mark.parametrize(("batch", "n"), [(1, 1), (1, 6), (37, 3), (19, 32), (2, 33)])
+def test_lu(dtype, batch, n):
+    a = sample((batch, n, n), dtype)
+    factors, pivots, _ = lax.linalg.lu(a)
+    expected = [scipy.linalg.lu_factor(matrix) for matrix in a]
+    assert_close(factors, np.array([each[0] for each in expected]))
+    np.testing.assert_array_equal(pivots, [each[1] for each in expected])
+
+
+def test_a_bad_matrix_leaves_the_others_of_its_batch_alone():
+    a = positive_definite(21, 4, np.float32)
+    spoilt, good = a.copy(), np.arange(21) % 5 != 2
+    spoilt[2::10], spoilt[7::10] = 0, np.nan
+    assert_close(jnp.linalg.inv(spoilt)[good], np.linalg.inv(a)[good])
+    assert_close(jnp.linalg.cholesky(spoilt)[good], np.linalg.cholesky(a)[good])
+    assert jnp.linalg.det(spoilt)[2] == 0
+    assert np.isnan(jnp.linalg.cholesky(spoilt)[~good, 3, 3]).all()
+
+
+def test_all_of_these_as_lapack_calls(run_python):
+    """JAX lowers them so for a platform that is named cpu."""
+    code = f"import pytest; raise SystemExit(pytest.main([{__file__!r}, '-k', 'not lapack']))"
+    result = run_python(code, NYBBLE_PLATFORM="cpu")
+    assert result.returncode == 0, result.stdout
