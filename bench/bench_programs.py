@@ -78,9 +78,12 @@ def main(programs: list[Program], description: str | None) -> None:
     print("|---" + "|--:" * 6 + "|")
     results = []
     for program in chosen:
-        with jax.enable_x64(program.x64):
-            results.append(measure(program, options.budget))
-        print(row(results[-1]), flush=True)
+        try:
+            with jax.enable_x64(program.x64):
+                results.append(measure(program, options.budget))
+            print(row(results[-1]), flush=True)
+        except ImportError as error:  # Libraries lag behind the newest JAX.
+            print(f"{program.name} is left out: {error}", file=sys.stderr)
     for name, summary in (
         ("Geometric mean", statistics.geometric_mean),
         ("Median", statistics.median),
