@@ -10,7 +10,7 @@ import pytest
 
 from nybble.paths import command_path
 
-os.environ["JAX_PLATFORMS"] = "nybble"
+os.environ["JAX_PLATFORMS"] = os.environ.get("NYBBLE_PLATFORM", "nybble")
 
 ROOT = Path(__file__).resolve().parents[2]
 

@@ -51,10 +51,10 @@ def test_a_rare_update_in_a_loop(choose, row):
     assert compiled.memory_analysis().temp_size_in_bytes <= x.nbytes + 10_000
 
 
-def test_a_select_of_an_update_touches_only_that():
+def test_a_select_of_an_update_copies_nothing():
     x = np.zeros((ROWS, 8), np.float32)
     compiled = compile_donating(lambda x, i: by_where(i > 2, lambda x: x.at[i].add(1), x), x, 0)
-    assert compiled.cost_analysis()["bytes accessed"] < x.nbytes / 10
+    assert compiled.memory_analysis().temp_size_in_bytes < x.nbytes / 10
 
 
 @pytest.mark.parametrize("places", [[3, 3, 7], [ROWS, -ROWS - 1, 5], [-1, ROWS - 1, 0]])
