@@ -45,7 +45,7 @@ def test_a_donated_array_that_the_loop_also_reads(members):
 def test_a_scan_keeps_each_step_of_each_member():
     def member(start, inputs, table):
         def step(x, term):
-            x = repeated(stir, x + term, 32) + table[x % 16]
+            x = repeated(stir, x + term, 80) + table[x % 16]
             return x, x
 
         return lax.scan(step, start, inputs)[1]
@@ -54,7 +54,7 @@ def test_a_scan_keeps_each_step_of_each_member():
     result = run(jax.vmap(member, (0, 0, None)), starts, inputs, table)
     x = starts
     for step in range(1500):
-        x = repeated(stir, x + inputs[:, step], 32) + table[x % 16]
+        x = repeated(stir, x + inputs[:, step], 80) + table[x % 16]
         np.testing.assert_array_equal(np.asarray(result)[:, step], x)
 
 
