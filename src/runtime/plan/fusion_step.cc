@@ -33,7 +33,7 @@ class FusionStep final : public Step {
   }
 
   void forecast(Forecast& forecast, double runs) const override {
-    for (const Part& part : parts_) forecast.expect(part.call, runs);
+    for (const Part& part : parts_) forecast.expect(part.call, runs, part.units);
   }
 
  private:

@@ -43,7 +43,7 @@ JoinedTasks::JoinedTasks(schedule::JoinedKernel kernel, const Settings& settings
 }
 
 void JoinedTasks::forecast(Forecast& forecast, double steps) const {
-  forecast.expect(call_, steps);
+  forecast.expect(call_, steps, 1);
   for (const OutsideStep& step : outside_) step.forecast(forecast, steps);
 }
 

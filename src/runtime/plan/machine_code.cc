@@ -14,7 +14,7 @@ constexpr int64_t kKernelsPerTask = 16;
 
 std::vector<kernel::Kernel*> kernels_of(const Plan& plan) {
   struct Census final : Forecast {
-    void expect(const KernelCall& call, double /*times*/) override {
+    void expect(const KernelCall& call, double /*times*/, int64_t /*sharers*/) override {
       if (call.may_be_native()) kernels.insert(call.kernel.get());
     }
     std::unordered_set<kernel::Kernel*> kernels;

@@ -7,6 +7,19 @@
 namespace nybble::runtime {
 namespace {
 
+class InPieces final : public Forecast {
+ public:
+  InPieces(Forecast& whole, int64_t pieces) : whole_(whole), pieces_(pieces) {}
+
+  void expect(const KernelCall& call, double times, int64_t /*sharers*/) override {
+    whole_.expect(call, times * static_cast<double>(pieces_), pieces_);
+  }
+
+ private:
+  Forecast& whole_;
+  int64_t pieces_;
+};
+
 class PiecesStep final : public Step {
  public:
   PiecesStep(const schedule::ScheduledTask& task, Slots slots, const Settings& settings)
@@ -36,7 +49,8 @@ class PiecesStep final : public Step {
   }
 
   void forecast(Forecast& forecast, double runs) const override {
-    body_.forecast(forecast, runs * static_cast<double>(attrs_.pieces()));
+    InPieces each(forecast, attrs_.pieces());
+    body_.forecast(each, runs);
   }
 
  private:

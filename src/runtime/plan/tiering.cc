@@ -12,6 +12,8 @@ namespace {
 
 constexpr double kQuickSlowdown = 2;
 constexpr double kMostInterpretedShare = 0.1;
+// What LLVM takes beyond a kernel's own time, since its code has left the caches.
+constexpr double kColdStartNs = 1.5e6;
 
 // Mapping its pages takes most of it.
 double quick_compile_ns(const kernel::Kernel& kernel) {
@@ -31,7 +33,7 @@ double KernelCall::expected_ns() const {
   return native() != nullptr ? native_ns : best_ns(quick(), native_ns, interpreted_ns);
 }
 
-void TierChoice::expect(const KernelCall& call, double times) {
+void TierChoice::expect(const KernelCall& call, double times, int64_t sharers) {
   if (call.tier == Tier::Quick) call.kernel->compile_quickly();
   if (!call.may_be_native() || !call.kernel->can_compile()) return;
   // Each call of the interpreter also sets up its constants and addresses.
@@ -39,27 +41,40 @@ void TierChoice::expect(const KernelCall& call, double times) {
   Demand& demand = demands_[call.kernel];
   demand.native_ns += times * call.native_ns;
   demand.interpreted_ns += times * (call.interpreted_ns + setup_ns);
+  demand.sharers = std::min(demand.sharers, sharers);
   demand.may_be_long |= call.may_be_long;
   demand.must_be_native |= call.tier == Tier::Native;
 }
 
 void TierChoice::compile(ThreadPool& pool, double repeats) const {
+  // What LLVM would save over the best code there is.
+  const auto gain_ns = [](const kernel::Kernel& kernel, const Demand& demand) {
+    return best_ns(kernel.quick(), demand.native_ns, demand.interpreted_ns) - demand.native_ns;
+  };
+  int64_t candidates = 0;
+  for (const auto& [kernel, demand] : demands_) {
+    const double saving_ns = demand.interpreted_ns - kQuickSlowdown * demand.native_ns;
+    if (!demand.must_be_native && (demand.may_be_long || saving_ns > quick_compile_ns(*kernel)))
+      kernel->compile_quickly();
+    candidates += gain_ns(*kernel, demand) > kernel->estimated_compile_ns() ? 1 : 0;
+  }
+  // Threads share a kernel's gain, but each kernel is compiled by one while the caller waits.
+  const auto per_thread = [&](double ns, int64_t sharers) {
+    return ns / static_cast<double>(std::clamp<int64_t>(sharers, 1, pool.threads()));
+  };
   std::vector<kernel::Kernel*> chosen;
   std::vector<CompileRequest> later;
   for (const auto& [kernel, demand] : demands_) {
-    const auto [native_ns, interpreted_ns, may_be_long, must_be_native] = demand;
-    if (!must_be_native &&
-        (may_be_long || interpreted_ns - kQuickSlowdown * native_ns > quick_compile_ns(*kernel))) {
-      kernel->compile_quickly();
-    }
     const kernel::QuickCode* quick = kernel->quick();
-    const double cost_ns = kernel->estimated_compile_ns();
-    const double saving_ns = interpreted_ns - native_ns;
     const bool is_slow = quick == nullptr || quick->interpreted_share() > kMostInterpretedShare;
-    if (must_be_native || (may_be_long && is_slow) ||
-        best_ns(quick, native_ns, interpreted_ns) - native_ns > cost_ns) {
+    const double cost_ns = kernel->estimated_compile_ns();
+    const double wait_ns = per_thread(cost_ns + kColdStartNs, candidates);
+    const double saving_ns = demand.interpreted_ns - demand.native_ns;
+    const double gain = gain_ns(*kernel, demand);
+    if (demand.must_be_native || (demand.may_be_long && is_slow) ||
+        (gain > cost_ns && per_thread(gain, demand.sharers) > wait_ns)) {
       chosen.push_back(kernel.get());
-    } else if (repeats > 0 && (may_be_long || saving_ns * (1 + repeats) > cost_ns)) {
+    } else if (repeats > 0 && (demand.may_be_long || saving_ns * (1 + repeats) > cost_ns)) {
       later.push_back({kernel, saving_ns / cost_ns});
     }
   }

@@ -43,12 +43,13 @@ struct KernelCall {
 class Forecast {
  public:
   virtual ~Forecast() = default;
-  virtual void expect(const KernelCall& call, double times) = 0;
+  // Up to `sharers` threads can work on the calls at once.
+  virtual void expect(const KernelCall& call, double times, int64_t sharers) = 0;
 };
 
 class TierChoice final : public Forecast {
  public:
-  void expect(const KernelCall& call, double times) override;
+  void expect(const KernelCall& call, double times, int64_t sharers) override;
   // Compiles, side by side, the kernels that repay it within the expected calls. Those that need
   // up to `repeats` times as many more are left to the background.
   void compile(ThreadPool& pool, double repeats = 0) const;
@@ -60,6 +61,7 @@ class TierChoice final : public Forecast {
     double interpreted_ns = 0;
     bool may_be_long = false;
     bool must_be_native = false;
+    int64_t sharers = INT64_MAX;
   };
 
   std::unordered_map<std::shared_ptr<kernel::Kernel>, Demand> demands_;

@@ -38,7 +38,7 @@ class TiledStep final : public Step {
 
   void forecast(Forecast& forecast, double runs) const override {
     for (const Stage& stage : stages_) {
-      if (stage.routine == nullptr) forecast.expect(stage.call, runs);
+      if (stage.routine == nullptr) forecast.expect(stage.call, runs, tiling_.tiles);
     }
   }
 

@@ -27,10 +27,10 @@ int64_t result_of(const KernelCall& call) {
   return result;
 }
 
-void plan_for(const std::vector<KernelCall>& calls, double repeats) {
+void plan_for(const std::vector<KernelCall>& calls, double repeats, int64_t sharers = 1) {
   ThreadPool pool(8);
   TierChoice forecast;
-  for (const KernelCall& call : calls) forecast.expect(call, 1);
+  for (const KernelCall& call : calls) forecast.expect(call, 1, sharers);
   forecast.compile(pool, repeats);
 }
 
@@ -64,7 +64,7 @@ TEST(BackgroundCompiler, QuickCodeServesUntilNativeCodeIsReady) {
 }
 
 TEST(BackgroundCompiler, ACallerCompilesOnlyWhatRepaysItInThisRun) {
-  const KernelCall now = storing(1, 2);
+  const KernelCall now = storing(1, 6);
   const KernelCall demanded = storing(2, 0, Tier::Native);
   const KernelCall later = storing(3, 0.1);
   const KernelCall never = storing(4, 0.001);
@@ -80,6 +80,14 @@ TEST(BackgroundCompiler, ACallerCompilesOnlyWhatRepaysItInThisRun) {
   EXPECT_NE(later.native(), nullptr);
   EXPECT_EQ(result_of(later), 3);
   EXPECT_EQ(never.native(), nullptr);
+}
+
+TEST(BackgroundCompiler, WorkThatThreadsShareRepaysLater) {
+  const KernelCall shared = storing(1, 6);
+  plan_for({shared}, 0, 100);
+  EXPECT_EQ(shared.native(), nullptr);
+  plan_for({shared}, 0, 1);
+  EXPECT_NE(shared.native(), nullptr);
 }
 
 TEST(BackgroundCompiler, ARequestDoesNotKeepItsKernelAlive) {
