@@ -14,14 +14,14 @@ _SECONDS_PER_CODE_BYTE = 4e-6
 
 
 def allow_persistent_cache(feature: Feature) -> None:
-    from jax._src import compilation_cache
+    from jax._src import compilation_cache, config
 
     @feature.wrap(compilation_cache, "is_cache_used")
     def as_cpu(call: Call, backend: Any) -> Any:
         if backend.platform != feature.platform:
             return call.proceed()
         # JAX would work out a key all the same, which takes longer than we do to compile.
-        if not jax.config.values["jax_compilation_cache_dir"] and compilation_cache._cache is None:
+        if not config.compilation_cache_dir.value and compilation_cache._cache is None:
             return False
         return call.attempt(backend=Overlay(backend, platform="cpu"))
 
