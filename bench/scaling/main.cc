@@ -15,7 +15,7 @@
 namespace nybble::scaling {
 namespace {
 
-constexpr int kRounds = 5;
+constexpr int kRounds = 7;
 
 std::string read_file(const char* path) {
   std::ifstream file(path, std::ios::binary);

@@ -92,14 +92,11 @@ void Recording::run(const std::vector<Memory>& arguments) {
   Recorder recorder(settings_.machine());
   latest_ = recorder.run(executable_, arguments);
   traffic_ = recorder.traffic();
-  const bool is_first = times_.empty();
-  size_t next = 0;
-  for_each_stretch(latest_.main, [&](const Item& item) {
-    if (is_first) times_.emplace_back();
-    if (next < times_.size()) times_[next].push_back(item.seconds);
-    ++next;
-  });
-  require(next == times_.size(), "the runs of the program differ");
+  std::vector<double> seconds;
+  for_each_stretch(latest_.main, [&](const Item& item) { seconds.push_back(item.seconds); });
+  // Only the first runs do the work on constants, and they are forgotten.
+  if (seconds.size() != times_.size()) times_.assign(seconds.size(), {});
+  for (size_t i = 0; i < seconds.size(); ++i) times_[i].push_back(seconds[i]);
 }
 
 Trace Recording::trace() const {

@@ -1,5 +1,7 @@
 """A loop over independent members runs a piece of them at a time."""
 
+import re
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -40,6 +42,30 @@ def test_a_donated_array_that_the_loop_also_reads(members):
     function = lambda x: lax.fori_loop(0, 2000, lambda _, y: stir(y) ^ x, x)  # noqa: E731
     result = run(function, jnp.asarray(x), donate_argnums=0)
     np.testing.assert_array_equal(result, repeated(lambda y: stir(y) ^ x, x, 2000))
+
+
+def test_a_loop_that_waits_for_its_own_results_stays_whole():
+    x = numbers(64)
+    function = lambda x: lax.fori_loop(0, 5000, lambda _, x: repeated(lambda x: x * x + 1, x, 9), x)  # noqa: E731
+    result = run(function, x, is_cut=False)
+    np.testing.assert_array_equal(result, repeated(lambda x: x * x + 1, x, 45_000))
+
+
+@pytest.mark.parametrize(
+    ("shape", "step"),
+    [
+        ((512, 512), lambda xp, u: stir(u) + xp.roll(u, 1, 0) * xp.roll(u, -1, 0)),
+        ((300, 100), lambda xp, u: xp.sort(stir(u), 1)),
+        ((40, 640), lambda xp, u: xp.cumsum(stir(u), 0, np.uint32)),
+    ],
+    ids=["columns", "sorted rows", "running totals"],
+)
+def test_members_that_take_a_lane_each_fill_a_vector(shape, step):
+    x = numbers(*shape)
+    function = jax.jit(lambda x: lax.fori_loop(0, 300, lambda _, u: step(jnp, u), x))
+    compiled = function.lower(x).compile()
+    assert int(re.search(r"pieces (\d+) of", compiled.as_text())[1]) >= 16
+    np.testing.assert_array_equal(compiled(x), repeated(lambda u: step(np, u), x, 300))
 
 
 def test_a_scan_keeps_each_step_of_each_member():
