@@ -23,7 +23,8 @@ def simulate(case: Case) -> Any:
     arguments = jax.tree.leaves(jax.device_put(inputs))
     with tempfile.TemporaryDirectory() as folder:
         program, data = Path(folder, "program.mlir"), Path(folder, "arguments")
-        program.write_text(jax.jit(function, keep_unused=True).lower(*inputs).as_text())
+        traced = jax.jit(function, keep_unused=True).trace(*inputs)
+        program.write_text(traced.lower(lowering_platforms=("nybble",)).as_text())
         data.write_bytes(b"".join(np.asarray(argument).tobytes() for argument in arguments))
         machines = [f"{cores}:{bandwidth}" for cores, bandwidth in BANDWIDTHS.items()]
         return json.loads(subprocess.check_output([TOOL, program, data, *machines]))
