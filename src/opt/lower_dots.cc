@@ -4,6 +4,7 @@
 #include "opt/dots/bit_fields.h"
 #include "opt/dots/explain.h"
 #include "opt/dots/group_scales.h"
+#include "opt/dots/loop_matrices.h"
 #include "opt/dots/loop_weights.h"
 #include "opt/dots/product.h"
 #include "opt/dots/small_products.h"
@@ -97,6 +98,8 @@ ir::Region lower_dots(const ir::Region& graph, const Settings& settings) {
       ir::contains(*prepared, reads_low_bits)) {
     prepared = ir::rewrite(*prepared, dots::dequantise_in_loop);
   }
+  if (settings.optimize && ir::contains(*prepared, ir::Op::While))
+    prepared = ir::rewrite(*prepared, dots::transpose_before_loop);
   if (settings.optimize && ir::contains(*graph, is_batched_dot)) {
     prepared = ir::rewrite(*prepared, dots::fold_group_scales);
   }

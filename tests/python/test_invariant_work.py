@@ -67,3 +67,22 @@ def test_kept_work_survives_updates_and_donation():
         updated, whole = compiled(i)
         assert_array_equal(updated, np.where(np.arange(40_000) == i, -1, table(np)))
         assert_array_equal(spoil(whole), table(np) + 1)
+
+
+@pytest.mark.parametrize("vectors", [2, 15])
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_matrix_is_transposed_before_a_loop_of_few_vectors(vectors, axis):
+    def step(xp, w, h):
+        y = xp.tensordot(w, h, (1, axis))
+        return (xp.tensordot(w, y % 5, (0, 0)) % 7).swapaxes(0, axis)
+
+    rng = np.random.default_rng(0)
+    w = rng.integers(0, 9, (48, 20)).astype(np.float32)
+    h = rng.integers(0, 9, (20, vectors)).astype(np.float32).swapaxes(0, axis)
+    run = jax.jit(lambda w, h: lax.fori_loop(0, 30, lambda _, h: step(jnp, w, h), h))
+    compiled = run.lower(w, h).compile()
+    assert "f32[20,48] = kernel view" in compiled.as_text()
+    result = compiled(w, h)
+    for _ in range(30):
+        h = step(np, w, h)
+    assert_array_equal(result, h)
