@@ -7,7 +7,6 @@ namespace nybble::opt {
 namespace {
 
 using ir::Op;
-using ir::Value;
 using ir::Values;
 
 constexpr double kExpectedCalls = 1000;

@@ -1,4 +1,4 @@
-"""Generated code keeps 8- and 16-bit integers in lanes of their own width. NumPy has the answers."""
+"""Generated code keeps 8- and 16-bit integers in lanes of their own width."""
 
 import random
 
@@ -9,7 +9,16 @@ import pytest
 from test_random_programs import SEEDS
 
 TYPES = [np.int8, np.uint8, np.int16, np.uint16]
-BINARY = "add subtract multiply bitwise_and bitwise_or bitwise_xor minimum maximum".split()
+BINARY = [
+    "add",
+    "subtract",
+    "multiply",
+    "bitwise_and",
+    "bitwise_or",
+    "bitwise_xor",
+    "minimum",
+    "maximum",
+]
 
 
 def expression(xp, rng, leaves, depth):

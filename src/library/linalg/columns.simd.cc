@@ -25,7 +25,7 @@ T inner_product(const T* a, const T* b, int64_t count) {
   constexpr int kWidth = kLanes<Real>;
   const auto* left = reinterpret_cast<const Real*>(a);
   const auto* right = reinterpret_cast<const Real*>(b);
-  count *= sizeof(T) / sizeof(Real);
+  count *= kIsComplex<T> ? 2 : 1;
   Vec<Real> re[2] = {};
   Vec<Real> im[2] = {};
   const auto add = [&](int sum, Vec<Real> x, Vec<Real> y) __attribute__((always_inline)) {
@@ -56,7 +56,7 @@ void scale(T factor, const T* a, bool adds, T* out, int64_t count) {
   constexpr int kWidth = kLanes<Real>;
   const auto* from = reinterpret_cast<const Real*>(a);
   auto* to = reinterpret_cast<Real*>(out);
-  count *= sizeof(T) / sizeof(Real);
+  count *= kIsComplex<T> ? 2 : 1;
   const Vec<Real> re = splat(std::real(factor));
   const Vec<Real> im = splat(std::imag(factor));
   const auto result = [&](Vec<Real> x, Vec<Real> old) __attribute__((always_inline)) {
