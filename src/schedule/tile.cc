@@ -103,9 +103,13 @@ class Tiler {
                                [&](ir::Value input) { return arrays.contains(input.id()); });
   }
 
-  static bool is_large(const Task& task) {
+  // A kernel that picks a row from a large array is not.
+  static bool is_large(const ScheduledTask& task) {
     const auto large = [](ir::Value array) { return array.shape().bytes() >= kLeastArrayBytes; };
-    return std::ranges::any_of(task.inputs, large) || std::ranges::any_of(task.outputs, large);
+    for (size_t i = 0; i < task.inputs.size(); ++i) {
+      if (large(task.inputs[i]) && (!task.fusion || partition_of(task, i) > 1)) return true;
+    }
+    return std::ranges::any_of(task.outputs, large);
   }
 
   bool join(ScheduledTask& task) {

@@ -81,3 +81,19 @@ def test_a_convolution_with_its_normalisation(batch, size, stride):
         return xp.maximum(convolve(xp, x, w) * scale + 1, 0)
 
     check(layer, whole(batch, 67, 70, 16), whole(size, size, 16, 72), whole(72))
+
+
+def test_the_contiguous_axis_gives_the_columns():
+    rng = np.random.default_rng(0)
+    w, x = (rng.integers(0, 9, shape).astype(np.float32) for shape in [(40, 50), (128, 50, 32)])
+    compiled = jax.jit(lambda w, x: jnp.tensordot(w, x, (1, 1))).lower(w, x).compile()
+    assert "[128] 40x32x50" in compiled.as_text()
+    np.testing.assert_array_equal(compiled(w, x), np.tensordot(w, x, (1, 1)))
+
+
+def test_kernels_on_one_row_of_a_large_array_are_not_tiled():
+    def loss(rows):
+        return (jax.lax.scan(lambda h, row: (jnp.tanh(h) + row,) * 2, rows[0], rows)[1] ** 2).sum()
+
+    rows = np.zeros((1000, 512), np.float32)
+    assert "tiled" not in jax.jit(jax.grad(loss)).lower(rows).compile().as_text()

@@ -20,6 +20,7 @@ constexpr double kLeastSharedNs = 8000;
 constexpr int64_t kLeastWantedUnits = 64;
 constexpr int64_t kUnitsPerCore = 8;
 constexpr int kShortBody = 16;
+constexpr int kCostOfMovingLanes = 8;
 constexpr int64_t kShortSum = 64;
 constexpr int kLongestDoubledBody = 400;
 constexpr int kUnrollBudget = 160;
@@ -179,11 +180,13 @@ class Planner {
   }
 
   // A short body has several registers a step already, and waits for memory. So does one that
-  // moves its lanes one by one.
+  // mostly moves its lanes one by one.
   void fill_wide_registers(LoopPlan& plan) const {
     const int axis = plan.vector_axis;
     const int factor = machine_.vector_bytes / (kRegisterLanes * 4);
-    if (axis == kNone || factor < 2 || body_size_ <= kShortBody || !is_contiguous(axis)) return;
+    if (axis == kNone || factor < 2 || body_size_ <= kShortBody) return;
+    if (!is_contiguous(axis) && survey_.cost < kCostOfMovingLanes * std::ssize(survey_.visits))
+      return;
     const int lanes = factor * plan.lanes;
     const int64_t extent = axes_[axis].extent;
     if (lanes > kMaxLanes || (extent % lanes != 0 && extent < 4 * lanes)) return;
@@ -243,6 +246,12 @@ class Planner {
   void estimate(LoopPlan& plan, double instructions) const {
     constexpr double kInstructionNs = 0.16;
     constexpr double kByteNs = 0.02;
+    if (const int axis = plan.vector_axis;
+        axis != kNone && axis + 1 == axes_.size() && axis == plan.order.back()) {
+      // The builder moves this work out of the innermost loop, where it is scalar.
+      const double extent = static_cast<double>(axes_[axis].extent);
+      instructions += survey_.row_cost * std::min(2 / extent - 1.0 / kRegisterLanes, 0.0);
+    }
     double bytes = 0;
     for (const Survey::Visit& visit : survey_.visits) {
       const auto [least, most] = survey_.space.range(visit.index);

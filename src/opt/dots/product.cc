@@ -11,6 +11,7 @@ using ir::Value;
 
 // With this many rows at a time, reading the other operand once more costs little.
 constexpr int64_t kEnoughLines = 64;
+constexpr int64_t kLeastVectorLines = 8;
 
 bool includes(const Dims& axes, int64_t axis) { return std::ranges::count(axes, axis) > 0; }
 
@@ -92,7 +93,7 @@ class ProductBuilder {
     }
   }
 
-  // The rows or columns: the longest run of axes along which only `own` changes.
+  // The rows or columns: the best run of axes along which only `own` changes.
   Dims choose_lines(Operand& own, Operand& other, const Dims& taken) {
     Dims candidates = space_.result_axes();
     std::erase_if(candidates, [&](int64_t axis) {
@@ -101,8 +102,8 @@ class ProductBuilder {
       return includes(taken, axis) || std::ranges::any_of(other.arrays(), varies) ||
              std::ranges::any_of(own.arrays(), is_indexed);
     });
-    Dims in_place = longest_run(candidates, own.values);
-    Dims if_copied = longest_run(candidates, space_.result());
+    Dims in_place = best_run(candidates, own.values);
+    Dims if_copied = best_run(candidates, space_.result());
     if (count(in_place) >= std::min(kEnoughLines, count(if_copied)) || !is_smaller(own, other)) {
       return in_place;
     }
@@ -117,13 +118,18 @@ class ProductBuilder {
     });
   }
 
-  Dims longest_run(const Dims& axes, const Access& access) const {
+  // A run that fills vectors straight from memory beats any that does not.
+  Dims best_run(const Dims& axes, const Access& access) const {
+    const Dims strides = space_.strides(access);
+    const auto worth = [&](const Dims& run) {
+      return std::pair(innermost(strides, run) == 1 && count(run) >= kLeastVectorLines, count(run));
+    };
     Dims best;
     Dims run;
     for (const int64_t axis : axes) {
       run.push_back(axis);
       if (!merge(access, run) || !merge(space_.result(), run)) run = {axis};
-      if (count(run) >= count(best)) best = run;
+      if (worth(run) >= worth(best)) best = run;
     }
     return best;
   }

@@ -65,11 +65,12 @@ std::optional<double> run_length(ir::Value array, int64_t stride, const Cutting&
   return static_cast<double>(stride * cutting.piece_members);
 }
 
-// Sorts, running totals and factorisations of small members give each member a lane.
+// Sorts, running totals, long scatters and factorisations give each small member a lane.
 double share_of(const ir::Node& node, int64_t stride, const Cutting& cutting) {
   if (stride == 0) return 1;
-  const bool takes_lanes =
-      (node.kind() == ir::OpKind::Opaque && node.op != Op::Dot) || node.op == Op::Cumulate;
+  const bool takes_lanes = (node.kind() == ir::OpKind::Opaque && node.op != Op::Dot) ||
+                           node.op == Op::Cumulate ||
+                           (node.op == Op::Scatter && ir::nest_points(node) > node.shape().count());
   const bool is_small = node.shape().count() <= kMostInOneLane * cutting.members;
   const int64_t paid =
       round_up(cutting.piece_members, takes_lanes && is_small ? static_cast<int64_t>(kLanes) : 1);
