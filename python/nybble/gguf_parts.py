@@ -62,11 +62,15 @@ def _read_part(path: Path) -> Part:
     return Part(path, tensors, number, count, split.get("tensors.count"))
 
 
+def _ending(number: int, count: int) -> str:
+    return f"-{number:05}-of-{count:05}"
+
+
 def _with_other_parts(given: Part) -> list[Part]:
     if given.count <= 1:  # Merging leaves a count of 0.
         return [given]
     numbered = _NUMBERED.fullmatch(given.path.name)
-    ending = f"-{given.number:05}-of-{given.count:05}"
+    ending = _ending(given.number, given.count)
     if not numbered or given.path.name != ending.join(numbered.groups()):
         raise ValueError(
             f"{given.path} is part {given.number} of a model that is split in {given.count}. "
@@ -75,7 +79,7 @@ def _with_other_parts(given: Part) -> list[Part]:
 
     parts = []
     for number in range(1, given.count + 1):
-        path = given.path.with_name(f"-{number:05}-of-{given.count:05}".join(numbered.groups()))
+        path = given.path.with_name(_ending(number, given.count).join(numbered.groups()))
         if not path.exists():
             raise FileNotFoundError(f"{path} is missing: it is part {number} of {given.count}")
         part = given if path == given.path else _read_part(path)

@@ -48,13 +48,13 @@ Value reduce_in_runs(Builder& builder, Value x, Op monoid, int axis, const Taps&
   return builder.binary(monoid, most, reduce_plainly(builder, x, monoid, axis, rest));
 }
 
-bool gains_by_stages(const Dims& dims, std::span<const WindowAxis> window) {
+bool gains_by_stages(const Dims& dims, std::span<const ir::Window> window) {
   double direct = 1;
   double elements = 1;
   double each = 0;
   for (size_t axis = 0; axis < dims.size(); ++axis) {
-    const WindowAxis& along = window[axis];
-    const auto positions = static_cast<double>(along.positions(dims[axis], along.taps));
+    const ir::Window& along = window[axis];
+    const auto positions = static_cast<double>(along.positions(dims[axis]));
     direct *= positions * static_cast<double>(along.taps);
     elements *= static_cast<double>(along.padded_size(dims[axis]));
     int64_t taps = along.taps;
@@ -67,14 +67,14 @@ bool gains_by_stages(const Dims& dims, std::span<const WindowAxis> window) {
 }  // namespace
 
 Value reduce_wide_windows(Builder& builder, Value x, Value identity, Op monoid,
-                          std::span<const WindowAxis> window) {
+                          std::span<const ir::Window> window) {
   if (x.count() == 0 || !gains_by_stages(x.dims(), window)) return {};
   const ElementType type = x.type();
   const Dims dims = x.dims();
   Dims low;
   Dims high;
   Dims interior;
-  for (const WindowAxis& along : window) {
+  for (const ir::Window& along : window) {
     low.push_back(along.pad_low);
     high.push_back(along.pad_high);
     interior.push_back(along.input_dilation - 1);
@@ -82,10 +82,9 @@ Value reduce_wide_windows(Builder& builder, Value x, Value identity, Op monoid,
   x = builder.pad(x, identity, low, high, interior);
   if (is_narrow_float(type)) x = builder.convert(x, ElementType::F32);
   for (int axis = 0; axis < x.rank(); ++axis) {
-    const WindowAxis& along = window[axis];
-    x = reduce_in_runs(
-        builder, x, monoid, axis,
-        {along.positions(dims[axis], along.taps), along.stride, along.taps, along.tap_dilation});
+    const ir::Window& along = window[axis];
+    x = reduce_in_runs(builder, x, monoid, axis,
+                       {along.positions(dims[axis]), along.stride, along.taps, along.tap_dilation});
   }
   return builder.convert(x, type);
 }

@@ -8,12 +8,8 @@
 
 namespace nybble::expand {
 
-struct WindowAxis : ir::Window {
-  int64_t taps;
-};
-
 // No value where reducing each window by itself is as fast.
 ir::Value reduce_wide_windows(ir::Builder& builder, ir::Value x, ir::Value identity, ir::Op monoid,
-                              std::span<const WindowAxis> window);
+                              std::span<const ir::Window> window);
 
 }  // namespace nybble::expand

@@ -25,22 +25,27 @@ void validate_groups(const Dims& input, const Dims& kernel, const ConvolutionAtt
           kernel[0], features * batches);
 }
 
-Dims result_dims(const Shape& lhs, const Shape& rhs, const ConvolutionAttrs& attrs) {
+void validate_operands(const Shape& lhs, const Shape& rhs, const ConvolutionAttrs& attrs) {
   const int rank = static_cast<int>(attrs.windows.size()) + 2;
   require(lhs.rank() == rank && rhs.rank() == rank,
           "with {} spatial dimensions, {} and {} must both have rank {}", rank - 2, lhs, rhs, rank);
   validate_order(attrs.lhs_axes, rank, "input dimensions");
   validate_order(attrs.rhs_axes, rank, "kernel dimensions");
   validate_order(attrs.result_axes, rank, "output dimensions");
+  validate_groups(pick(lhs.dims, attrs.lhs_axes), pick(rhs.dims, attrs.rhs_axes), attrs);
+}
+
+Dims result_dims(const Shape& lhs, const Shape& rhs, const ConvolutionAttrs& attrs) {
   const Dims input = pick(lhs.dims, attrs.lhs_axes);
   const Dims kernel = pick(rhs.dims, attrs.rhs_axes);
-  validate_groups(input, kernel, attrs);
-
-  Dims dims(rank);
+  Dims dims(lhs.rank());
   dims[attrs.result_axes[0]] = input[0] / attrs.batch_groups;
   dims[attrs.result_axes[1]] = kernel[0];
-  for (int i = 2; i < rank; ++i) {
-    dims[attrs.result_axes[i]] = attrs.windows[i - 2].positions(input[i], kernel[i]);
+  for (int i = 2; i < lhs.rank(); ++i) {
+    const Window& window = attrs.windows[i - 2];
+    require(window.taps == kernel[i], "a window has {} taps, but the kernel has {}", window.taps,
+            kernel[i]);
+    dims[attrs.result_axes[i]] = window.positions(input[i]);
   }
   return dims;
 }
@@ -60,12 +65,16 @@ std::string ConvolutionAttrs::describe() const {
 
 void ConvolutionAttrs::verify(const Node& node) const {
   require(node.operands.size() == 2 && node.shapes.size() == 1, "expected two operands");
+  validate_operands(node.operands[0].shape(), node.operands[1].shape(), *this);
   const Dims dims = result_dims(node.operands[0].shape(), node.operands[1].shape(), *this);
   require(node.shape().dims == dims, "the result is {}, but should be {}", node.shape(), dims);
 }
 
-Value convolution(Builder& builder, Value lhs, Value rhs, const ConvolutionAttrs& attrs,
+Value convolution(Builder& builder, Value lhs, Value rhs, ConvolutionAttrs attrs,
                   ElementType result_type) {
+  validate_operands(lhs.shape(), rhs.shape(), attrs);
+  for (size_t i = 0; i < attrs.windows.size(); ++i)
+    attrs.windows[i].taps = rhs.dims()[attrs.rhs_axes[i + 2]];
   const Shape shape{result_type, result_dims(lhs.shape(), rhs.shape(), attrs)};
   return builder.add({Op::Convolution, {lhs, rhs}, {shape}, attrs})[0];
 }

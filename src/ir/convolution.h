@@ -21,7 +21,8 @@ struct ConvolutionAttrs {
   void verify(const Node& node) const;
 };
 
-Value convolution(Builder& builder, Value lhs, Value rhs, const ConvolutionAttrs& attrs,
+// Takes the taps of each window from the kernel.
+Value convolution(Builder& builder, Value lhs, Value rhs, ConvolutionAttrs attrs,
                   ElementType result_type);
 
 }  // namespace nybble::ir

@@ -6,8 +6,8 @@ namespace nybble::ir {
 namespace {
 
 // For each tap of each window, its element of the input, or a negative number for padding.
-Value tapped_elements(Builder& builder, const Window& window, int64_t input_size, int64_t taps) {
-  const Shape shape{ElementType::I64, {window.positions(input_size, taps), taps}};
+Value tapped_elements(Builder& builder, const Window& window, int64_t input_size) {
+  const Shape shape{ElementType::I64, {window.positions(input_size), window.taps}};
   const auto with = [&](Op op, Value x, int64_t number) {
     return builder.binary(op, x, builder.splat_bits(shape, number));
   };
@@ -29,7 +29,7 @@ int64_t Window::padded_size(int64_t input_size) const {
   return checked_add(checked_add(dilated(input_size, input_dilation), pad_low), pad_high);
 }
 
-int64_t Window::positions(int64_t input_size, int64_t taps) const {
+int64_t Window::positions(int64_t input_size) const {
   require(stride > 0 && input_dilation > 0 && tap_dilation > 0,
           "window strides and dilations must be positive");
   const int64_t padded = padded_size(input_size);
@@ -37,14 +37,13 @@ int64_t Window::positions(int64_t input_size, int64_t taps) const {
   return padded <= 0 || span > padded ? 0 : checked_add((padded - span) / stride, 1);
 }
 
-Value gather_sparse_windows(Builder& builder, Value x, Value fill, int64_t axis, int64_t taps,
-                            Window& window) {
+Value gather_sparse_windows(Builder& builder, Value x, Value fill, int64_t axis, Window& window) {
   const int64_t size = x.dims()[axis];
-  const double touched = static_cast<double>(window.positions(size, taps)) * taps;
+  const double touched = static_cast<double>(window.positions(size)) * window.taps;
   if (window.padded_size(size) <= 2 * (size + touched)) return x;
 
-  const Value elements = tapped_elements(builder, window, size, taps);
-  window = {.stride = taps};
+  const Value elements = tapped_elements(builder, window, size);
+  window = {.taps = window.taps, .stride = window.taps};
   Shape shape = x.shape();
   shape.dims[axis] = elements.count();
   const Value padding = builder.broadcast(fill, shape.dims);

@@ -7,6 +7,7 @@ namespace nybble::ir {
 
 // How a window moves along one axis. The input is dilated and then padded; negative padding cuts.
 struct Window {
+  int64_t taps = 1;
   int64_t stride = 1;
   int64_t pad_low = 0;
   int64_t pad_high = 0;
@@ -14,13 +15,12 @@ struct Window {
   int64_t tap_dilation = 1;
 
   int64_t padded_size(int64_t input_size) const;
-  // How many places a window of this many taps takes on an input of this size.
-  int64_t positions(int64_t input_size, int64_t taps) const;
+  // How many places the window takes on an input of this size.
+  int64_t positions(int64_t input_size) const;
 };
 
 // Padding and dilation can make an axis vast, though the windows touch little of it. If so, this
 // gives just what they touch, one window after another, and changes `window` to suit.
-Value gather_sparse_windows(Builder& builder, Value x, Value fill, int64_t axis, int64_t taps,
-                            Window& window);
+Value gather_sparse_windows(Builder& builder, Value x, Value fill, int64_t axis, Window& window);
 
 }  // namespace nybble::ir

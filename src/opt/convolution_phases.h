@@ -37,7 +37,6 @@ struct Phases {
 };
 
 // Nothing if it takes more than a few groups, which needs a stride or a kernel dilation too.
-std::optional<Phases> split_into_phases(const ir::Window& window, int64_t kernel_size,
-                                        int64_t output_size);
+std::optional<Phases> split_into_phases(const ir::Window& window, int64_t output_size);
 
 }  // namespace nybble::opt

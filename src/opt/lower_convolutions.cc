@@ -178,16 +178,16 @@ class Lowering {
     for (size_t dim = 0; dim < attrs_.windows.size(); ++dim) {
       ir::ConvolutionWindow window = attrs_.windows[dim];
       if (window.reversed) kernel_ = builder_.reverse(kernel_, {attrs_.rhs_axes[dim + 2]});
-      input_ = ir::gather_sparse_windows(builder_, input_, zero(), attrs_.lhs_axes[dim + 2],
-                                         kernel_size(dim + 2), window);
+      input_ =
+          ir::gather_sparse_windows(builder_, input_, zero(), attrs_.lhs_axes[dim + 2], window);
       const int64_t outputs = result_.dims[attrs_.result_axes[dim + 2]];
-      std::optional<Phases> phases = split_into_phases(window, kernel_size(dim + 2), outputs);
+      std::optional<Phases> phases = split_into_phases(window, outputs);
       if (!phases || pieces * phases->groups.size() > kMaxPieces) {
         const Dims none(input_.rank());
         Dims interior = none;
         interior[attrs_.lhs_axes[dim + 2]] = std::exchange(window.input_dilation, 1) - 1;
         input_ = builder_.pad(input_, zero(), none, none, interior);
-        phases = split_into_phases(window, kernel_size(dim + 2), outputs);
+        phases = split_into_phases(window, outputs);
       }
       pieces *= phases->groups.size();
       phases_.push_back(std::move(*phases));

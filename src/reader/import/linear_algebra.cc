@@ -150,9 +150,12 @@ Values import_convolution(Site& site) {
   const Dims rhs_dilation = per_axis("rhs_dilation", 1);
   const Dims reversal = per_axis("window_reversal", 0);
   for (size_t i = 0; i < rank; ++i) {
-    attrs.windows.push_back(
-        {{strides[i], padding[2 * i], padding[2 * i + 1], lhs_dilation[i], rhs_dilation[i]},
-         reversal[i] != 0});
+    attrs.windows.push_back({{.stride = strides[i],
+                              .pad_low = padding[2 * i],
+                              .pad_high = padding[2 * i + 1],
+                              .input_dilation = lhs_dilation[i],
+                              .tap_dilation = rhs_dilation[i]},
+                             reversal[i] != 0});
   }
   return {ir::convolution(site.builder, site.operand(0), site.operand(1), attrs,
                           site.result_element())};

@@ -15,8 +15,7 @@ using ir::Op;
 using ir::Value;
 using ir::Values;
 
-using expand::WindowAxis;
-using Window = std::vector<WindowAxis>;
+using Window = std::vector<ir::Window>;
 
 constexpr std::string_view kWindowLists[] = {"window_dimensions", "window_strides",
                                              "base_dilations", "window_dilations", "padding"};
@@ -48,9 +47,8 @@ Window read_window(const Site& site, int rank) {
   require(padding.size() == 2 * rank, "padding should be {} pairs, not {}", rank, padding);
   Window window;
   for (int i = 0; i < rank; ++i) {
-    window.push_back(
-        {{strides[i], padding[2 * i], padding[2 * i + 1], base_dilations[i], dilations[i]},
-         sizes[i]});
+    window.push_back({sizes[i], strides[i], padding[2 * i], padding[2 * i + 1], base_dilations[i],
+                      dilations[i]});
   }
   return window;
 }
@@ -62,14 +60,14 @@ Value slide(Builder& builder, Value x, Value fill, Window window) {
   Dims high;
   Dims interior;
   for (int axis = 0; axis < x.rank(); ++axis) {
-    WindowAxis& along = window[axis];
-    x = ir::gather_sparse_windows(builder, x, fill, axis, along.taps, along);
-    dims.push_back(along.positions(x.dims()[axis], along.taps));
+    ir::Window& along = window[axis];
+    x = ir::gather_sparse_windows(builder, x, fill, axis, along);
+    dims.push_back(along.positions(x.dims()[axis]));
     low.push_back(along.pad_low);
     high.push_back(along.pad_high);
     interior.push_back(along.input_dilation - 1);
   }
-  for (const WindowAxis& along : window) {
+  for (const ir::Window& along : window) {
     if (along.taps > 1) dims.push_back(along.taps);
   }
   // Negative padding may cut more than there is.
@@ -93,7 +91,7 @@ Dims window_axes(Value windows, int rank) { return other_axes(windows.rank(), se
 std::optional<ir::CumulateAttrs> as_cumulative(const Window& window, const Dims& dims) {
   std::optional<ir::CumulateAttrs> found;
   for (size_t axis = 0; axis < dims.size(); ++axis) {
-    const WindowAxis& along = window[axis];
+    const ir::Window& along = window[axis];
     const auto [least, most] = std::minmax(along.pad_low, along.pad_high);
     if (along.stride != 1 || along.input_dilation != 1 || along.tap_dilation != 1 || least != 0 ||
         most != along.taps - 1) {
@@ -191,7 +189,7 @@ Closure selection_combiner(const Closure& select, ElementType position_type) {
 int64_t windows_over_an_element(const Window& window, const Dims& positions) {
   int64_t count = 1;
   for (size_t axis = 0; axis < window.size(); ++axis) {
-    const WindowAxis& along = window[axis];
+    const ir::Window& along = window[axis];
     const int64_t most = along.tap_dilation == 1 ? ceil_div(along.taps, along.stride) : along.taps;
     count *= std::min(most, positions[axis]);
   }
