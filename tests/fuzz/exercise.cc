@@ -145,6 +145,7 @@ void exercise(std::string_view source, std::string_view compile_options) {
     declared.validate();
     options.replicas = static_cast<int>(declared.replicas);
     options.partitions = static_cast<int>(declared.partitions);
+    options.device_ids = sequence(options.device_count());
   }
   if (options.device_count() > kMostDevices) return;
 
