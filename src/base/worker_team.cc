@@ -133,13 +133,15 @@ bool WorkerTeam::try_run(int64_t count, FunctionRef<void(int64_t)> task) {
   prepare(*loop, count);
   const uint64_t demand = (std::min<int64_t>(count, threads_) - 1) * kOneWorker;
   announce(loop->bit + demand, loop->ancestry.load(std::memory_order_relaxed) & ~loop->bit);
-  drain(*loop, 0, kAnyLoop, [] { return false; });
+  const bool took_part = drain(*loop, 0, kAnyLoop, [] { return false; });
   news_ -= loop->bit + demand;
   if (!glance_for([&] { return loop->unfinished == 0; })) {
-    // Its workers are still busy, so other loops must reach past them.
-    announce(demand, 0);
+    // Its workers are still busy, so other loops must reach past them. If they left the caller no
+    // task, there may be one more of them than it asked for.
+    const uint64_t busy = took_part ? demand : std::min<int64_t>(count, threads_ - 1) * kOneWorker;
+    announce(busy, 0);
     await(*loop);
-    news_ -= demand;
+    news_ -= busy;
   }
 
   const std::exception_ptr error = loop->error ? std::exchange(loop->error, nullptr) : nullptr;

@@ -94,20 +94,23 @@ TEST_P(Team, AWaitingCallerHelpsWithAnInnerLoop) {
 TEST(Workers, ServeSeveralCallersAtOnce) {
   WorkerTeam team(64, own_cpus());
   meet(team, 64);
-  std::latch all(32);
-  std::atomic<int> tasks = 0;
-  {
-    std::vector<std::jthread> callers(8);
-    for (std::jthread& caller : callers) {
-      caller = std::jthread([&] {
-        run(team, 4, [&](int64_t /*task*/) {
-          ++tasks;
-          all.arrive_and_wait();
+  // In a few of the rounds, workers take all of some caller's tasks.
+  for (int round = 0; round < 100; ++round) {
+    std::latch all(32);
+    std::atomic<int> tasks = 0;
+    {
+      std::vector<std::jthread> callers(8);
+      for (std::jthread& caller : callers) {
+        caller = std::jthread([&] {
+          run(team, 4, [&](int64_t /*task*/) {
+            ++tasks;
+            all.arrive_and_wait();
+          });
         });
-      });
+      }
     }
+    EXPECT_EQ(tasks, 32);
   }
-  EXPECT_EQ(tasks, 32);
 }
 
 TEST(Workers, LetAWaitingCallerDoItsChore) {
