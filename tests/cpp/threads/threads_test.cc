@@ -10,6 +10,13 @@
 #include "base/function_ref.h"
 #include "direct_host.h"
 
+// The owners of an exception are counted inside libstdc++, where ThreadSanitizer cannot see that
+// the last of them frees it after the others have read it.
+// NOLINTNEXTLINE(bugprone-reserved-identifier)
+extern "C" const char* __tsan_default_suppressions() {
+  return "race:std::__exception_ptr::exception_ptr::_M_release";
+}
+
 namespace nybble::direct {
 namespace {
 
