@@ -537,3 +537,22 @@ program(
     X,
     X.sum(1),
 )
+COARSE = "!quant.uniform<i8:f32, 0.5:3>"
+program(  # The same stored integers, read at two scales.
+    "reduce",
+    f"""%fine = stablehlo.uniform_quantize %a0 : ({T}) -> tensor<2x3x{NARROW}>
+    %coarse = stablehlo.bitcast_convert %fine : (tensor<2x3x{NARROW}>) -> tensor<2x3x{COARSE}>
+    %zero = stablehlo.constant() {{value = dense<3> : tensor<i8>}} : () -> tensor<{NARROW}>
+    %nought = stablehlo.constant() {{value = dense<3> : tensor<i8>}} : () -> tensor<{COARSE}>
+    %sums:2 = "stablehlo.reduce"(%fine, %coarse, %zero, %nought) ({{
+      ^bb0(%x: tensor<{WIDE}>, %u: tensor<{WIDE}>, %y: tensor<{WIDE}>, %v: tensor<{WIDE}>):
+        %z = stablehlo.add %x, %y : tensor<{WIDE}>
+        %w = stablehlo.add %u, %v : tensor<{WIDE}>
+        stablehlo.return %z, %w : tensor<{WIDE}>, tensor<{WIDE}>
+      }}) {{{ints(dimensions=[1])}}}
+        : (tensor<2x3x{NARROW}>, tensor<2x3x{COARSE}>, tensor<{NARROW}>, tensor<{COARSE}>)
+        -> (tensor<2x{WIDE}>, tensor<2x{WIDE}>)
+    %r = stablehlo.uniform_dequantize %sums#1 : (tensor<2x{WIDE}>) -> tensor<2xf32>""",
+    X,
+    2 * X.sum(1),
+)

@@ -4,7 +4,6 @@
 #include <algorithm>
 
 #include "reader/import/mesh.h"
-#include "reader/import/quantization.h"
 #include "reader/import/scalar_regions.h"
 #include "reader/import/site.h"
 #include "reader/text/text.h"
@@ -83,11 +82,7 @@ auto combiner_of(const Site& site) {
 
 // An operand in the type of the combiner, which may be wider.
 Value promoted(const Site& site, size_t index) {
-  const Type& to = *site.importer.argument_types(site.body())[0];
-  const Type& from = *site.operand_types[index];
-  return from.quantization && to.quantization
-             ? requantize(site.builder, site.operands[index], from, to)
-             : site.builder.convert(site.operands[index], to.element);
+  return promote_operand(site, index, *site.importer.argument_types(site.body())[0]);
 }
 
 Values for_each_operand(const Site& site, FunctionRef<Value(size_t index)> build) {

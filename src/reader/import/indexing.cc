@@ -171,11 +171,10 @@ Values import_scatter(Site& site) {
   const size_t count = site.operands.size() / 2;
   require(count > 0 && site.operands.size() == 2 * count + 1,
           "expected inputs, indices, and as many updates as inputs");
-  Values targets = site.operand_range(0, count);
-  Values updates = site.operand_range(count + 1);
-  const Indexing indexing(site, kScatterNames, targets[0], site.operand(count));
-  const Dims sizes = indexing.sizes_of(updates[0]);
-  const Closure combiner = close_combiner(site, site.regions(1)[0], targets, updates);
+  const Indexing indexing(site, kScatterNames, site.operand(0), site.operand(count));
+  const Dims sizes = indexing.sizes_of(site.operand(count + 1));
+  const auto [combiner, targets, updates] =
+      read_combination(site, site.regions(1)[0], {.count = count, .inputs = 0, .more = count + 1});
   return scatter_with(site.builder, combiner, targets, updates,
                       indexing.components(site.builder, updates[0].dims()),
                       {.strides = indexing.strides(),

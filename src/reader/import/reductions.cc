@@ -111,23 +111,16 @@ ir::Region with_sides_swapped(const ir::Graph& combiner) {
   });
 }
 
-struct Reduction {
-  Values inputs;
-  Values initial;
-  Closure combiner;
-};
-
-Reduction read_reduction(const Site& site) {
+// The second set is the initial values.
+Combination read_reduction(const Site& site) {
   const int64_t own = std::ssize(site.operands) - static_cast<int64_t>(window_operands(site));
   require(own > 0 && own % 2 == 0, "expected inputs and as many initial values");
   const size_t count = own / 2;
-  Reduction reduction{site.operand_range(0, count), site.operand_range(count, count)};
-  reduction.combiner = close_combiner(site, site.body(), reduction.inputs, reduction.initial);
-  return reduction;
+  return read_combination(site, site.body(), {.count = count, .inputs = 0, .more = count});
 }
 
 Values import_reduce(Site& site) {
-  const auto [inputs, initial, combiner] = read_reduction(site);
+  const auto [combiner, inputs, initial] = read_reduction(site);
   return reduce_with(site.builder, combiner, inputs, initial,
                      site.attributes.integers("dimensions"));
 }
@@ -142,7 +135,7 @@ std::optional<Op> monoid_from_identity(const Closure& combiner, Value initial) {
 }
 
 Values import_reduce_window(Site& site) {
-  auto [inputs, initial, combiner] = read_reduction(site);
+  auto [combiner, inputs, initial] = read_reduction(site);
   const int rank = inputs[0].rank();
   const Window window = read_window(site, rank);
   const std::optional<ir::CumulateAttrs> cumulative = as_cumulative(window, inputs[0].dims());
@@ -212,11 +205,10 @@ Values import_select_and_scatter(Site& site) {
   const Value selected = reduce_with(builder, selection_combiner(select, positions.type()), windows,
                                      nothing, window_axes(windows[0], x.rank()))[1];
 
-  Values source = {site.operand(1)};
-  Values initial = {site.operand(2)};
+  const auto [scatter, source, initial] =
+      read_combination(site, site.regions(2)[1], {.count = 1, .inputs = 1, .more = 2});
   require(source[0].dims() == selected.dims(), "the source is {}, but there are {} windows",
           source[0].shape(), selected.dims());
-  const Closure scatter = close_combiner(site, site.regions(2)[1], source, initial);
   return scatter_with(builder, scatter, {builder.broadcast(initial[0], x.dims())}, source,
                       {selected},
                       {.strides = Dims(x.rank()),

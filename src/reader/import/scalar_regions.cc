@@ -1,7 +1,5 @@
 #include "reader/import/scalar_regions.h"
 
-#include <algorithm>
-
 #include "ir/match.h"
 #include "ir/scatter.h"
 #include "reader/import/arg_extremum.h"
@@ -48,16 +46,14 @@ void expect_equal_dims(const Values& values) {
   }
 }
 
-// An operand of the op, as the elements of a region's argument.
-Value promote(const Site& site, Value operand, const Type& to) {
-  const size_t index = std::ranges::find(site.operands, operand) - site.operands.begin();
-  if (to.quantization && index < site.operands.size() && site.operand_types[index]->quantization) {
-    return requantize(site.builder, operand, *site.operand_types[index], to);
-  }
-  return site.builder.convert(operand, to.element);
-}
-
 }  // namespace
+
+Value promote_operand(const Site& site, size_t index, const Type& to) {
+  const Value operand = site.operand(index);
+  const Type& from = *site.operand_types[index];
+  return from.quantization && to.quantization ? requantize(site.builder, operand, from, to)
+                                              : site.builder.convert(operand, to.element);
+}
 
 Closure close_scalar_region(const Site& site, const Block& block, size_t count) {
   const std::vector<Shape> parameters = site.importer.argument_shapes(block);
@@ -71,8 +67,10 @@ Closure close_scalar_region(const Site& site, const Block& block, size_t count) 
   return closure;
 }
 
-Closure close_combiner(const Site& site, const Block& block, Values& inputs, Values& more) {
-  const size_t count = inputs.size();
+Combination read_combination(const Site& site, const Block& block, const CombinedOperands& at) {
+  const size_t count = at.count;
+  Values inputs = site.operand_range(at.inputs, count);
+  Values more = site.operand_range(at.more, count);
   Closure closure = close_scalar_region(site, block, 2 * count);
   const Values& parameters = closure.graph().parameters;
   const std::vector<Shape> scalars = ir::shapes_of(closure.graph().results);
@@ -86,10 +84,10 @@ Closure close_combiner(const Site& site, const Block& block, Values& inputs, Val
     const bool same_kind = is_integer(from) ? is_integer(to) : info(from).kind == info(to).kind;
     require(more[i].type() == from && same_kind && bit_width(from) <= bit_width(to),
             "a region over {} cannot combine {} and {}", to, from, more[i].type());
-    inputs[i] = promote(site, inputs[i], *declared[i]);
-    more[i] = promote(site, more[i], *declared[i]);
+    inputs[i] = promote_operand(site, at.inputs + i, *declared[i]);
+    more[i] = promote_operand(site, at.more + i, *declared[i]);
   }
-  return closure;
+  return {std::move(closure), std::move(inputs), std::move(more)};
 }
 
 bool is_elementwise(const Closure& closure) {

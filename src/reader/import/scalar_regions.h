@@ -9,9 +9,24 @@ namespace nybble::reader {
 // Closes a region whose arguments are `count` scalars.
 Closure close_scalar_region(const Site& site, const Block& block, size_t count);
 
-// Closes a region that combines two sets of scalars into one, and converts `inputs` and `more` to
-// its types, which may be wider than theirs.
-Closure close_combiner(const Site& site, const Block& block, ir::Values& inputs, ir::Values& more);
+// An operand as the elements of a region's argument, which may be wider.
+ir::Value promote_operand(const Site& site, size_t index, const Type& to);
+
+// The operands that a region combines: two sets of `count`, which start at these positions.
+struct CombinedOperands {
+  size_t count;
+  size_t inputs;
+  size_t more;
+};
+
+// A region that combines two sets of scalars into one, with both sets of operands in its types.
+struct Combination {
+  Closure combiner;
+  ir::Values inputs;
+  ir::Values more;
+};
+
+Combination read_combination(const Site& site, const Block& block, const CombinedOperands& at);
 
 bool is_elementwise(const Closure& closure);
 
