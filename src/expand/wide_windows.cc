@@ -71,15 +71,7 @@ Value reduce_wide_windows(Builder& builder, Value x, Value identity, Op monoid,
   if (x.count() == 0 || !gains_by_stages(x.dims(), window)) return {};
   const ElementType type = x.type();
   const Dims dims = x.dims();
-  Dims low;
-  Dims high;
-  Dims interior;
-  for (const ir::Window& along : window) {
-    low.push_back(along.pad_low);
-    high.push_back(along.pad_high);
-    interior.push_back(along.input_dilation - 1);
-  }
-  x = builder.pad(x, identity, low, high, interior);
+  x = ir::pad_for_window(builder, x, identity, window);
   if (is_narrow_float(type)) x = builder.convert(x, ElementType::F32);
   for (int axis = 0; axis < x.rank(); ++axis) {
     const ir::Window& along = window[axis];

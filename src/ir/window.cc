@@ -37,6 +37,18 @@ int64_t Window::positions(int64_t input_size) const {
   return padded <= 0 || span > padded ? 0 : checked_add((padded - span) / stride, 1);
 }
 
+Value pad_for_window(Builder& builder, Value x, Value fill, std::span<const Window> window) {
+  Dims low;
+  Dims high;
+  Dims interior;
+  for (const Window& along : window) {
+    low.push_back(along.pad_low);
+    high.push_back(along.pad_high);
+    interior.push_back(along.input_dilation - 1);
+  }
+  return builder.pad(x, fill, low, high, interior);
+}
+
 Value gather_sparse_windows(Builder& builder, Value x, Value fill, int64_t axis, Window& window) {
   const int64_t size = x.dims()[axis];
   const double touched = static_cast<double>(window.positions(size)) * window.taps;

@@ -1,6 +1,8 @@
 // The sliding windows of convolution, reduce_window and select_and_scatter.
 #pragma once
 
+#include <span>
+
 #include "ir/builder.h"
 
 namespace nybble::ir {
@@ -18,6 +20,9 @@ struct Window {
   // How many places the window takes on an input of this size.
   int64_t positions(int64_t input_size) const;
 };
+
+// x dilated and padded with `fill`, given the window along each of its axes.
+Value pad_for_window(Builder& builder, Value x, Value fill, std::span<const Window> window);
 
 // Padding and dilation can make an axis vast, though the windows touch little of it. If so, this
 // gives just what they touch, one window after another, and changes `window` to suit.

@@ -56,16 +56,10 @@ Window read_window(const Site& site, int rank) {
 // A view with an axis for each of x, which places the window, and then the window's own axes.
 Value slide(Builder& builder, Value x, Value fill, Window window) {
   Dims dims;
-  Dims low;
-  Dims high;
-  Dims interior;
   for (int axis = 0; axis < x.rank(); ++axis) {
     ir::Window& along = window[axis];
     x = ir::gather_sparse_windows(builder, x, fill, axis, along);
     dims.push_back(along.positions(x.dims()[axis]));
-    low.push_back(along.pad_low);
-    high.push_back(along.pad_high);
-    interior.push_back(along.input_dilation - 1);
   }
   for (const ir::Window& along : window) {
     if (along.taps > 1) dims.push_back(along.taps);
@@ -73,7 +67,7 @@ Value slide(Builder& builder, Value x, Value fill, Window window) {
   // Negative padding may cut more than there is.
   if (std::ranges::count(dims, 0) > 0) return builder.broadcast(fill, dims);
 
-  const Value padded = builder.pad(x, fill, low, high, interior);
+  const Value padded = ir::pad_for_window(builder, x, fill, window);
   const Dims dense = row_major_strides(padded.dims());
   Dims strides;
   for (int axis = 0; axis < x.rank(); ++axis) {
