@@ -78,6 +78,22 @@ def odd_tail(
     )
 
 
+def relative_fit(
+    name: str,
+    comment: str,
+    target: Callable[[Real], Real],
+    single: tuple[float, float, int],
+    double: tuple[float, float, int],
+) -> Fit:
+    """For a polynomial that is a factor of its function."""
+    return Fit(name, comment, target, lambda x: 1 / target(x), single, double)
+
+
+def erf_inv_slope(w: Real) -> Real:
+    x = mp.sqrt(-mp.expm1(-w))
+    return mp.erfinv(x) / x
+
+
 KERNEL_FITS = [
     Fit(
         "kExp",
@@ -131,42 +147,6 @@ KERNEL_FITS = [
         (0, 3, 8),
         (0, 5, 20),
     ),
-]
-
-
-def scaled_erfc(t: Real) -> Real:
-    x = 3 * (1 + t) / (1 - t)
-    return mp.erfc(x) * mp.exp(x * x) * (x + 0.5)
-
-
-def erf_inv_slope(w: Real) -> Real:
-    x = mp.sqrt(-mp.expm1(-w))
-    return mp.erfinv(x) / x
-
-
-def bessel_i1e(x: Real) -> Real:
-    return mp.besseli(1, x) * mp.exp(-x)
-
-
-def relative_fit(
-    name: str,
-    comment: str,
-    target: Callable[[Real], Real],
-    single: tuple[float, float, int],
-    double: tuple[float, float, int],
-) -> Fit:
-    """For a polynomial that is a factor of its function."""
-    return Fit(name, comment, target, lambda x: 1 / target(x), single, double)
-
-
-SPECIAL_FITS = [
-    relative_fit(
-        "kErfc",
-        "erfc(x) = exp(-x^2) P((x - 3) / (x + 3)) / (x + 1/2) for x >= 1/2",
-        scaled_erfc,
-        (-0.715, 0.556, 9),
-        (-0.715, 0.804, 22),
-    ),
     relative_fit(
         "kErfInvCenter",
         "erf_inv(x) = x P(w - 5/2) for w = -log(1 - x^2) <= 5",
@@ -180,6 +160,26 @@ SPECIAL_FITS = [
         lambda t: erf_inv_slope((8 / (t + 2.5)) ** 2),
         (-0.5, 1.08, 10),
         (-1.17, 1.08, 30),
+    ),
+]
+
+
+def scaled_erfc(t: Real) -> Real:
+    x = 3 * (1 + t) / (1 - t)
+    return mp.erfc(x) * mp.exp(x * x) * (x + 0.5)
+
+
+def bessel_i1e(x: Real) -> Real:
+    return mp.besseli(1, x) * mp.exp(-x)
+
+
+SPECIAL_FITS = [
+    relative_fit(
+        "kErfc",
+        "erfc(x) = exp(-x^2) P((x - 3) / (x + 3)) / (x + 1/2) for x >= 1/2",
+        scaled_erfc,
+        (-0.715, 0.556, 9),
+        (-0.715, 0.804, 22),
     ),
     relative_fit(
         "kBesselNear",

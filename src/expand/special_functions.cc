@@ -77,7 +77,7 @@ constexpr auto kFunctions = std::to_array<SpecialFunction>({
     {"cosh", kInexact, Single, math::cosh, math::cosh},
     {"digamma", kFloats, Double, math::digamma},
     {"erf", kFloats, Own, math::erf},
-    {"erf_inv", kFloats, Single, math::erf_inv},
+    {"erf_inv", kFloats, Own, math::erf_inv},
     {"erfc", kFloats, Single, math::erfc},
     {"is_inf", kFloats, Own, [](Expr x) { return equals_infinity(abs(x), math::kInfinity); }},
     {"is_neg_inf", kFloats, Own, [](Expr x) { return equals_infinity(x, -math::kInfinity); }},

@@ -16,7 +16,8 @@ enum class Op : uint8_t {
   // Elementwise, with StableHLO's semantics. All operands have the dimensions of the result.
   Abs, Negate, Sign, Not, Popcount, CountLeadingZeros,
   Floor, Ceil, RoundEven, RoundAway, IsFinite,
-  Sqrt, Rsqrt, Cbrt, Exp, Exp2, Expm1, Log, Log2, Log1p, Logistic, Tanh, Sin, Cos, Tan, Erf,
+  Sqrt, Rsqrt, Cbrt, Exp, Exp2, Expm1, Log, Log2, Log1p, Logistic, Tanh, Sin, Cos, Tan,
+  Erf, ErfInv,
   Add, Subtract, Multiply, Divide, Remainder, Power, Atan2, Maximum, Minimum,
   And, Or, Xor, ShiftLeft, ShiftRightArithmetic, ShiftRightLogical,
   Equal, NotEqual, Less, LessEqual,

@@ -1,4 +1,4 @@
-"""What would reach the plugin with the wrong values built in."""
+"""What would reach the plugin with wrong values, or needless work, built in."""
 
 import functools
 from typing import Any
@@ -63,6 +63,19 @@ def keep_zeta_whole(feature: Feature) -> None:
 
     for primitive in (special.polygamma_p, special.zeta_p):
         wrap_rule(feature, primitive)(functools.partial(lower, f"chlo.{primitive.name}"))
+
+
+def keep_erf_inv_whole(feature: Feature) -> None:
+    """Every normal random number takes one, and its expansion computes the tails for all."""
+    from jax._src.lax import special
+    from jax._src.lib.mlir.dialects import chlo
+
+    @wrap_rule(feature, special.erf_inv_p)
+    def lower(call: Call, ctx: Any) -> Any:
+        op = chlo.ErfInvOp(*operands_of(call, ctx)).operation
+        whole = _as_composite(ctx.module_context, op)
+        op.erase()
+        return [whole]
 
 
 def give_int1_its_sign(feature: Feature) -> None:

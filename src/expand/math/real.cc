@@ -66,13 +66,6 @@ Expr erfc(Expr x) {
   return select(x < 0.5, 1 - erf(x), tail);
 }
 
-Expr erf_inv(Expr x) {
-  const Expr w = -log(fma(-x, x, 1));
-  const Expr slope =
-      select(w < 5, evaluate(kErfInvCenter, w - 2.5), evaluate(kErfInvTail, 8 / sqrt(w) - 2.5));
-  return x * select(abs(x) == 1, kInfinity, slope);
-}
-
 Expr bessel_i1e(Expr x) {
   const Expr a = abs(x);
   const Expr near = x * evaluate(kBesselNear, a - 4) / (fma(a, a, a) + 2);

@@ -27,7 +27,6 @@ Expr acosh(Expr x);
 Expr atanh(Expr x);
 
 Expr erfc(Expr x);
-Expr erf_inv(Expr x);
 Expr bessel_i1e(Expr x);
 
 }  // namespace nybble::expand::math

@@ -12,4 +12,14 @@ Reg erf(Reg x) {
   return select(abs(x) >= 1, with_sign_of(fma(-square, square, 1), x), near);
 }
 
+// Uniform random numbers reach the tail once in 300 times.
+Reg erf_inv(Reg x) {
+  const Reg rest = fma(-x, x, 1);
+  const Reg center = x * evaluate(kErfInvCenter, -2.5 - log_of_normal(rest));
+  return x.builder->patch(~(rest > std::exp(-5)), center, [&] {
+    const Reg slope = evaluate(kErfInvTail, 8 / unary(Prim::Sqrt, -log(rest)) - 2.5);
+    return x * select(rest == 0, kInfinity, slope);
+  });
+}
+
 }  // namespace nybble::kernel::math

@@ -26,11 +26,15 @@ Reg exponent_of(Reg bits) {
   return as_float(biased) - (0x1p52 + 2048);
 }
 
+Reduced reduce_bits(Reg bits, Reg model) {
+  bits = bits - pivot_bits(model);
+  return {exponent_of(bits), as_float((bits & mantissa_mask(model)) + pivot_bits(model)) - 1};
+}
+
 Reduced reduce(Reg x) {
   const int64_t shift = mantissa_bits(x);
   const Reg normalized = as_integer(x * two_to(shift)) - (shift << shift);
-  const Reg bits = select(x < least_normal(x), normalized, as_integer(x)) - pivot_bits(x);
-  return {exponent_of(bits), as_float((bits & mantissa_mask(x)) + pivot_bits(x)) - 1};
+  return reduce_bits(select(x < least_normal(x), normalized, as_integer(x)), x);
 }
 
 // Since 2 s = f - s f, the rounding of s touches only a small correction: log(1 + f) = f + s t.
@@ -59,6 +63,8 @@ Reg with_special_cases(Reg result, Reg x) {
 }  // namespace
 
 Reg log(Reg x) { return with_special_cases(log_of(reduce(x)), x); }
+
+Reg log_of_normal(Reg x) { return log_of(reduce_bits(as_integer(x), x)); }
 
 Reg log2(Reg x) {
   const auto [n, f] = reduce(x);

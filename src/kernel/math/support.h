@@ -53,6 +53,8 @@ inline Reg call_library(LaneFunction function, Reg a, Reg b) {
   return as(a.builder->call(function, as(a, Type::F64), as(b, Type::F64)), a.type());
 }
 
+// The logarithm of a positive number that is finite and not subnormal.
+Reg log_of_normal(Reg x);
 // exp(x.high + x.low), where x.low is at most a few ULP of x.high.
 Reg exp_extended(Extended x);
 // The logarithm of a positive finite number, with about ten more bits than its type has.

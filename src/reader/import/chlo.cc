@@ -182,6 +182,7 @@ constexpr OpImporter kImporters[] = {
     {"composite chlo.atanh", 1, import_special},
     {"composite chlo.cosh", 1, import_special},
     {"composite chlo.erf", 1, import_special},
+    {"composite chlo.erf_inv", 1, import_special},
     {"composite chlo.mulhi", 2, import_special},
     {"composite chlo.polygamma", 2, import_special},
     {"composite chlo.sinh", 1, import_special},
