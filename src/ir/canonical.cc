@@ -44,32 +44,6 @@ std::optional<Values> without_empty_operands(Builder& builder, Node& draft) {
   }
 }
 
-// The one view that does `outer`, over `dims`, of the view `inner`. There is one when every outer
-// axis walks along a single inner axis without leaving it.
-std::optional<ViewAttrs> compose(const ViewAttrs& outer, const Dims& dims, const Node& inner) {
-  const auto& view = inner.attrs<ViewAttrs>();
-  const auto [sizes, strides] = merge_axes(inner.shape().dims, view.strides);
-  const Dims units = row_major_strides(sizes);
-  ViewAttrs composed{view.offset, Dims(dims.size())};
-  Dims least(sizes.size());
-  for (size_t i = 0; i < sizes.size(); ++i) {
-    least[i] = outer.offset / units[i] % sizes[i];
-    composed.offset += least[i] * strides[i];
-  }
-  Dims most = least;
-  for (size_t axis = 0; axis < dims.size(); ++axis) {
-    const int64_t stride = outer.strides[axis];
-    if (stride == 0) continue;
-    size_t i = 0;
-    while (units[i] > std::abs(stride)) ++i;
-    const int64_t step = stride / units[i];
-    (step < 0 ? least : most)[i] += step * (dims[axis] - 1);
-    if (stride % units[i] != 0 || least[i] < 0 || most[i] >= sizes[i]) return std::nullopt;
-    composed.strides[axis] = step * strides[i];
-  }
-  return composed;
-}
-
 std::optional<Values> canonical_view(Builder& builder, Node& draft) {
   const Dims& dims = draft.shape().dims;
   ViewAttrs view = draft.attrs<ViewAttrs>();
@@ -83,7 +57,8 @@ std::optional<Values> canonical_view(Builder& builder, Node& draft) {
     if (dims[axis] == 1) changed |= std::exchange(view.strides[axis], 0) != 0;
   }
   if (source.op() == Op::View) {
-    if (const std::optional<ViewAttrs> both = compose(view, dims, *source.node)) {
+    if (const auto both =
+            compose_views(view, dims, source.node->attrs<ViewAttrs>(), source.dims())) {
       return Values{builder.view(source.node->operands[0], dims, both->strides, both->offset)};
     }
   }
@@ -114,6 +89,30 @@ std::optional<Values> canonical_reinterpret(Builder& builder, Node& draft) {
 }
 
 }  // namespace
+
+std::optional<ViewAttrs> compose_views(const ViewAttrs& outer, const Dims& dims,
+                                       const ViewAttrs& inner, const Dims& inner_dims) {
+  const auto [sizes, strides] = merge_axes(inner_dims, inner.strides);
+  const Dims units = row_major_strides(sizes);
+  ViewAttrs composed{inner.offset, Dims(dims.size())};
+  Dims least(sizes.size());
+  for (size_t i = 0; i < sizes.size(); ++i) {
+    least[i] = outer.offset / units[i] % sizes[i];
+    composed.offset += least[i] * strides[i];
+  }
+  Dims most = least;
+  for (size_t axis = 0; axis < dims.size(); ++axis) {
+    const int64_t stride = outer.strides[axis];
+    if (stride == 0) continue;
+    size_t i = 0;
+    while (units[i] > std::abs(stride)) ++i;
+    const int64_t step = stride / units[i];
+    (step < 0 ? least : most)[i] += step * (dims[axis] - 1);
+    if (stride % units[i] != 0 || least[i] < 0 || most[i] >= sizes[i]) return std::nullopt;
+    composed.strides[axis] = step * strides[i];
+  }
+  return composed;
+}
 
 std::optional<Values> canonicalize(Builder& builder, Node& draft) {
   if (draft.op == Op::Constant || draft.has_effects) return std::nullopt;

@@ -11,4 +11,9 @@ namespace nybble::ir {
 // does; it may also tidy the draft.
 std::optional<Values> canonicalize(Builder& builder, Node& draft);
 
+// The one view that does `outer`, over `dims`, of the view `inner`. There is one when every outer
+// axis walks along a single inner axis without leaving it.
+std::optional<ViewAttrs> compose_views(const ViewAttrs& outer, const Dims& dims,
+                                       const ViewAttrs& inner, const Dims& inner_dims);
+
 }  // namespace nybble::ir

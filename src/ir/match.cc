@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/arithmetic.h"
+#include "ir/canonical.h"
 #include "ir/core_attrs.h"
 #include "ir/scatter.h"
 
@@ -35,7 +36,13 @@ Value strip_reshapes(Value value) {
 }
 
 bool is_uniform_along(Value value, int64_t axis) {
-  return value.op() == Op::View && value.node->attrs<ViewAttrs>().strides[axis] == 0;
+  const Value source = strip_reshapes(value);
+  if (source.op() != Op::View) return false;
+  const auto& view = source.node->attrs<ViewAttrs>();
+  if (source == value) return view.strides[axis] == 0;
+  const auto reshaped =
+      compose_views({0, row_major_strides(value.dims())}, value.dims(), view, source.dims());
+  return reshaped && reshaped->strides[axis] == 0;
 }
 
 bool is_dense(const Dims& dims, const Dims& strides) {

@@ -8,6 +8,7 @@
 #include "opt/lower_dots.h"
 #include "opt/lower_sorts.h"
 #include "opt/members/cut_loops.h"
+#include "opt/members/members_last.h"
 #include "opt/simplify.h"
 #include "opt/split_complex.h"
 #include "opt/sums/accurate_sums.h"
@@ -49,6 +50,7 @@ const std::initializer_list<Pass> kPasses = {
     {"lower_sorts", lower_sorts, false},
     {"lower_convolutions", lower_convolutions, false},
     {"lower_dots", lower_dots, false},
+    {"put_members_last", put_members_last, true},
     {"split_scatters", split_scatters, true},
     {"make_sums_accurate", make_sums_accurate, false},
     {"split_reductions", split_reductions, true},

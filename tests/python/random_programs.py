@@ -304,9 +304,9 @@ def random_function(seed):
     return function
 
 
-def random_members(seed):
-    """A function of a long loop under vmap, and its inputs. Only the first steps do anything."""
-    members = random.Random(seed).choice([64, 203, 256])
+def random_members(seed, steps=3000):
+    """A function of a loop under vmap, and its inputs. Only the first steps do anything."""
+    members = random.Random(seed).choice([64, 203, 256] if steps > 100 else [8, 24, 35])
     numbers = np.random.default_rng(seed)
     *inputs, shared = random_inputs(3 * seed + 2)
     inputs = [
@@ -319,6 +319,6 @@ def random_members(seed):
             program = Program(random.Random(seed), [shared], tiny=True)
             return lax.cond(i < 3, lambda: program.nested(carried, [i]), lambda: carried)
 
-        return lax.fori_loop(np.int32(0), np.int32(3000), step, [x, y])
+        return lax.fori_loop(np.int32(0), np.int32(steps), step, [x, y])
 
     return vmap(member, (0, 0, None)), [*inputs, shared]

@@ -56,6 +56,11 @@ def test_cutting_a_loop_changes_nothing(seed, tmp_path):
     check_against_plain(*random_members(seed), tmp_path)
 
 
+@pytest.mark.parametrize("seed", SEEDS[: max(len(SEEDS) // 2, 1)])
+def test_putting_members_last_changes_nothing(seed, tmp_path):
+    check_against_plain(*random_members(seed, steps=5), tmp_path)
+
+
 def rounding_program(x, w):
     """Sums whose last bits depend on their order: tiled, split and shared between threads."""
     scores = jax.nn.softmax(x @ w)
