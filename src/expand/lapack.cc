@@ -27,12 +27,16 @@ struct Call {
     return transposed(builder, builder.reshape(operands[index], dims));
   }
 
-  // The position of a one-letter option among its valid values.
-  std::optional<size_t> option(std::string_view name, std::string_view letters) const {
+  std::optional<uint64_t> bits(std::string_view name) const {
     const auto found = std::ranges::find(attrs.attributes, name, &ir::CallAttribute::name);
     if (found == attrs.attributes.end() || found->kind != ir::CallAttribute::Kind::Scalar)
       return std::nullopt;
-    const size_t position = letters.find(static_cast<char>(found->tensor.bits(0)));
+    return found->tensor.bits(0);
+  }
+
+  // The position of a one-letter option among its valid values.
+  std::optional<size_t> option(std::string_view name, std::string_view letters) const {
+    const size_t position = letters.find(static_cast<char>(bits(name).value_or(0)));
     return position == std::string_view::npos ? std::nullopt : std::optional(position);
   }
 };
@@ -77,6 +81,14 @@ Values orgqr(const Call& call) {
   return {householder_product(call.builder, call.matrices(0), scales)};
 }
 
+// From the right it is rare, and stays with LAPACK.
+Values ormqr(const Call& call) {
+  const std::optional<uint64_t> transposes = call.bits("transpose");
+  if (call.bits("left") != 1 || !transposes || call.operands[2].rank() < 2) return {};
+  const Value scales = call.builder.reshape(call.operands[1], call.attrs.operand_dims[1]);
+  return reflect(call.builder, call.matrices(0), scales, call.matrices(2), transposes == 1);
+}
+
 struct Handler {
   std::string_view name;
   size_t operands;
@@ -85,7 +97,7 @@ struct Handler {
 
 constexpr Handler kHandlers[] = {{"potrf", 1, potrf}, {"trsm", 2, trsm},   {"trsm", 3, trsm},
                                  {"getrf", 1, getrf}, {"geqrf", 1, geqrf}, {"orgqr", 2, orgqr},
-                                 {"ungqr", 2, orgqr}};
+                                 {"ungqr", 2, orgqr}, {"ormqr", 3, ormqr}, {"unmqr", 3, ormqr}};
 
 char letter_of(ElementType type) {
   return type == F32 ? 's' : type == F64 ? 'd' : type == C64 ? 'c' : type == C128 ? 'z' : '?';

@@ -55,7 +55,7 @@ class BatchRoutine final : public ir::Routine {
 
   std::string describe() const override { return fmt::format("{} x{}", what_.name, batch_); }
   double flops() const override { return what_.flops * static_cast<double>(batch_); }
-  int64_t batch() const override { return what_.result_dims.size() == 1 ? batch_ : 0; }
+  int64_t batch() const override { return batch_; }
   std::shared_ptr<const Routine> with_batch(int64_t parts) const override {
     return std::make_shared<BatchRoutine>(what_, parts, body_);
   }
@@ -222,6 +222,32 @@ Value householder_product(Builder& builder, Value reflectors, Value scales) {
       "householder_product", rows, 2.0 * rows * columns * count, {{columns, rows}}};
   return transposed(builder, for_each_matrix(builder, what,
                                              {transposed(builder, reflectors), scales}, expand)[0]);
+}
+
+Values reflect(Builder& builder, Value reflectors, Value scales, Value c, bool adjoint) {
+  const int64_t rows = rows_of(reflectors);
+  const int64_t columns = columns_of(reflectors);
+  const int64_t count = scales.rank() > 0 ? scales.dims().back() : 0;
+  const int64_t sides = columns_of(c);
+  if (scales.shape() != Shape{reflectors.type(), concat(batch_of(reflectors), Dims{count})} ||
+      c.shape() != Shape{reflectors.type(), concat(batch_of(reflectors), Dims{rows, sides})} ||
+      count > std::min(rows, columns)) {
+    return {};
+  }
+  const auto apply = [=]<class T>(const Items<T>& items) {
+    const Matrix<T> first = items.copy_of_input(2, sides, rows).transposed();
+    for (int64_t i = 0; i < items.count; ++i) {
+      library::Householder<T>::apply(
+          items.input(0, columns, rows).later(i).transposed().block(0, 0, rows, count),
+          items.input(1, 1, count).later(i).data, adjoint, first.later(i), items.call.pool);
+    }
+  };
+  const Factorisation what{fmt::format("reflect adjoint={}", adjoint),
+                           rows,
+                           4.0 * rows * sides * count,
+                           {{sides, rows}}};
+  const Values operands = {transposed(builder, reflectors), scales, transposed(builder, c)};
+  return {transposed(builder, for_each_matrix(builder, what, operands, apply)[0])};
 }
 
 }  // namespace nybble::expand

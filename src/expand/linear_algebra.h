@@ -32,5 +32,9 @@ ir::Values small_lu(ir::Builder& builder, ir::Value a);
 ir::Values qr(ir::Builder& builder, ir::Value a);
 // LAPACK's orgqr, which JAX calls ProductOfElementaryHouseholderReflectors.
 ir::Value householder_product(ir::Builder& builder, ir::Value reflectors, ir::Value scales);
+// LAPACK's ormqr from the left: the whole of that product, or its adjoint, times c. Nothing unless
+// the shapes go together.
+ir::Values reflect(ir::Builder& builder, ir::Value reflectors, ir::Value scales, ir::Value c,
+                   bool adjoint);
 
 }  // namespace nybble::expand

@@ -47,7 +47,7 @@ class Routine {
                         int64_t /*end*/) const {}
   // If not zero, its one result consists of lines of this length, and it takes a TileSink.
   virtual int64_t line_length() const { return 0; }
-  // If not zero, its operands and its one result each consist of so many parts, which do not mix.
+  // If not zero, its operands and its results each consist of so many parts, which do not mix.
   virtual int64_t batch() const { return 0; }
   virtual std::shared_ptr<const Routine> with_batch(int64_t /*parts*/) const { return nullptr; }
   // Such a routine runs once for each of its nodes, in order, even if nothing uses its results.

@@ -134,6 +134,23 @@ void Householder<T>::expand(Matrix<T> reflectors, const T* scales, Matrix<T> q, 
   }
 }
 
+template <class T>
+void Householder<T>::apply(Matrix<T> reflectors, const T* scales, bool adjoint, Matrix<T> c,
+                           ThreadPool& pool) {
+  const int64_t step = c.columns > kPanelWidth ? kPanelWidth : 1;
+  for (int64_t done = 0; done < reflectors.columns; done += step) {
+    const int64_t width = std::min(step, reflectors.columns - done);
+    const int64_t first = adjoint ? done : reflectors.columns - done - width;
+    if (width == 1) {
+      reflect(&reflectors(first, first), adjoint ? conjugate(scales[first]) : scales[first],
+              c.from(first, 0));
+    } else {
+      reflect_by_panel(reflectors.block(first, first, c.rows - first, width), scales + first,
+                       adjoint, c.from(first, 0), pool);
+    }
+  }
+}
+
 template struct Householder<float>;
 template struct Householder<double>;
 template struct Householder<std::complex<float>>;

@@ -12,6 +12,9 @@ struct Householder {
   static void factor(Matrix<T> a, T* scales, ThreadPool& pool);
   // The first columns of the product of the reflections in the columns of `reflectors`.
   static void expand(Matrix<T> reflectors, const T* scales, Matrix<T> q, ThreadPool& pool);
+  // Replaces c by that whole product, or its adjoint, times c.
+  static void apply(Matrix<T> reflectors, const T* scales, bool adjoint, Matrix<T> c,
+                    ThreadPool& pool);
 };
 
 }  // namespace nybble::library

@@ -51,7 +51,8 @@ class PieceBuilder {
       }
       for (const Value result : wanted) {
         for (const int64_t stride : scope_.strides[result.id()])
-          define(result, stride, build_plain(*node, stride)[result.index]);
+          define(result, stride,
+                 build_plain(*node, *stride_in_first_result(result, stride))[result.index]);
       }
     }
   }

@@ -115,7 +115,8 @@ bool Demands::follow(const Demand& demand) {
   } else if (has_own_results) {
     follow_control(demand);
   } else if (node.kind() != ir::OpKind::Source) {
-    const std::optional<Dims> strides = cutting_.operand_strides(node, stride);
+    const std::optional<int64_t> first = stride_in_first_result(value, stride);
+    const auto strides = first ? cutting_.operand_strides(node, *first) : std::nullopt;
     if (!strides) return false;
     for (size_t i = 0; i < strides->size(); ++i) want(*scope, node.operands[i], (*strides)[i]);
   }

@@ -111,8 +111,12 @@ Dims through_dot(const ir::Node& node, Place place) {
   return {0, along(rhs, columns[free - rows.size()])};
 }
 
+int64_t batch_of(const ir::Node& node) {
+  return node.op == Op::Routine ? node.attrs<ir::RoutineAttrs>().routine->batch() : 0;
+}
+
 std::optional<Dims> through_routine(const ir::Node& node, int64_t stride) {
-  const int64_t batch = node.attrs<ir::RoutineAttrs>().routine->batch();
+  const int64_t batch = batch_of(node);
   if (batch == 0 || stride % (node.shape().count() / batch) != 0) return std::nullopt;
   const int64_t parts = stride / (node.shape().count() / batch);
   Dims strides;
@@ -141,6 +145,14 @@ std::optional<int64_t> operand_axis(const ir::Node& node, int64_t axis) {
 }
 
 }  // namespace
+
+std::optional<int64_t> stride_in_first_result(ir::Value result, int64_t stride) {
+  const int64_t batch = batch_of(*result.node);
+  if (batch == 0 || result.index == 0) return stride;
+  const int64_t each = result.count() / batch;
+  if (each == 0 || stride % each != 0) return std::nullopt;
+  return stride / each * (result.node->shape().count() / batch);
+}
 
 bool Cutting::can_narrow(const Shape& shape, int64_t stride) const {
   return stride == 0 || (!is_packed(shape.type) && find_members(shape, stride, members));
@@ -176,7 +188,12 @@ std::optional<Dims> Cutting::operand_strides(const ir::Node& node, int64_t strid
 
 ir::Node Cutting::narrowed(const ir::Node& node, int64_t stride) const {
   ir::Node piece = node;
-  for (Shape& shape : piece.shapes) shape = narrowed(shape, stride);
+  for (Shape& shape : piece.shapes) {
+    const int64_t batch = batch_of(node);
+    const int64_t own =
+        batch == 0 ? stride : stride / (node.shape().count() / batch) * (shape.count() / batch);
+    shape = narrowed(shape, own);
+  }
   if (stride != 0 && node.op == Op::Routine) {
     const ir::Routine& whole = *node.attrs<ir::RoutineAttrs>().routine;
     piece.attributes = ir::RoutineAttrs{whole.with_batch(whole.batch() / members * piece_members)};

@@ -23,4 +23,7 @@ struct Cutting {
   ir::Node narrowed(const ir::Node& node, int64_t stride) const;
 };
 
+// The stride that a node is asked for, when one of its results is wanted at this one.
+std::optional<int64_t> stride_in_first_result(ir::Value result, int64_t stride);
+
 }  // namespace nybble::opt
