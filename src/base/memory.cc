@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "base/heap.h"
 #include "base/os/guard_pages.h"
+#include "base/small_blocks.h"
 #include "base/thread_lane.h"
 
 namespace nybble {
@@ -63,11 +64,12 @@ Memory Memory::allocate(int64_t size) {
   const auto destroy = [](Block* block) {
     const int64_t size = block->size;
     account(-size);
-    size < kLeastHeapBlock ? std::free(block) : heap_free(block, size + kOverhead);
+    size < kLeastHeapBlock ? small_free(block, size + kOverhead)
+                           : heap_free(block, size + kOverhead);
   };
 
   void* start =
-      size < kLeastHeapBlock ? std::malloc(size + kOverhead) : heap_allocate(size + kOverhead);
+      size < kLeastHeapBlock ? small_allocate(size + kOverhead) : heap_allocate(size + kOverhead);
   if (start == nullptr) fail(ErrorCode::ResourceExhausted, "cannot allocate {} bytes", size);
   account(size);
   auto* block = new (start) Block{1, size, true, destroy};

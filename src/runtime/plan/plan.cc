@@ -1,5 +1,6 @@
 #include "runtime/plan/plan.h"
 
+#include "base/small_blocks.h"
 #include "ir/match.h"
 #include "runtime/launch.h"
 #include "runtime/plan/joined_tasks.h"
@@ -88,6 +89,7 @@ Frame Plan::new_frame() const {
 }
 
 void Plan::run(Frame& frame, const Context& context) const {
+  const SmallBlockReuse reuse;
   for (const int slot : unused_parameters_) frame[slot] = {};
   for (const Entry& entry : entries_) {
     throw_if_cancelled(context.launch);
