@@ -128,6 +128,8 @@ struct Builder::State {
     const int id = create(head, block);
     entries[id].body = block;
     body(id);
+    if (head.prim == Prim::Loop && !blocks[block].fenced)
+      entries[id].instruction.immediate = kUnfenced;
     blocks[block].open = false;
     open.pop_back();
     blocks[open.back()].body.push_back(id);
@@ -398,20 +400,26 @@ void Builder::repeat(FunctionRef<Reg()> body) {
   });
 }
 
-void Builder::when(Reg condition, FunctionRef<void()> body) {
+void Builder::when(Reg condition, FunctionRef<void()> body, Odds odds) {
   if (const std::optional<uint64_t> known = condition.constant_bits()) {
     if (*known != 0) body();
     return;
   }
-  state_->nest({Prim::If, Type::Mask, 1, 0, {splat(condition, 1).id, kNone, kNone}},
+  state_->nest({Prim::If,
+                Type::Mask,
+                1,
+                0,
+                {splat(condition, 1).id, kNone, kNone},
+                static_cast<int64_t>(odds)},
                [&](int /*id*/) { body(); });
 }
 
 Reg Builder::patch(Reg mask, Reg usual, FunctionRef<Reg()> rare) {
   if (const std::optional<uint64_t> known = mask.constant_bits(); known == 0) return usual;
   const Reg result = variable(splat(usual, std::max(usual.lanes(), mask.lanes())));
-  when(emit(Prim::Any, Type::Mask, mask),
-       [&] { set(result, emit(Prim::Select, usual.type(), mask, rare(), usual)); });
+  when(
+      emit(Prim::Any, Type::Mask, mask),
+      [&] { set(result, emit(Prim::Select, usual.type(), mask, rare(), usual)); }, Odds::Rare);
   return get(result);
 }
 

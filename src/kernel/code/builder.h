@@ -72,7 +72,7 @@ class Builder {
   void loop(Reg begin, Reg end, FunctionRef<void(Reg)> body);
   // Runs the body again for as long as it returns true.
   void repeat(FunctionRef<Reg()> body);
-  void when(Reg condition, FunctionRef<void()> body);
+  void when(Reg condition, FunctionRef<void()> body, Odds odds = Odds::Even);
   // select(mask, rare(), usual), which skips rare() unless some lane needs it.
   Reg patch(Reg mask, Reg usual, FunctionRef<Reg()> rare);
 

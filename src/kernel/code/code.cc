@@ -1,5 +1,6 @@
 #include "kernel/code/code.h"
 
+#include <algorithm>
 #include <string_view>
 
 #include "base/arithmetic.h"
@@ -37,6 +38,12 @@ uint64_t hash(const Instruction& instruction) {
                   static_cast<uint64_t>(instruction.type) << 8 | instruction.lanes;
   for (const int32_t operand : instruction.operands) seed = hash_combine(seed, operand);
   return hash_combine(hash_combine(seed, instruction.immediate), instruction.step);
+}
+
+int compared_bits(const Code& code, int32_t mask) {
+  while (code[mask].type == Type::Mask && code[mask].operands[0] != kNone)
+    mask = code[mask].operands[0];
+  return std::max(bit_width(code[mask].type), 32);
 }
 
 std::string to_string(const Code& code) {

@@ -65,15 +65,19 @@ enum class Prim : uint8_t {
 
   Variable,  // A mutable register.
   Get, Set,
-  Loop,      // Its body runs for a <= i < b, and the instruction's value is i.
+  Loop,      // Its body runs for a <= i < b, and the instruction's value is i. See kUnfenced.
   Repeat,    // Its body runs until an Exit.
   ExitUnless,  // Leaves the Repeat whose body holds it.
-  If,
+  If,        // immediate: its Odds.
   Close,     // Ends the innermost Loop, Repeat or If.
 };
 // clang-format on
 
+enum class Odds : uint8_t { Even, Likely, Rare };
+
 constexpr int kNone = -1;
+// The immediate of a Loop whose loads need see none of its stores.
+constexpr int64_t kUnfenced = 1;
 
 struct Instruction {
   Prim prim = Prim::Constant;
@@ -90,6 +94,9 @@ struct Instruction {
 uint64_t hash(const Instruction& instruction);
 
 using Code = std::vector<Instruction>;
+
+// The width of the numbers that a mask was made from: 32 or 64.
+int compared_bits(const Code& code, int32_t mask);
 
 // Every kernel has this signature.
 using Entry = void (*)(std::byte* const* arguments, int64_t begin, int64_t end);

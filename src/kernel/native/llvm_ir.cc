@@ -2,13 +2,17 @@
 
 #include <llvm/IR/Dominators.h>
 #include <llvm/IR/IRBuilder.h>
+#include <llvm/IR/MDBuilder.h>
 #include <llvm/IR/Module.h>
 #include <llvm/Transforms/Utils/PromoteMemToReg.h>
 
 #include <bit>
 #include <numeric>
 
+#include "kernel/native/division.h"
+#include "kernel/native/llvm_lanes.h"
 #include "kernel/native/narrow_lanes.h"
+#include "kernel/native/stage_loops.h"
 
 namespace nybble::kernel {
 namespace {
@@ -18,15 +22,18 @@ namespace intrinsic = llvm::Intrinsic;
 
 // Up to this step, one wide load and a shuffle beat a load for each lane.
 constexpr int64_t kMaxShuffledStep = 4;
+constexpr uint32_t kLongOdds = 1000;
 
 class Emitter {
  public:
-  Emitter(const Code& code, llvm::Function& function)
-      : code_(code),
+  Emitter(const Code& code, llvm::Function& function, const Processor& processor)
+      : processor_(processor),
         function_(function),
         ir_(function.getContext()),
-        values_(code.size()),
-        widths_(find_narrow_lanes(code)) {}
+        widths_(find_narrow_lanes(code)),
+        code_(widths_.empty() ? stage_loops(code) : code),
+        is_slow_division_(find_slow_divisions(code_, processor)),
+        values_(code_.size()) {}
 
   void run() {
     ir_.SetInsertPoint(new_block());
@@ -40,6 +47,7 @@ class Emitter {
  private:
   struct OpenBlock {
     Prim prim;
+    llvm::BasicBlock* before;
     llvm::BasicBlock* head;
     llvm::BasicBlock* after;
     llvm::PHINode* counter = nullptr;
@@ -68,6 +76,18 @@ class Emitter {
   llvm::AllocaInst* stack_slot(llvm::Type* type) {
     llvm::BasicBlock& entry = function_.getEntryBlock();
     return llvm::IRBuilder<>(&entry, entry.begin()).CreateAlloca(type);
+  }
+
+  Value* argument(int64_t position) {
+    llvm::Type* address = ir_.getInt64Ty();
+    if (position != kStackArgument)
+      return ir_.CreateLoad(address,
+                            ir_.CreateConstGEP1_64(address, function_.getArg(0), position));
+    if (stack_ == nullptr) {
+      stack_ = stack_slot(llvm::ArrayType::get(ir_.getInt8Ty(), kStackBytes));
+      stack_->setAlignment(llvm::Align(64));
+    }
+    return ir_.CreatePtrToInt(stack_, address);
   }
 
   Value* pick_lanes(Value* vector, int64_t first, int lanes, int64_t step) {
@@ -167,11 +187,22 @@ class Emitter {
     return result;
   }
 
+  // Where LLVM avoids the instruction, it would extract whole addresses, which is slower than this.
   Value* gather(const Instruction& in, Value* address, Value* indices) {
-    Value* pointers = ir_.CreateGEP(memory_type(in), element_pointer(in, address, 0), indices);
-    llvm::Type* type = widen(memory_type(in), in.lanes);
-    if (in.lanes == 1) return ir_.CreateAlignedLoad(type, pointers, llvm::Align(1));
-    return ir_.CreateMaskedGather(type, pointers, llvm::Align(1));
+    llvm::Type* element = memory_type(in);
+    llvm::Type* type = widen(element, in.lanes);
+    Value* base = element_pointer(in, address, 0);
+    const auto load_at = [&](Value* index) {
+      Value* pointer = ir_.CreateGEP(element, base, ir_.CreateZExt(index, ir_.getInt64Ty()));
+      return ir_.CreateAlignedLoad(element, pointer, llvm::Align(1));
+    };
+    if (in.lanes == 1) return load_at(indices);
+    if (processor_.has_fast_gather && in.width >= 32)
+      return ir_.CreateMaskedGather(type, ir_.CreateGEP(element, base, indices), llvm::Align(1));
+    Value* result = llvm::PoisonValue::get(type);
+    for (int i = 0; i < in.lanes; ++i)
+      result = ir_.CreateInsertElement(result, load_at(ir_.CreateExtractElement(indices, i)), i);
+    return result;
   }
 
   Value* store(const Instruction& in, Value* address, Value* value) {
@@ -185,15 +216,24 @@ class Emitter {
     return nullptr;
   }
 
-  Value* open(Prim prim, Value* a, Value* b) {
+  llvm::MDNode* weights(const Instruction& in) {
+    const Odds odds = in.prim == Prim::If ? static_cast<Odds>(in.immediate) : Odds::Even;
+    if (odds == Odds::Even) return nullptr;
+    llvm::MDBuilder metadata(ir_.getContext());
+    return odds == Odds::Likely ? metadata.createBranchWeights(kLongOdds, 1)
+                                : metadata.createBranchWeights(1, kLongOdds);
+  }
+
+  Value* open(const Instruction& in, Value* a, Value* b) {
+    const Prim prim = in.prim;
     llvm::BasicBlock* before = ir_.GetInsertBlock();
-    OpenBlock& block = open_.emplace_back(OpenBlock{prim, new_block(), new_block()});
+    OpenBlock& block = open_.emplace_back(OpenBlock{prim, before, new_block(), new_block()});
     if (prim == Prim::Repeat) {
       ir_.CreateBr(block.head);
     } else {
       Value* enters = prim == Prim::If ? a : ir_.CreateICmpSLT(a, b);
       enters == ir_.getTrue() ? ir_.CreateBr(block.head)
-                              : ir_.CreateCondBr(enters, block.head, block.after);
+                              : ir_.CreateCondBr(enters, block.head, block.after, weights(in));
     }
     ir_.SetInsertPoint(block.head);
     if (prim != Prim::Loop) return nullptr;
@@ -225,8 +265,17 @@ class Emitter {
     return nullptr;
   }
 
+  // Of a Splat, which may be kept for a whole loop.
+  int lanes_in_register(const Instruction& in) const {
+    const int most = processor_.vector_bits / bit_width(in.type);
+    return widths_.empty() && std::has_single_bit(in.lanes) ? std::min<int>(most, in.lanes)
+                                                            : in.lanes;
+  }
+
   Value* operand(int32_t id, int bits) {
     if (id == kNone) return nullptr;
+    if (code_[id].prim == Prim::Splat && widths_.empty())
+      return repeat_lanes(ir_, values_[id], code_[id].lanes);
     if (widths_.empty() || code_[id].type != Type::I32 || code_[id].prim == Prim::Variable)
       return values_[id];
     return ir_.CreateIntCast(values_[id], widen(ir_.getIntNTy(bits), code_[id].lanes),
@@ -239,11 +288,13 @@ class Emitter {
     if (width.same_as != kNone) return operand(width.same_as, width.bits);
     Value* a = operand(in.operands[0], width.operand_bits);
     Value* b = operand(in.operands[1], width.operand_bits);
+    if (is_slow_division_[id])
+      return divide_by_reciprocal(ir_, *open_.back().before, a, values_[in.operands[1]]);
     Value* result =
         emit(in, a, b, operand(in.operands[2], width.operand_bits), width.operands_unsigned);
     const bool is_value =
         in.prim != Prim::Store && in.prim != Prim::Variable && in.prim != Prim::Set;
-    if (in.type != Type::I32 || !is_value) return result;
+    if (widths_.empty() || in.type != Type::I32 || !is_value) return result;
     return ir_.CreateTrunc(result, widen(ir_.getIntNTy(width.bits), in.lanes));
   }
 
@@ -259,12 +310,11 @@ class Emitter {
     // clang-format off
     switch (in.prim) {
       case Prim::Constant: return constant(in);
-      case Prim::Argument:
-        return ir_.CreateLoad(ir_.getInt64Ty(), ir_.CreateConstGEP1_64(ir_.getInt64Ty(), function_.getArg(0), in.immediate));
+      case Prim::Argument: return argument(in.immediate);
       case Prim::Begin: return function_.getArg(1);
       case Prim::End: return function_.getArg(2);
       case Prim::Lanes: return lane_numbers(in);
-      case Prim::Splat: return ir_.CreateVectorSplat(in.lanes, a);
+      case Prim::Splat: return ir_.CreateVectorSplat(lanes_in_register(in), a);
       case Prim::Extract: return pick_lanes(a, in.immediate, in.lanes, in.step);
       case Prim::Insert: return insert(in, a, b);
       case Prim::Add: return real ? ir_.CreateFAdd(a, b) : ir_.CreateAdd(a, b);
@@ -296,7 +346,7 @@ class Emitter {
       case Prim::LessEqual: return real ? ir_.CreateFCmpOLE(a, b) : is_unsigned ? ir_.CreateICmpULE(a, b) : ir_.CreateICmpSLE(a, b);
       case Prim::LessUnsigned: return ir_.CreateICmpULT(a, b);
       case Prim::Select: return ir_.CreateSelect(a, b, c);
-      case Prim::Any: return ir_.CreateIsNotNull(ir_.CreateBitCast(a, ir_.getIntNTy(code_[in.operands[0]].lanes)));
+      case Prim::Any: return any_lane(ir_, a, compared_bits(code_, in.operands[0]));
       case Prim::Convert:
       case Prim::ConvertUnsigned: return convert(in, a);
       case Prim::Bitcast: return ir_.CreateBitCast(a, type_of(in));
@@ -315,7 +365,7 @@ class Emitter {
       case Prim::Set: return ir_.CreateStore(padded(in, b), a);
       case Prim::Loop:
       case Prim::Repeat:
-      case Prim::If: return open(in.prim, a, b);
+      case Prim::If: return open(in, a, b);
       case Prim::ExitUnless: return exit_unless(a);
       case Prim::Close: return close();
     }
@@ -323,24 +373,28 @@ class Emitter {
     return nullptr;
   }
 
-  const Code& code_;
+  const Processor& processor_;
   llvm::Function& function_;
   llvm::IRBuilder<> ir_;
-  std::vector<Value*> values_;
   std::vector<LaneWidth> widths_;
+  Code code_;
+  std::vector<bool> is_slow_division_;
+  std::vector<Value*> values_;
+  llvm::AllocaInst* stack_ = nullptr;
   llvm::SmallVector<llvm::AllocaInst*> variables_;
   llvm::SmallVector<OpenBlock> open_;
 };
 
 }  // namespace
 
-llvm::Function* emit_llvm_ir(const Code& code, llvm::Module& module, const char* name) {
+llvm::Function* emit_llvm_ir(const Code& code, llvm::Module& module, const char* name,
+                             const Processor& processor) {
   llvm::IRBuilder<> types(module.getContext());
   auto* signature = llvm::FunctionType::get(
       types.getVoidTy(), {types.getPtrTy(), types.getInt64Ty(), types.getInt64Ty()}, false);
   auto* function = llvm::Function::Create(signature, llvm::Function::ExternalLinkage, name, module);
   function->setDoesNotThrow();
-  Emitter(code, *function).run();
+  Emitter(code, *function, processor).run();
   return function;
 }
 

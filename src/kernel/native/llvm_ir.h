@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kernel/code/code.h"
+#include "kernel/native/processor.h"
 
 namespace llvm {
 class Function;
@@ -16,6 +17,7 @@ constexpr char kCallLanes[] = "call_lanes";
 constexpr char kCallOut[] = "call_out";
 
 // Adds the kernel to a module, in SSA form and ready for code generation with no further passes.
-llvm::Function* emit_llvm_ir(const Code& code, llvm::Module& module, const char* name);
+llvm::Function* emit_llvm_ir(const Code& code, llvm::Module& module, const char* name,
+                             const Processor& processor);
 
 }  // namespace nybble::kernel

@@ -6,6 +6,7 @@
 #include <llvm/IR/LLVMContext.h>
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Module.h>
+#include <llvm/MC/MCSubtargetInfo.h>
 #include <llvm/MC/TargetRegistry.h>
 #include <llvm/Support/CommandLine.h>
 #include <llvm/Support/TargetSelect.h>
@@ -97,7 +98,7 @@ class Compiler {
     llvm::Module& module = *new llvm::Module("", *context_);  // The context owns it.
     module.setTargetTriple(triple_);
     module.setDataLayout(machine_->createDataLayout());
-    emit_llvm_ir(code, module, kEntryName);
+    emit_llvm_ir(code, module, kEntryName, processor());
     object_.clear();
     passes_.run(module);
     context_.reset();
@@ -106,6 +107,15 @@ class Compiler {
 
  private:
   using Triple = std::conditional_t<LLVM_VERSION_MAJOR >= 21, llvm::Triple, std::string>;
+
+  Processor processor() const {
+    const auto has = [&](const char* feature) {
+      return machine_->getTargetTriple().isX86() &&
+             machine_->getMCSubtargetInfo()->checkFeatures(feature);
+    };
+    if (has("+avx512f")) return {512, has("+fast-gather"), 22, 32};
+    return has("+fma") ? Processor{256, has("+fast-gather"), 11, 16} : Processor();
+  }
 
   Triple triple_{llvm::sys::getProcessTriple()};
   std::unique_ptr<llvm::TargetMachine> machine_;

@@ -178,6 +178,10 @@ Reg Addressing::load_packed(Reg address, const Shape& shape, const Index& index,
   return shr_unsigned(word, convert(position, Type::I32) & 7) & low_mask(bits);
 }
 
+void Addressing::prepare(const Place& place, ElementType type, const Index& index) {
+  if (place.address && !is_packed(type)) first_lane(index, place.address, bit_width(type) / 8);
+}
+
 void Addressing::store(Place& place, ElementType type, const Index& index, Reg value) {
   if (!place.address) {
     place.scalar = value;

@@ -38,6 +38,8 @@ class Addressing {
 
   // A guarded index may be out of bounds in the lanes outside `mask`, whose result is unspecified.
   Reg load(const Place& place, const Shape& shape, const Index& index, Reg mask = {});
+  // Computes an address now, so that its parts can leave their loops though it is used in a branch.
+  void prepare(const Place& place, ElementType type, const Index& index);
   // A place with no address takes the value as its scalar.
   void store(Place& place, ElementType type, const Index& index, Reg value);
 

@@ -104,6 +104,10 @@ Index Elements::indexed(const ir::Node& node, const Index& flat, const Dims& dim
     if (valid != nullptr) {
       index = wide_enough(index, operand.type(), limit);
       *valid = *valid & less_unsigned(index, limit + 1);
+    } else if (clamps_by_branches_) {
+      const Reg wide = wide_enough(index, operand.type(), limit);
+      index = builder_.patch(less_unsigned(builder_.index(limit), wide), wide,
+                             [&] { return clamped_index(index, operand.type(), limit); });
     } else {
       index = clamped_index(index, operand.type(), limit);
     }

@@ -25,6 +25,9 @@ class Elements {
   Index indexed(const ir::Node& node, const Index& flat, const Dims& dims, const Dims& strides,
                 const std::vector<ir::IndexRange>& ranges, Reg mask, Reg* valid = nullptr);
 
+  // In a loop of scalars, a branch that is rarely taken costs less than a clamp.
+  void clamp_by_branches() { clamps_by_branches_ = true; }
+
   Addressing& addressing() { return addressing_; }
 
  private:
@@ -44,6 +47,7 @@ class Elements {
   Addressing addressing_;
   const std::unordered_map<int, Place>& inputs_;  // By value id.
   std::map<std::pair<Index, int>, Point> points_;
+  bool clamps_by_branches_ = false;
 };
 
 Reg immediate(Builder& builder, ElementType type, uint64_t bits);

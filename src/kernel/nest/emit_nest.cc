@@ -57,7 +57,8 @@ class NestEmitter {
     Reg trip = quotient(outer, unit);
     if (level > 0) trip = arithmetic(Prim::RemUnsigned, trip, plan_.trips(axis));
     const auto next = [&] { enter_shared(level + 1, outer, inner); };
-    if (axis == plan_.vector_axis) return walk(level, trip, trip + 1, next);
+    if (axis == plan_.vector_axis || axis == plan_.jam_axis)
+      return walk(level, trip, trip + 1, next);
     coordinates_[axis] = space_.counter(axis, plan_.axes[axis].extent, trip);
     next();
   }
@@ -68,7 +69,7 @@ class NestEmitter {
   }
 
   void continue_at(int level) {
-    if (level == levels()) return body();
+    if (level == levels()) return for_each_copy([&](auto accumulators) { body(accumulators); });
     if (spill_row_ && plan_.meets_along(plan_.order[level])) return continue_at(level + 1);
     walk_blocks(level, plan_.blocks[level], builder_.index(0),
                 builder_.index(plan_.trips(plan_.order[level])));
@@ -103,7 +104,9 @@ class NestEmitter {
     }
     const Reg start = Addressing(builder_, space_, 1).value(outer, Type::I64);
     const auto row_from = [&](Reg trip) {
-      return quotient((start + trip) * in_a_trip + (ir::kSpillPeriod - 1), ir::kSpillPeriod);
+      const Reg place =
+          level == plan_.vector_axis ? min(trip * plan_.lanes, plan_.axes[level].extent) : trip;
+      return quotient((start + place) * in_a_trip + (ir::kSpillPeriod - 1), ir::kSpillPeriod);
     };
     const std::vector<Index> coordinates = coordinates_;
     builder_.loop(row_from(first_trip), row_from(end_trip), [&](Reg row) {
@@ -137,11 +140,15 @@ class NestEmitter {
   void walk(int level, Reg begin, Reg end, FunctionRef<void()> inside) {
     const int axis = plan_.order[level];
     const int64_t extent = plan_.axes[axis].extent;
-    const int lanes = axis == plan_.vector_axis ? plan_.lanes : 1;
+    const int lanes = plan_.step(axis);
     const int outer_lanes = lanes_;
     const auto visit = [&](const Index& start, int count) {
+      if (axis == plan_.vector_axis && plan_.updates == LoopPlan::Updates::Interleaved)
+        return interleave(axis, start, count, inside);
       if (axis == plan_.vector_axis) lanes_ = count;
-      coordinates_[axis] = start + space_.counter(kLaneAxis, count);
+      if (axis == plan_.jam_axis) copies_ = count;
+      coordinates_[axis] =
+          axis == plan_.vector_axis ? start + space_.counter(kLaneAxis, count) : start;
       if (plan_.axes[axis].serial && runs_backwards())
         coordinates_[axis] = coordinates_[axis] * -1 + (extent - 1);
       inside();
@@ -172,6 +179,18 @@ class NestEmitter {
     if (tail > 0 && !overlaps) builder_.when(end > whole, [&] { visit({whole * lanes}, tail); });
   }
 
+  void interleave(int axis, const Index& start, int count, FunctionRef<void()> inside) {
+    const int streams = count == plan_.lanes ? LoopPlan::kStreams : 1;
+    const int length = count / streams;
+    builder_.loop(builder_.index(0), builder_.index(length), [&](Reg step) {
+      const Index first = start + space_.data(length - 1, 0, step);
+      for (int64_t stream = 0; stream < streams; ++stream) {
+        coordinates_[axis] = first + stream * length;
+        inside();
+      }
+    });
+  }
+
   // The trips from `first` to `last` have a body of their own. Those on either side share one.
   void walk_around(Units trips, int64_t first, int64_t last, FunctionRef<void(Reg)> outside,
                    FunctionRef<void(Reg)> inside) {
@@ -192,16 +211,27 @@ class NestEmitter {
     const bool across_lanes = plan_.vector_axis != kNone && plan_.axes[plan_.vector_axis].serial;
     Elements elements(builder_, space_, lanes_, inputs_);
     accumulators_.clear();
-    for (const Nest::Fold& fold : nest_.folds) {
-      accumulators_.emplace_back(builder_, *fold.node, elements,
+    for (size_t i = 0; i < copies_ * nest_.folds.size(); ++i) {
+      accumulators_.emplace_back(builder_, *nest_.folds[i % nest_.folds.size()].node, elements,
                                  across_lanes ? plan_.summed_lanes : lanes_, across_lanes);
     }
     continue_at(fold_level_);
     if (nest_.has(Op::Cumulate)) return;
-    const Index position = flatten(plan_.axes, coordinates_, false);
-    for (size_t i = 0; i < accumulators_.size(); ++i) {
-      store_results(elements, nest_.folds[i], position, accumulators_[i].totals());
+    for_each_copy([&](std::span<Accumulator> accumulators) {
+      const Index position = flatten(plan_.axes, coordinates_, false);
+      for (size_t i = 0; i < accumulators.size(); ++i)
+        store_results(elements, nest_.folds[i], position, accumulators[i].totals());
+    });
+  }
+
+  // At each place of the jammed axis that the trip in hand covers.
+  void for_each_copy(FunctionRef<void(std::span<Accumulator>)> visit) {
+    if (plan_.jam_axis == kNone) return visit(accumulators_);
+    for (int copy = 0; copy < copies_; ++copy) {
+      visit(std::span(accumulators_).subspan(copy * nest_.folds.size(), nest_.folds.size()));
+      ++coordinates_[plan_.jam_axis].constant;
     }
+    coordinates_[plan_.jam_axis].constant -= copies_;
   }
 
   void store_results(Elements& elements, const Nest::Fold& fold, const Index& position,
@@ -213,7 +243,7 @@ class NestEmitter {
   }
 
   // Every load comes before the first store, so that an output may replace an input.
-  void body() {
+  void body(std::span<Accumulator> accumulators) {
     Elements elements(builder_, space_, lanes_, inputs_);
     const Index flat = flatten(plan_.axes, coordinates_, true);
     if (nest_.has(Op::Scatter)) return scatter(elements, flat);
@@ -223,11 +253,11 @@ class NestEmitter {
     for (const Nest::Write& write : nest_.writes) {
       written.push_back(elements.at(write.source, write.source.count() == 1 ? Index() : flat));
     }
-    for (size_t i = 0; i < accumulators_.size(); ++i) {
+    for (size_t i = 0; i < accumulators.size(); ++i) {
       std::vector<Reg> sources;
       for (const ir::Value source : nest_.folds[i].sources())
         sources.push_back(elements.at(source, flat));
-      const std::vector<Reg> totals = accumulators_[i].add(sources, lanes_);
+      const std::vector<Reg> totals = accumulators[i].add(sources, lanes_);
       if (nest_.has(Op::Cumulate)) store_results(elements, nest_.folds[i], flat, totals);
     }
     for (size_t i = 0; i < written.size(); ++i) {
@@ -244,6 +274,7 @@ class NestEmitter {
     const ir::Node& node = *nest_.folds[0].node;
     const auto& attrs = node.attrs<ir::ScatterAttrs>();
     const size_t count = attrs.spills ? 1 : node.shapes.size();
+    if (plan_.updates == LoopPlan::Updates::Interleaved) elements.clamp_by_branches();
     Reg valid = builder_.constant_bits(Type::Mask, 1);
     const Index position = elements.indexed(node, flat, nest_.dims, attrs.strides, attrs.ranges, {},
                                             attrs.clamps ? nullptr : &valid);
@@ -255,17 +286,37 @@ class NestEmitter {
     values.reserve(2 * count);
     for (size_t i = 0; i < count; ++i)
       values.push_back(elements.at(ir::ScatterOperands(node).updates[i], flat));
-    builder_.when(valid, [&] {
-      if (!node.regions.empty()) {
-        builder_.fence();
-        for (size_t i = 0; i < count; ++i) {
-          values.insert(values.begin() + i,
-                        elements.addressing().load(outputs_[i], node.shapes[i], position));
-        }
-        values = apply_region(builder_, *node.regions[0], values);
+    if (plan_.updates != LoopPlan::Updates::ByLane) {
+      elements.addressing().prepare(outputs_[0], node.shape().type, position);
+      return builder_.when(valid, [&] { update(elements, position, values); }, Odds::Likely);
+    }
+
+    const int64_t last = node.shape().count() - 1;
+    const Reg places = select(
+        valid, elements.addressing().value(position, last < INT32_MAX ? Type::I32 : Type::I64), -1);
+    Elements single(builder_, space_, 1, inputs_);
+    for (int lane = 0; lane < lanes_; ++lane) {
+      const Reg place = builder_.extract(places, lane, 1);
+      std::vector<Reg> own = values;
+      for (Reg& value : own) value = builder_.extract(value, lane, 1);
+      builder_.when(
+          valid.constant_bits() ? valid : place > -1,
+          [&] { update(single, space_.data(last, 0, convert_unsigned(place, Type::I64)), own); },
+          Odds::Likely);
+    }
+  }
+
+  void update(Elements& elements, const Index& position, std::vector<Reg> values) {
+    const ir::Node& node = *nest_.folds[0].node;
+    if (!node.regions.empty()) {
+      builder_.fence();
+      for (size_t i = 0, count = values.size(); i < count; ++i) {
+        values.insert(values.begin() + i,
+                      elements.addressing().load(outputs_[i], node.shapes[i], position));
       }
-      store_results(elements, nest_.folds[0], position, values);
-    });
+      values = apply_region(builder_, *node.regions[0], values);
+    }
+    store_results(elements, nest_.folds[0], position, values);
   }
 
   Builder& builder_;
@@ -278,6 +329,7 @@ class NestEmitter {
   IndexSpace space_;
   std::vector<Index> coordinates_;
   int lanes_ = 1;
+  int copies_ = 1;
   std::vector<Accumulator> accumulators_;
   std::optional<Index> spill_row_;  // While the loops run for a spill.
 };

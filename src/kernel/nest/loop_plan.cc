@@ -12,6 +12,7 @@ namespace nybble::kernel {
 namespace {
 
 using ir::Op;
+using Updates = LoopPlan::Updates;
 
 // Whatever fixes the order of a sum is chosen for registers of this many lanes, on every machine.
 constexpr int kRegisterLanes = 8;
@@ -20,9 +21,14 @@ constexpr double kLeastSharedNs = 8000;
 constexpr int64_t kLeastWantedUnits = 64;
 constexpr int64_t kUnitsPerCore = 8;
 constexpr int kShortBody = 16;
+constexpr int kLongestBodyWithTail = 40;
+constexpr int kLongNarrowPart = 40;
 constexpr int kCostOfMovingLanes = 8;
+constexpr int kCostOfLaneUpdate = 5;
 constexpr int64_t kShortSum = 64;
 constexpr int kLongestDoubledBody = 400;
+constexpr int kMostJam = 4;
+constexpr int kMostJammedTotals = 8;  // In registers.
 constexpr int kUnrollBudget = 160;
 constexpr int64_t kMaxTinyCount = 4;
 constexpr int kMaxTinyCost = 24;
@@ -57,12 +63,16 @@ class Planner {
       if (cost < 0.95 * best) std::tie(best, plan.vector_axis) = std::pair(cost, axis);
     }
     choose_lanes(plan);
+    choose_updates(plan);
+    if (plan.updates == Updates::ByLane)
+      best = std::min(best, cost_per_element(plan.vector_axis) + kCostOfLaneUpdate);
     choose_order(plan);
     estimate(plan, best);
     plan.blocks.resize(plan.order.size());
     nest_.spills() ? choose_spills(plan) : choose_blocks(plan);
     choose_unrolling(plan);
     fill_wide_registers(plan);
+    choose_jam(plan);
     choose_interior(plan);
     choose_sharing(plan);
     return plan;
@@ -117,6 +127,26 @@ class Planner {
            });
   }
 
+  void choose_updates(LoopPlan& plan) const {
+    const int last = static_cast<int>(axes_.size()) - 1;
+    if (!nest_.has(Op::Scatter) || plan.vector_axis != kNone || last < 0 || stores_packed() ||
+        axes_[last].extent < 2 * kRegisterLanes ||
+        (nest_.spills() && (survey_.meeting_axes >> last & 1) == 0)) {
+      return;
+    }
+    const std::vector<ir::Region>& combiner = nest_.folds[0].node->regions;
+    const bool interleaves = axes_[last].serial && axes_[last].extent >= 2 * ir::kSpillPeriod &&
+                             !combiner.empty() && ir::monoid_of(*combiner[0]);
+    if (survey_.cost >= (interleaves ? 2 : 1) * kCostOfLaneUpdate) {
+      plan.updates = Updates::ByLane;
+      plan.lanes = kRegisterLanes;
+    } else if (interleaves) {
+      plan.updates = Updates::Interleaved;
+      plan.lanes = ir::kSpillPeriod;
+    }
+    if (plan.updates != Updates::Together) plan.vector_axis = last;
+  }
+
   // In instructions.
   double cost_per_element(int axis) const {
     // A scalar accumulator waits for each step.
@@ -156,6 +186,8 @@ class Planner {
     const int64_t extent = axes_[plan.vector_axis].extent;
     int registers = body_size_ <= kShortBody ? 4 : body_size_ <= 160 ? 2 : 1;
     if (!is_contiguous(plan.vector_axis)) registers = body_size_ <= kShortBody ? 2 : 1;
+    // Its 32-bit part would fill half a register.
+    if (survey_.has_wide_lanes && survey_.narrow_cost > kLongNarrowPart) registers = 2;
     // Each further register of a short sum costs more to fold into the others than it saves.
     if (axes_[plan.vector_axis].serial && is_reduction(nest_) && folded_count_ <= kShortSum)
       registers = 1;
@@ -176,7 +208,7 @@ class Planner {
 
   void choose_tail(LoopPlan& plan) const {
     plan.overlaps_tail = axes_[plan.vector_axis].extent % plan.lanes != 0 && nest_.folds.empty() &&
-                         !stores_packed() && body_size_ > kShortBody;
+                         !stores_packed() && body_size_ > kLongestBodyWithTail;
   }
 
   // A short body has several registers a step already, and waits for memory. So does one that
@@ -184,7 +216,9 @@ class Planner {
   void fill_wide_registers(LoopPlan& plan) const {
     const int axis = plan.vector_axis;
     const int factor = machine_.vector_bytes / (kRegisterLanes * 4);
-    if (axis == kNone || factor < 2 || body_size_ <= kShortBody) return;
+    if (axis == kNone || factor < 2 || body_size_ <= kShortBody ||
+        plan.updates != Updates::Together)
+      return;
     if (!is_contiguous(axis) && survey_.cost < kCostOfMovingLanes * std::ssize(survey_.visits))
       return;
     const int lanes = factor * plan.lanes;
@@ -198,9 +232,24 @@ class Planner {
     }
   }
 
+  // It changes the order of no sum.
+  void choose_jam(LoopPlan& plan) const {
+    if (!nest_.has(Op::SumProducts) || body_size_ > kShortBody || plan.unrolled_levels > 0) return;
+    const int64_t registers = std::ssize(nest_.folds) *
+                              ceil_div(plan.lanes * survey_.widest_bits, 8 * machine_.vector_bytes);
+    const int most = static_cast<int>(std::min<int64_t>(kMostJammedTotals / registers, kMostJam));
+    for (int axis = 0; axis < axes_.size() && most > 1; ++axis) {
+      if (axes_[axis].serial || axis == plan.vector_axis) continue;
+      plan.jam_axis = axis;
+      plan.jam = static_cast<int>(ceil_div(axes_[axis].extent, ceil_div(axes_[axis].extent, most)));
+    }
+  }
+
   void choose_interior(LoopPlan& plan) const {
-    if (plan.vector_axis == kNone || nest_.has(Op::Cumulate) || body_size_ > kLongestDoubledBody)
+    if (plan.vector_axis == kNone || nest_.has(Op::Cumulate) || plan.updates != Updates::Together ||
+        body_size_ > kLongestDoubledBody) {
       return;
+    }
     const int64_t extent = axes_[plan.vector_axis].extent;
     int64_t begin = 0;
     int64_t end = extent;
@@ -279,6 +328,7 @@ class Planner {
 
   // Short loops cost more to count than to write out, and written out, their masks fold away.
   void choose_unrolling(LoopPlan& plan) const {
+    if (plan.updates != Updates::Together) return;
     int64_t size = body_size_ * ceil_div(plan.lanes, kRegisterLanes);
     for (int level = static_cast<int>(plan.order.size()) - 1;
          level >= 0 && plan.blocks[level].empty(); --level) {
@@ -298,7 +348,8 @@ class Planner {
       if (!plan.meets_along(axis)) continue;
       const bool is_outermost = plan.meeting_axes % (AxisSet{1} << axis) == 0;
       if (is_outermost || windows * axes_[axis].extent >= ir::kSpillPeriod) {
-        plan.blocks[level] = {ceil_div(ir::kSpillPeriod, windows)};
+        plan.blocks[level] = {
+            ceil_div(ir::kSpillPeriod, windows * (axis == plan.vector_axis ? plan.lanes : 1))};
         return;
       }
       windows *= axes_[axis].extent;
@@ -341,24 +392,21 @@ int64_t partition_of(const Survey& survey, const LoopPlan& plan, Index index, in
   int64_t parts = 1;
   for (int axis = 0; axis < plan.axes.size() && plan.order[axis] == axis; ++axis) {
     const auto [extent, serial] = plan.axes[axis];
-    const bool is_vector = axis == plan.vector_axis;
-    if (serial || count % extent != 0 || (is_vector && extent % plan.lanes != 0)) break;
+    if (serial || count % extent != 0 || extent % plan.step(axis) != 0) break;
     count /= extent;
     // The survey made the counters first, so an axis is also the number of its atom.
     index = index + Index{0, {{axis, -count}}};
     parts *= plan.trips(axis);
     const auto [least, most] = survey.space.range(index);
     if (least >= 0 && most < count) partition = parts;
-    if (is_vector) break;
+    if (axis == plan.vector_axis || axis == plan.jam_axis) break;
   }
   return partition;
 }
 
 }  // namespace
 
-int64_t LoopPlan::trips(int axis) const {
-  return ceil_div(axes[axis].extent, axis == vector_axis ? lanes : 1);
-}
+int64_t LoopPlan::trips(int axis) const { return ceil_div(axes[axis].extent, step(axis)); }
 
 LoopPlan plan_loops(const Fusion& fusion, const Nest& nest, const Machine& machine) {
   const Survey survey = survey_nest(fusion, nest);

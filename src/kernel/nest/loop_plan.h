@@ -24,6 +24,19 @@ struct LoopPlan {
   // second copy of the body, without the masks.
   int64_t interior_begin = 0;
   int64_t interior_end = 0;
+  // How a scatter whose places come from data takes the lanes of a trip.
+  enum class Updates : uint8_t {
+    Together,
+    ByLane,  // It computes them and their places in vectors, and then makes them one by one.
+    // As scalars, from kStreams parts of the trip in turn. Neighbours often go to one place, as in
+    // a sparse matrix, and each would wait for the last.
+    Interleaved,
+  };
+  static constexpr int kStreams = 4;
+  Updates updates = Updates::Together;
+  // Each step of a sum serves `jam` places of this axis, so that no total waits for its last step.
+  int jam_axis = kNone;
+  int jam = 1;
   int unrolled_levels = 0;  // The innermost loops, written out.
   // For each loop, the trips in its nested blocks, smallest first. Each block of a sum has a total
   // of its own, so no total takes many roundings and the error grows as the length's logarithm.
@@ -46,7 +59,9 @@ struct LoopPlan {
   // work touches only the k-th of n equal parts of the array. Every divisor of it is one too.
   std::vector<int64_t> partitions;
 
-  // The iterations of a loop, a partial vector included.
+  // The places of an axis that one iteration covers.
+  int step(int axis) const { return axis == vector_axis ? lanes : axis == jam_axis ? jam : 1; }
+  // The iterations of a loop, a partial one included.
   int64_t trips(int axis) const;
 };
 

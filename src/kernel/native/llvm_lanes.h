@@ -1,0 +1,18 @@
+// Vectors that fill several registers, in the forms that LLVM makes good code of.
+#pragma once
+
+#include <llvm/IR/IRBuilder.h>
+
+namespace nybble::kernel {
+
+// Whether any lane is set, of a mask that compared numbers of this many bits.
+llvm::Value* any_lane(llvm::IRBuilder<>& ir, llvm::Value* mask, int bits);
+
+// A vector over and over. Made where it is used, it takes no further register.
+llvm::Value* repeat_lanes(llvm::IRBuilder<>& ir, llvm::Value* vector, int lanes);
+
+inline int lanes_of(const llvm::Value* vector) {
+  return static_cast<int>(llvm::cast<llvm::FixedVectorType>(vector->getType())->getNumElements());
+}
+
+}  // namespace nybble::kernel
