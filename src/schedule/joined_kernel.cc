@@ -25,6 +25,7 @@ using kernel::Type;
 constexpr double kMaxTaskNs = 8000;
 constexpr int kMaxTasks = 400;
 constexpr int64_t kMaxElementsInRegisters = 16;
+constexpr int64_t kLeastAlternatingBytes = 256;
 constexpr double kUnknownTrips = 4;
 constexpr double kCallOutNs = 500;
 // The work between two chances to stop.
@@ -49,6 +50,26 @@ bool is_eligible(const ScheduledTask& task, int& tasks) {
            return std::ranges::all_of(region.tasks,
                                       [&](const auto& inner) { return is_eligible(inner, tasks); });
          });
+}
+
+// Whether a step writes a carried array anew while it still needs the old one, as a stencil does.
+// Two places then take turns, which saves a copy.
+bool is_rebuilt_beside_itself(const ScheduledTask& loop, size_t carry) {
+  const Schedule& step = loop.regions[1];
+  const ir::Value old = step.graph->parameters[carry];
+  if (old.shape().bytes() < kLeastAlternatingBytes) return false;
+  bool is_made = false;
+  for (const ScheduledTask& task : step.tasks) {
+    const size_t input = std::ranges::find(task.inputs, old) - task.inputs.begin();
+    const size_t output =
+        std::ranges::find(task.outputs, step.results[carry]) - task.outputs.begin();
+    const bool makes = output < task.outputs.size();
+    if (makes && (!task.fusion || task.fusion->is_scatter() || runs_outside(task))) return false;
+    is_made |= makes;
+    if (is_made && input < task.inputs.size() && !(makes && task.may_replace(input, output)))
+      return true;
+  }
+  return false;
 }
 
 // A schedule, or a part of one.
@@ -145,13 +166,34 @@ class Emitter {
   // Runs the body at least once. `repeats` has the last word on the loop's condition.
   void iterate(const ScheduledTask& loop, const Homes& homes, Arrays operands,
                FunctionRef<Reg(Reg)> repeats) {
+    struct Alternation {
+      size_t carry;
+      Reg now;
+      Reg next;
+    };
+    std::vector<Alternation> alternations;
+    for (size_t i = 0; i < homes.size(); ++i) {
+      if (!is_rebuilt_beside_itself(loop, i)) continue;
+      const Reg spare = arrays_.allocate(loop.outputs[i].shape()).place.address;
+      alternations.push_back(
+          {i, builder_.variable(homes[i].place.address), builder_.variable(spare)});
+    }
     builder_.repeat([&] {
       std::ranges::copy(arrays_.current(homes), operands.begin());
-      const Arrays results = emit_tasks(whole(loop.regions[1]), operands, homes);
+      Homes targets = homes;
+      for (const auto& [carry, now, next] : alternations) {
+        operands[carry].place.address = builder_.get(now);
+        targets[carry].place.address = builder_.get(next);
+        builder_.set(now, targets[carry].place.address);
+        builder_.set(next, operands[carry].place.address);
+      }
+      const Arrays results = emit_tasks(whole(loop.regions[1]), operands, targets);
       const Reg goes_on = arrays_.scalar(results.back(), {ElementType::Bool, {}});
-      arrays_.send_home(results, homes, loop.outputs);
+      arrays_.send_home(results, targets, loop.outputs);
       return repeats(goes_on);
     });
+    for (const auto& [carry, now, next] : alternations)
+      arrays_.copy_if_away(builder_.get(now), homes[carry], loop.outputs[carry].shape());
   }
 
   Reg call_out(int64_t number) {

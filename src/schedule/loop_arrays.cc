@@ -50,6 +50,12 @@ void LoopArrays::copy(const Array& from, Array to, const Shape& shape) {
   move(builder_.index(bytes / 4 * 4), bytes % 4, 8);
 }
 
+void LoopArrays::copy_if_away(Reg address, const Array& home, const Shape& shape) {
+  const bool copied_too_much = copies_too_much_;
+  builder_.when(address != home.place.address, [&] { copy({{address}}, home, shape); });
+  copies_too_much_ = copied_too_much;
+}
+
 Array LoopArrays::writable_copy(const Array& array, const Shape& shape) {
   const Array fresh = allocate(shape);
   copy(array, fresh, shape);

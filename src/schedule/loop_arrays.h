@@ -36,6 +36,8 @@ class LoopArrays {
   Array allocate(const Shape& shape);
   kernel::Reg scalar(const Array& array, const Shape& shape);
   void copy(const Array& from, Array to, const Shape& shape);
+  // After a loop whose steps have each written that much.
+  void copy_if_away(kernel::Reg address, const Array& home, const Shape& shape);
   Array writable_copy(const Array& array, const Shape& shape);
   Array in_memory(const Array& array, const Shape& shape);
   // A scalar does not stay in memory, which the next step would write while it is still wanted.

@@ -17,22 +17,38 @@ using ir::Values;
 
 constexpr int64_t kLanes = 16;
 constexpr int64_t kMostBytes = 128 << 10;
-constexpr int64_t kLeastTrips = 8;
+constexpr int64_t kLeastTrips = 4;
 
-// The position of such a matrix among `fixed`, if it is the dot's first operand.
-std::optional<size_t> find_matrix(const ir::Node& node, std::span<const Value> fixed) {
-  if (node.op != Op::Dot) return std::nullopt;
+// The operand of a dot that is such a matrix.
+std::optional<int> find_side(const ir::Node& node) {
+  if (node.op != Op::Dot || node.shape().rank() != 2) return std::nullopt;
   const auto& attrs = node.attrs<ir::DotAttrs>();
-  const Value matrix = node.operands[0];
-  const size_t position = std::ranges::find(fixed, matrix) - fixed.begin();
-  if (position == fixed.size() || matrix.rank() != 2 || node.shape().rank() != 2 ||
-      !attrs.lhs_batch.empty() || attrs.lhs_contracting != Dims{1} || !is_float(matrix.type()) ||
-      bit_width(matrix.type()) < 32 || matrix.shape().bytes() > kMostBytes) {
-    return std::nullopt;
-  }
   const Dims& dims = node.shape().dims;
-  return dims[0] >= kLanes && dims[1] > 1 && dims[1] < kLanes ? std::optional(position)
-                                                              : std::nullopt;
+  const int side = dims[1] < kLanes ? 0 : 1;
+  const Value matrix = node.operands[side];
+  const int64_t others = dims[1 - side];
+  const bool suits = matrix.rank() == 2 && attrs.lhs_batch.empty() &&
+                     (side == 0 ? attrs.lhs_contracting : attrs.rhs_contracting) == Dims{1} &&
+                     is_float(matrix.type()) && bit_width(matrix.type()) >= 32 &&
+                     matrix.shape().bytes() <= kMostBytes && dims[side] >= kLanes && others > 1;
+  return suits ? std::optional(side) : std::nullopt;
+}
+
+// Its position among `fixed`.
+std::optional<size_t> find_matrix(const ir::Node& node, std::span<const Value> fixed) {
+  const std::optional<int> side = find_side(node);
+  if (!side) return std::nullopt;
+  const size_t position = std::ranges::find(fixed, node.operands[*side]) - fixed.begin();
+  return position < fixed.size() ? std::optional(position) : std::nullopt;
+}
+
+Value dot_with_transpose(ir::Builder& builder, const ir::Node& dot, Value transposed) {
+  const auto& attrs = dot.attrs<ir::DotAttrs>();
+  const bool is_left = find_side(dot) == 0;
+  const Dims& contracting = is_left ? attrs.rhs_contracting : attrs.lhs_contracting;
+  const Value product = ir::dot(builder, dot.operands[is_left ? 1 : 0], transposed,
+                                {{}, {}, contracting, {0}, attrs.highest}, dot.shape().type);
+  return is_left ? builder.transpose(product, {1, 0}) : product;
 }
 
 }  // namespace
@@ -56,11 +72,7 @@ std::optional<Values> transpose_before_loop(ir::Builder& builder, const ir::Node
       const auto swap = [&](ir::Builder& /*inner*/, const ir::Node& dot) -> std::optional<Values> {
         const auto position = find_matrix(dot, std::span(old).subspan(carried));
         if (!position || !places.contains(*position)) return std::nullopt;
-        const auto& attrs = dot.attrs<ir::DotAttrs>();
-        const Value product =
-            ir::dot(inner, dot.operands[1], parameters[places.at(*position)],
-                    {{}, {}, attrs.rhs_contracting, {0}, attrs.highest}, dot.shape().type);
-        return Values{inner.transpose(product, {1, 0})};
+        return Values{dot_with_transpose(inner, dot, parameters[places.at(*position)])};
       };
       return ir::rewrite_into(inner, *region, old, swap);
     };

@@ -6,8 +6,8 @@
 
 namespace nybble::opt::dots {
 
-// A rewrite rule. A small matrix that a loop multiplies by a few vectors, as a vmapped `w @ x`
-// does, is transposed before the loop. Its rows then fill vectors, which those few would not.
+// A rewrite rule. A small matrix whose rows a loop multiplies by several vectors, as a vmapped `w @
+// x` and the gradient of `x @ w` do, is transposed before the loop, and not at each step.
 std::optional<ir::Values> transpose_before_loop(ir::Builder& builder, const ir::Node& draft);
 
 }  // namespace nybble::opt::dots

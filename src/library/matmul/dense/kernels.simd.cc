@@ -38,7 +38,9 @@ NYBBLE_INLINE void multiply_tile(const TileRow<T>& job, const T* rhs, T* out, in
     NYBBLE_UNROLL
     for (int v = 0; v < kVectors; ++v) {
       const T* from = rhs + v * kWidth;
-      if (v * kVectorBytes % kLineBytes == 0) __builtin_prefetch(from + prefetch);
+      // A single row against all of each line has no load to spare, and reads one plain stream.
+      const bool prefetches = kRows > 1 || !kPartial;
+      if (prefetches && v * kVectorBytes % kLineBytes == 0) __builtin_prefetch(from + prefetch);
       columns[v] = kPartial && v == kVectors - 1 ? load_first(from, last_lanes) : load(from);
     }
     NYBBLE_UNROLL
@@ -233,7 +235,8 @@ void multiply_dots(const DotColumns<T>& all) {
   }
 }
 
-// One row against short columns, where the sums across lanes are much of the work.
+// One row against short columns, where the sums across lanes are much of the work. It starts at
+// the last column, which the product with the transpose, in a gradient, has just left in the cache.
 template <class T, int kVectors>
 void multiply_short_dots(const DotColumns<T>& job) {
   constexpr int kWidth = kLanes<T>;
@@ -245,12 +248,13 @@ void multiply_short_dots(const DotColumns<T>& job) {
   NYBBLE_UNROLL
   for (int v = 0; v < kVectors; ++v) row[v] = read(job.lhs, v);
   const int64_t stride = job.rhs_stride;
-  const T* rhs = job.rhs;
-  T* out = job.out;
-  for (T* const end = out + job.columns; out != end; out += kDotColumns) {
+  const T* rhs = job.rhs + job.columns * stride;
+  for (T* out = job.out + job.columns; out != job.out;) {
+    out -= kDotColumns;
     Vec<T> sums[kDotColumns] = {};
     NYBBLE_UNROLL
-    for (int c = 0; c < kDotColumns; ++c, rhs += stride) {
+    for (int c = kDotColumns - 1; c >= 0; --c) {
+      rhs -= stride;
       NYBBLE_UNROLL
       for (int v = 0; v < kVectors; ++v) sums[c] = multiply_add(row[v], read(rhs, v), sums[c]);
     }
@@ -258,7 +262,7 @@ void multiply_short_dots(const DotColumns<T>& job) {
   }
 }
 
-template <class T, int kVectors = 8>
+template <class T, int kVectors = 12>
 void multiply_any_dots(const DotColumns<T>& job) {
   if (!std::is_floating_point_v<T> || job.rows > 1 || job.depth > kVectors * kLanes<T> ||
       job.mode != ResultMode::Store || job.out_column_stride != 1) {
