@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/arithmetic.h"
+#include "expand/tiny_factorisations.h"
 #include "ir/routine.h"
 #include "library/linalg/householder.h"
 #include "library/linalg/triangular.h"
@@ -85,6 +86,10 @@ Dims batch_of(Value x) { return Dims(x.dims().begin(), x.dims().end() - 2); }
 int64_t rows_of(Value x) { return x.dims()[x.rank() - 2]; }
 int64_t columns_of(Value x) { return x.dims().back(); }
 
+Value transposed_if(bool condition, Builder& builder, Value x) {
+  return condition ? transposed(builder, x) : x;
+}
+
 void expect_matrices(Value x, std::string_view op, bool square) {
   require(x.rank() >= 2 && is_float(real_type(x.type())),
           "{} takes float or complex matrices, not {}", op, x.shape());
@@ -128,6 +133,8 @@ Value transposed(Builder& builder, Value x) {
 
 Value cholesky(Builder& builder, Value a, bool lower) {
   expect_matrices(a, "cholesky", true);
+  if (const Value tiny = tiny_cholesky(builder, transposed_if(!lower, builder, a)))
+    return transposed_if(!lower, builder, tiny);
   const int64_t n = rows_of(a);
   const auto factor = [=]<class T>(const Items<T>& items) {
     const Matrix<T> first = items.copy_of_input(0, n, n);
@@ -149,6 +156,11 @@ Value triangular_solve(Builder& builder, Value a, Value b, const TriangularSolve
   const int64_t columns = columns_of(b);
   // A solve from the right is the transpose of one from the left.
   const bool flipped = options.left_side == (options.transpose != Transpose::None);
+  if (const Value tiny = tiny_solve(builder, transposed_if(flipped, builder, a),
+                                    transposed_if(!options.left_side, builder, b),
+                                    options.lower != flipped, options.unit_diagonal)) {
+    return transposed_if(!options.left_side, builder, tiny);
+  }
   const std::string name =
       fmt::format("triangular_solve left={} lower={} unit={} transpose={}", options.left_side,
                   options.lower, options.unit_diagonal, static_cast<int>(options.transpose));
@@ -168,6 +180,7 @@ Value triangular_solve(Builder& builder, Value a, Value b, const TriangularSolve
 Values small_lu(Builder& builder, Value a) {
   const int64_t n = rows_of(a);
   if (n != columns_of(a) || n > library::kMostSmallOrder) return {};
+  if (Values tiny = tiny_lu(builder, a); !tiny.empty()) return tiny;
   const int64_t size = library::lu_size(n);
   const auto factor = [=]<class T>(const Items<T>& items) {
     library::small_kernels_here<T>().lu(items.input(0, n, n).data, n, items.output(0, 1, size).data,

@@ -45,6 +45,29 @@ void factor_cholesky(const Matrix<N> a) {
   }
 }
 
+// Several rows go together, so that none waits for its last product.
+template <int kRows, class A, class N>
+NYBBLE_INLINE void substitute_rows(const Matrix<A>& a, bool unit_diagonal, N* x, int64_t step,
+                                   int64_t first) {
+  N rests[kRows];
+  const auto at = [&](int row, int64_t column) __attribute__((always_inline)) {
+    return spread_like(rests[0], conjugate_if(a.conjugated, a(first + row, column)));
+  };
+  NYBBLE_UNROLL
+  for (int r = 0; r < kRows; ++r) rests[r] = x[(first + r) * step];
+  for (int64_t k = 0; k < first; ++k) {
+    NYBBLE_UNROLL
+    for (int r = 0; r < kRows; ++r) rests[r] = less_product(rests[r], at(r, k), x[k * step]);
+  }
+  NYBBLE_UNROLL
+  for (int r = 0; r < kRows; ++r) {
+    NYBBLE_UNROLL
+    for (int k = 0; k < r; ++k) rests[r] = less_product(rests[r], at(r, first + k), rests[k]);
+    if (!unit_diagonal) rests[r] = quotient(rests[r], at(r, first + r));
+    x[(first + r) * step] = rests[r];
+  }
+}
+
 // For one column, whose elements are `step` apart.
 template <class A, class N>
 NYBBLE_INLINE void substitute(Matrix<A> a, bool lower, bool unit_diagonal, N* x, int64_t step) {
@@ -55,15 +78,10 @@ NYBBLE_INLINE void substitute(Matrix<A> a, bool lower, bool unit_diagonal, N* x,
     a.column_stride = -a.column_stride;
     step = -step;
   }
-  for (int64_t i = 0; i < a.rows; ++i) {
-    N rest = x[i * step];
-    for (int64_t k = 0; k < i; ++k)
-      rest =
-          less_product(rest, spread_like(rest, conjugate_if(a.conjugated, a(i, k))), x[k * step]);
-    x[i * step] = unit_diagonal
-                      ? rest
-                      : quotient(rest, spread_like(rest, conjugate_if(a.conjugated, a(i, i))));
-  }
+  int64_t i = 0;
+  for (; i + 6 <= a.rows; i += 6) substitute_rows<6>(a, unit_diagonal, x, step, i);
+  for (; i + 2 <= a.rows; i += 2) substitute_rows<2>(a, unit_diagonal, x, step, i);
+  if (i < a.rows) substitute_rows<1>(a, unit_diagonal, x, step, i);
 }
 
 template <class N>
