@@ -15,14 +15,27 @@ from timing import BACKENDS, compiled_on, race
 NEGLIGIBLE_SECONDS = 10e-6
 
 
-def measure(recipe: Recipe, budget: float) -> tuple[float, float, float]:
-    """Nybble's speed as a multiple of XLA:CPU's, its time, and how far the results differ."""
+def agrees(recipe: Recipe, ours: jax.Array, theirs: jax.Array) -> bool:
+    got, expected = np.asarray(ours, np.float64), np.asarray(theirs, np.float64)
+    error = np.linalg.norm(got - expected) / (np.linalg.norm(expected) + 1e-3 * got.size**0.5)
+    return bool(error < (1e-2 if recipe.dtype == "float32" else 1e-8))
+
+
+def measure(recipe: Recipe, budget: float) -> tuple[float, float, bool]:
+    """Nybble's speed as a multiple of XLA:CPU's, its time, and whether the results agree."""
     function, inputs = recipe.build()
     calls = {backend: compiled_on(backend, function, *inputs) for backend in BACKENDS}
     ours, theirs = race(calls, budget, rounds=1 if budget < 0.05 else 3).values()
-    got, expected = (np.asarray(call(), np.float64) for call in calls.values())
-    error = np.linalg.norm(got - expected) / (np.linalg.norm(expected) + 1e-3 * got.size**0.5)
-    return (theirs + NEGLIGIBLE_SECONDS) / (ours + NEGLIGIBLE_SECONDS), ours, float(error)
+    ratio = (theirs + NEGLIGIBLE_SECONDS) / (ours + NEGLIGIBLE_SECONDS)
+    return ratio, ours, agrees(recipe, *(call() for call in calls.values()))
+
+
+def agrees_op_by_op(recipe: Recipe) -> bool:
+    """XLA:CPU may compute one value twice, and differently, which spoils the gradient of a max."""
+    function, inputs = recipe.build()
+    with jax.default_device(jax.devices("cpu")[0]):
+        expected = function(*jax.device_put(inputs))
+    return agrees(recipe, compiled_on("nybble", function, *inputs)(), expected)
 
 
 def simpler(recipe: Recipe) -> Iterator[Recipe]:
@@ -49,13 +62,13 @@ def main() -> None:
     ratios, faults = [], 0
     for seed in range(options.first, options.first + options.count):
         recipe = random_recipe(seed)
-        ratio, _, error = measure(recipe, 0.01)
+        ratio, _, is_same = measure(recipe, 0.01)
         if ratio < options.lowest:
             ratio = measure(recipe, 0.06)[0]
         ratios.append(ratio)
-        if not error < (1e-2 if recipe.dtype == "float32" else 1e-8):
+        if not is_same and not agrees_op_by_op(recipe):
             faults += 1
-            print(f"{seed}: differs by {error:.2g}: {recipe}", flush=True)
+            print(f"{seed}: the results differ: {recipe}", flush=True)
         elif ratio < options.lowest:
             faults += 1
             small = shrink(recipe, options.lowest)

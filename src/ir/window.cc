@@ -1,5 +1,7 @@
 #include "ir/window.h"
 
+#include <algorithm>
+
 #include "base/arithmetic.h"
 
 namespace nybble::ir {
@@ -35,6 +37,23 @@ int64_t Window::positions(int64_t input_size) const {
   const int64_t padded = padded_size(input_size);
   const int64_t span = dilated(taps, tap_dilation);
   return padded <= 0 || span > padded ? 0 : checked_add((padded - span) / stride, 1);
+}
+
+Window Window::trimmed(int64_t input_size) const {
+  const int64_t places = positions(input_size);
+  if (places == 0) return *this;
+  const int64_t travel = (places - 1) * stride;
+  const int64_t unreached = padded_size(input_size) - travel - dilated(taps, tap_dilation);
+  Window window = *this;
+  const auto drop = [&](int64_t& padding, int64_t never_data) {
+    const int64_t count =
+        std::min(ceil_div(std::max<int64_t>(never_data, 0), tap_dilation), window.taps - 1);
+    window.taps -= count;
+    padding -= count * tap_dilation;
+  };
+  if (pad_low > travel) drop(window.pad_low, pad_low - travel);
+  if (pad_high > travel) drop(window.pad_high, pad_high - travel - unreached);
+  return window;
 }
 
 Value pad_for_window(Builder& builder, Value x, Value fill, std::span<const Window> window) {

@@ -19,6 +19,8 @@ struct Window {
   int64_t padded_size(int64_t input_size) const;
   // How many places the window takes on an input of this size.
   int64_t positions(int64_t input_size) const;
+  // Without the first and last taps, if they meet only padding in every place.
+  Window trimmed(int64_t input_size) const;
 };
 
 // x dilated and padded with `fill`, given the window along each of its axes.

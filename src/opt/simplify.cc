@@ -4,9 +4,11 @@
 
 #include "ir/match.h"
 #include "ir/rewrite.h"
+#include "ir/trip_count.h"
 #include "kernel/lowering/elementwise.h"
 #include "kernel/nest/elements.h"
 #include "kernel/nest/index_maps.h"
+#include "opt/simplify_joins.h"
 #include "opt/simplify_updates.h"
 #include "opt/tidy_loop.h"
 
@@ -138,8 +140,12 @@ Value simpler_value(Builder& builder, const Node& node, bool folds) {
     if (const Value sum = node.op == Op::Add ? add_in_place(builder, node) : Value()) return sum;
     if (const Value chosen = node.op == Op::Select ? select_in_place(builder, node) : Value())
       return chosen;
+    if (node.op == Op::Add || node.op == Op::Or) {
+      if (const Value both = interleave_spread_parts(builder, node)) return both;
+    }
     return compute_before_broadcast(builder, node);
   }
+  if (node.op == Op::Reduce) return reduce_each_part(builder, node);
   if (node.op == Op::View) {
     if (const Value folded = folds ? constant_element(builder, node) : Value()) return folded;
     return view_of_part(builder, node);
@@ -152,6 +158,8 @@ std::optional<Values> simpler(Builder& builder, const Node& node, bool folds) {
   const auto again = [folds](Builder& inner, const Node& draft) {
     return simpler(inner, draft, folds);
   };
+  if (node.op == Op::While && ir::trip_count(node) == 1 && !node.regions[0]->has_effects)
+    return ir::rewrite_into(builder, *node.regions[1], node.operands, again);
   if (node.op == Op::While) return tidy_loop(builder, node);
   if (node.op == Op::Case && folds) {
     if (const std::optional<uint64_t> index = ir::splat_bits(node.operands[0])) {

@@ -24,6 +24,8 @@ constexpr int kMaxCopies = 16;
 constexpr int kMaxFreeDepth = 8;
 // What a broadcast may compute again for every element that it repeats.
 constexpr int kMaxRepeatedCost = 2;
+// A pad that is read so many times over, as by a wide window, is cheaper stored than masked.
+constexpr int64_t kManyRepeats = 12;
 // A value that is the same along a row this long is computed once a row, outside the inner loop.
 constexpr int64_t kLeastHoistedRow = 32;
 // Arrays this small cost less to compute or to copy than a task costs to start.
@@ -38,7 +40,8 @@ struct Use {
   // Names the chain of index maps from the group's loops. 0 is the identity.
   uint64_t path = 0;
   bool repeats = false;  // Some elements are wanted many times.
-  int copies = 1;        // Of its code.
+  bool repeats_often = false;
+  int copies = 1;  // Of its code.
 };
 
 struct Demand {
@@ -67,6 +70,7 @@ Use through(const Node& node, size_t position, Use use) {
   const int64_t operand_count = node.operands[position].count();
   const bool is_hoisted = use.path == 0 && node.op == Op::View && is_row_broadcast(node);
   use.repeats |= 2 * count > 3 * operand_count && !is_hoisted;
+  use.repeats_often |= count >= kManyRepeats * operand_count && !is_hoisted;
   if (node.kind() == ir::OpKind::Nest)
     use.copies *= static_cast<int>(ceil_div(operand_count, count));
   // Equal maps share a path, so that what two operands have in common is computed once.
@@ -253,9 +257,11 @@ class Fuser {
       return false;
     if (element_cost(node) == 0) return true;
     if (kernel::is_assembled(node) && (node.op == Op::Pad || !estimate.is_cheap)) return false;
-    const int repeatable_cost =
-        node.kind() == ir::OpKind::Movement ? 2 * kMaxRepeatedCost : kMaxRepeatedCost;
     for (const Use& use : uses) {
+      const bool spares_copy =
+          node.kind() == ir::OpKind::Movement &&
+          (!use.repeats_often || count <= kSmallCount || node.op == Op::Gather);
+      const int repeatable_cost = spares_copy ? 2 * kMaxRepeatedCost : kMaxRepeatedCost;
       if (use.copies > kMaxCopies || (use.repeats && count > 1 && estimate.cost > repeatable_cost))
         return false;
     }

@@ -37,7 +37,7 @@ class Emitter {
 
   void run() {
     ir_.SetInsertPoint(new_block());
-    for (size_t id = 0; id < code_.size(); ++id) values_[id] = emit_at_width(id);
+    for (int32_t id = 0; id < code_.size(); ++id) values_[id] = emit_with_masks(id);
     ir_.CreateRetVoid();
     if (variables_.empty()) return;
     llvm::DominatorTree dominators(function_);
@@ -272,8 +272,34 @@ class Emitter {
                                                             : in.lanes;
   }
 
-  Value* operand(int32_t id, int bits) {
+  // LLVM would pack the lanes of a mask that fills several registers, and unpack them at each use.
+  // So it is kept as integers of all ones, as wide as what it compared.
+  bool is_wide_mask(int32_t id) const {
+    const Instruction& in = code_[id];
+    return !processor_.has_mask_registers && widths_.empty() && in.type == Type::Mask &&
+           in.lanes > 1 && in.prim != Prim::Variable && in.prim != Prim::Set;
+  }
+
+  Value* mask_at_width(Value* mask, int bits) {
+    return ir_.CreateSExtOrTrunc(mask, widen(ir_.getIntNTy(bits), lanes_of(mask)));
+  }
+
+  Value* emit_with_masks(int32_t id) {
+    const Instruction& in = code_[id];
+    if (!is_wide_mask(id)) return emit_at_width(id);
+    const int bits = compared_bits(code_, id);
+    if (in.prim != Prim::And && in.prim != Prim::Or && in.prim != Prim::Xor)
+      return mask_at_width(emit_at_width(id), bits);
+    Value* a = mask_at_width(values_[in.operands[0]], bits);
+    return emit(in, a, mask_at_width(values_[in.operands[1]], bits), nullptr, false);
+  }
+
+  Value* operand(const Instruction& user, int32_t id, int bits) {
     if (id == kNone) return nullptr;
+    if (is_wide_mask(id)) {
+      const int width = user.type == Type::Mask ? compared_bits(code_, id) : bit_width(user.type);
+      return ir_.CreateIsNeg(mask_at_width(values_[id], width));
+    }
     if (code_[id].prim == Prim::Splat && widths_.empty())
       return repeat_lanes(ir_, values_[id], code_[id].lanes);
     if (widths_.empty() || code_[id].type != Type::I32 || code_[id].prim == Prim::Variable)
@@ -285,13 +311,13 @@ class Emitter {
   Value* emit_at_width(size_t id) {
     const Instruction& in = code_[id];
     const LaneWidth width = widths_.empty() ? LaneWidth() : widths_[id];
-    if (width.same_as != kNone) return operand(width.same_as, width.bits);
-    Value* a = operand(in.operands[0], width.operand_bits);
-    Value* b = operand(in.operands[1], width.operand_bits);
+    if (width.same_as != kNone) return operand(in, width.same_as, width.bits);
+    Value* a = operand(in, in.operands[0], width.operand_bits);
+    Value* b = operand(in, in.operands[1], width.operand_bits);
     if (is_slow_division_[id])
       return divide_by_reciprocal(ir_, *open_.back().before, a, values_[in.operands[1]]);
     Value* result =
-        emit(in, a, b, operand(in.operands[2], width.operand_bits), width.operands_unsigned);
+        emit(in, a, b, operand(in, in.operands[2], width.operand_bits), width.operands_unsigned);
     const bool is_value =
         in.prim != Prim::Store && in.prim != Prim::Variable && in.prim != Prim::Set;
     if (widths_.empty() || in.type != Type::I32 || !is_value) return result;

@@ -113,8 +113,8 @@ class Compiler {
       return machine_->getTargetTriple().isX86() &&
              machine_->getMCSubtargetInfo()->checkFeatures(feature);
     };
-    if (has("+avx512f")) return {512, has("+fast-gather"), 22, 32};
-    return has("+fma") ? Processor{256, has("+fast-gather"), 11, 16} : Processor();
+    if (has("+avx512f")) return {512, true, has("+fast-gather"), 22, 32};
+    return has("+fma") ? Processor{256, false, has("+fast-gather"), 11, 16} : Processor();
   }
 
   Triple triple_{llvm::sys::getProcessTriple()};

@@ -5,6 +5,7 @@ namespace nybble::kernel {
 // What decides between ways of computing the same bits.
 struct Processor {
   int vector_bits = 128;
+  bool has_mask_registers = false;
   bool has_fast_gather = false;
   // The other vector instructions that run in the time of one division. 0 if there is no FMA.
   int f32_division_cost = 0;

@@ -25,6 +25,7 @@ constexpr int kLongestBodyWithTail = 40;
 constexpr int kLongNarrowPart = 40;
 constexpr int kCostOfMovingLanes = 8;
 constexpr int kCostOfLaneUpdate = 5;
+constexpr int64_t kLongScatterRun = 2 * ir::kSpillPeriod;
 constexpr int64_t kShortSum = 64;
 constexpr int kLongestDoubledBody = 400;
 constexpr int kMostJam = 4;
@@ -118,7 +119,10 @@ class Planner {
     };
     if (std::ranges::any_of(survey_.visits, scatters) || !keeps_bytes_whole(axis)) return false;
     if (nest_.has(Op::Scatter)) {
-      return stride(survey_.visits.back(), axis).value_or(0) != 0 &&
+      // Lanes that lie apart are loaded and stored one by one, and here would also wait for that.
+      const int64_t step = stride(survey_.visits.back(), axis).value_or(0);
+      const bool has_long_run = axes_.back().serial && axes_.back().extent >= kLongScatterRun;
+      return step != 0 && (step == 1 || !has_long_run || axis + 1 == axes_.size()) &&
              (!axes_[axis].serial || axis + 1 == axes_.size());
     }
     if (!axes_[axis].serial) return true;
@@ -135,7 +139,7 @@ class Planner {
       return;
     }
     const std::vector<ir::Region>& combiner = nest_.folds[0].node->regions;
-    const bool interleaves = axes_[last].serial && axes_[last].extent >= 2 * ir::kSpillPeriod &&
+    const bool interleaves = axes_[last].serial && axes_[last].extent >= kLongScatterRun &&
                              !combiner.empty() && ir::monoid_of(*combiner[0]);
     if (survey_.cost >= (interleaves ? 2 : 1) * kCostOfLaneUpdate) {
       plan.updates = Updates::ByLane;
@@ -194,6 +198,9 @@ class Planner {
     int lanes = registers * kRegisterLanes / (survey_.has_wide_lanes ? 2 : 1);
     if (survey_.widest_bits < 32 && is_contiguous(plan.vector_axis))
       lanes = std::min(lanes * 32 / survey_.widest_bits, kMaxLanes);
+    // A transposition fills a cache line before it leaves it.
+    if (nest_.folds.empty() && transposed_axis(plan.vector_axis) != kNone)
+      lanes = std::max(lanes, 2 * kRegisterLanes / (survey_.has_wide_lanes ? 2 : 1));
     if (stores_packed()) lanes = std::max(lanes, kRegisterLanes);
     // Narrower vectors that divide the axis save a tail, but a long sum needs its accumulators.
     const bool keeps_width =

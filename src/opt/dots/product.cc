@@ -12,6 +12,8 @@ using ir::Value;
 // With this many rows at a time, reading the other operand once more costs little.
 constexpr int64_t kEnoughLines = 64;
 constexpr int64_t kLeastVectorLines = 8;
+// Writing a result so much larger one element at a time costs more than copying the operand.
+constexpr int64_t kLargeResultRatio = 2;
 
 bool includes(const Dims& axes, int64_t axis) { return std::ranges::count(axes, axis) > 0; }
 
@@ -104,9 +106,12 @@ class ProductBuilder {
     });
     Dims in_place = best_run(candidates, own.values);
     Dims if_copied = best_run(candidates, space_.result());
-    if (count(in_place) >= std::min(kEnoughLines, count(if_copied)) || !is_smaller(own, other)) {
-      return in_place;
-    }
+    const bool are_few = count(in_place) < std::min(kEnoughLines, count(if_copied));
+    const Dims strides = space_.strides(space_.result());
+    const bool scatter_result =
+        innermost(strides, in_place) != 1 && innermost(strides, if_copied) == 1 &&
+        kLargeResultRatio * space_.distinct_elements(own.values) <= count(space_.result_axes());
+    if (!scatter_result && !(are_few && is_smaller(own, other))) return in_place;
     copy(own.values, concat(if_copied, depth_));
     return if_copied;
   }

@@ -1,6 +1,7 @@
 #include "opt/sums/split_reductions.h"
 
 #include <algorithm>
+#include <tuple>
 
 #include "base/arithmetic.h"
 #include "ir/match.h"
@@ -30,6 +31,27 @@ struct Cut {
   Dims axes;
   int64_t length = 0;  // Of a piece, along axes[0]. It may be 1, if more axes are reduced.
 };
+
+// An even cut keeps the producer fused into one kernel, and round lengths leave no partial vectors.
+// One that straddles the rows of the input would have that kernel divide to find each element.
+int64_t piece_length(const Dims& input_dims, int64_t extent, int64_t row, int64_t wanted) {
+  Dims units;  // Of the axes that were merged.
+  for (const int64_t stride : row_major_strides(input_dims)) {
+    if (stride > row && stride < extent * row) units.push_back(stride / row);
+  }
+  const auto worth = [&](int64_t length) {
+    const auto fits = [&](int64_t unit) { return length % unit == 0 || unit % length == 0; };
+    const bool is_even = extent % length == 0;
+    return std::tuple(std::ranges::all_of(units, fits), is_even, is_even ? length & -length : 0);
+  };
+  int64_t best = wanted;
+  for (int64_t length = ceil_div(wanted, 2); length <= 2 * wanted; ++length) {
+    if ((extent % length == 0 || (!units.empty() && length % units.back() == 0)) &&
+        worth(length) > worth(best))
+      best = length;
+  }
+  return best;
+}
 
 std::optional<Cut> choose_cut(const Node& node) {
   if (node.op != Op::Reduce && node.op != Op::SumProducts) return std::nullopt;
@@ -69,14 +91,7 @@ std::optional<Cut> choose_cut(const Node& node) {
     const bool rest_is_long = input.count() / results / extent >= kPieceElements;
     return rest_is_long && !has_rows ? std::optional(cut) : std::nullopt;
   }
-  // An even cut keeps the producer fused into one kernel, and round lengths leave no partial
-  // vectors.
-  cut.length = wanted;
-  int64_t roundness = 0;
-  for (int64_t length = ceil_div(wanted, 2); length <= 2 * wanted; ++length) {
-    if (extent % length == 0 && (length & -length) > roundness)
-      std::tie(cut.length, roundness) = std::pair(length, length & -length);
-  }
+  cut.length = piece_length(input.dims(), extent, row, wanted);
   return cut;
 }
 

@@ -131,7 +131,7 @@ std::optional<Op> monoid_from_identity(const Closure& combiner, Value initial) {
 Values import_reduce_window(Site& site) {
   auto [combiner, inputs, initial] = read_reduction(site);
   const int rank = inputs[0].rank();
-  const Window window = read_window(site, rank);
+  Window window = read_window(site, rank);
   const std::optional<ir::CumulateAttrs> cumulative = as_cumulative(window, inputs[0].dims());
   if (cumulative && is_elementwise(combiner)) {
     if (cumulative->reverse && !ir::monoid_of(combiner.graph())) {
@@ -141,6 +141,8 @@ Values import_reduce_window(Site& site) {
                              *cumulative, combiner.regions});
   }
   if (const std::optional<Op> monoid = monoid_from_identity(combiner, initial[0])) {
+    for (int axis = 0; axis < rank; ++axis)
+      window[axis] = window[axis].trimmed(inputs[0].dims()[axis]);
     if (const Value staged =
             expand::reduce_wide_windows(site.builder, inputs[0], initial[0], *monoid, window))
       return {staged};
