@@ -54,6 +54,7 @@ def all_pairs(rng: Generator) -> Case:
 def neighbours(rng: Generator) -> Case:
     from jax_md import energy, simulate, space
 
+    jax.clear_caches()  # They cannot compare one backend's list of neighbours with another's.
     displacement, shift = space.periodic(12 * 1.15)
     lists, potential = energy.lennard_jones_neighbor_list(displacement, 12 * 1.15)
     start, advance = simulate.nve(potential, shift, 1e-3)
