@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <ranges>
 
 #include "expand/function_routine.h"
 #include "ir/match.h"
@@ -16,6 +17,10 @@ using ir::Op;
 using ir::Value;
 using ir::Values;
 using enum ElementType;
+
+// Such a sort takes less time than a call.
+constexpr int64_t kMostCountedLength = 4;
+constexpr int64_t kMostCountedElements = 32;
 
 class ComparatorMatcher {
  public:
@@ -134,6 +139,26 @@ Value ordered_bits(Builder& builder, Value x) {
                         builder.binary(Op::Subtract, builder.splat(shape, 0), x));
 }
 
+// Along the last axis. The place of an element is the number of those that go before it.
+Value argsort_by_counting(Builder& builder, const Values& words) {
+  const int rank = words[0].rank();
+  const Dims pairs = concat(words[0].dims(), Dims{words[0].dims().back()});
+  const auto own = [&](Value x) { return builder.broadcast(x, pairs, sequence(rank)); };
+  const auto other = [&](Value x) {
+    return builder.broadcast(x, pairs, concat(sequence(rank - 1), Dims{rank}));
+  };
+  const Value index = builder.iota({I32, words[0].dims()}, rank - 1);
+  Value precedes = builder.binary(Op::Less, other(index), own(index));
+  for (const Value word : std::views::reverse(words)) {
+    precedes = builder.select(builder.binary(Op::Equal, other(word), own(word)), precedes,
+                              builder.binary(Op::Less, other(word), own(word)));
+  }
+  const Value places = builder.reduce(builder.convert(precedes, I32), {rank}, Op::Add);
+  const Value arrives = builder.binary(Op::Equal, other(places), own(index));
+  return builder.reduce(builder.select(arrives, other(index), builder.splat({I32, pairs}, 0)),
+                        {rank}, Op::Add);
+}
+
 }  // namespace
 
 std::optional<std::vector<SortKey>> find_sort_keys(Builder& builder, const ir::Graph& comparator,
@@ -166,6 +191,8 @@ Value argsort(Builder& builder, const std::vector<SortKey>& keys, int64_t axis) 
   }
 
   const int64_t rows = product(pick(dims, others));
+  if (length <= kMostCountedLength && rows * length <= kMostCountedElements)
+    return builder.broadcast(argsort_by_counting(builder, words), dims, axis_last);
   const auto routine = function_routine(
       fmt::format("argsort rows={} length={}", rows, length), std::log2(length + 1) * rows * length,
       [rows, length](const ir::RoutineCall& call) {

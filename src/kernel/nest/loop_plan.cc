@@ -22,7 +22,6 @@ constexpr int64_t kLeastWantedUnits = 64;
 constexpr int64_t kUnitsPerCore = 8;
 constexpr int kShortBody = 16;
 constexpr int kLongestBodyWithTail = 40;
-constexpr int kLongNarrowPart = 40;
 constexpr int kCostOfMovingLanes = 8;
 constexpr int kCostOfLaneUpdate = 5;
 constexpr int64_t kLongScatterRun = 2 * ir::kSpillPeriod;
@@ -183,15 +182,18 @@ class Planner {
     });
   }
 
-  // Several registers a step hide the latency of a short body. A long one has no need of that,
-  // and would take that much longer to compile.
+  bool mostly_moves_lanes(int axis) const {
+    return !is_contiguous(axis) && survey_.cost < kCostOfMovingLanes * std::ssize(survey_.visits);
+  }
+
+  // Several registers a step hide latency, but a very long body would take too long to compile.
   void choose_lanes(LoopPlan& plan) const {
     if (plan.vector_axis == kNone) return;
     const int64_t extent = axes_[plan.vector_axis].extent;
-    int registers = body_size_ <= kShortBody ? 4 : body_size_ <= 160 ? 2 : 1;
-    if (!is_contiguous(plan.vector_axis)) registers = body_size_ <= kShortBody ? 2 : 1;
-    // Its 32-bit part would fill half a register.
-    if (survey_.has_wide_lanes && survey_.narrow_cost > kLongNarrowPart) registers = 2;
+    int registers = body_size_ <= kShortBody ? 4 : body_size_ <= kLongestDoubledBody ? 2 : 1;
+    if (body_size_ <= kShortBody ? !is_contiguous(plan.vector_axis)
+                                 : mostly_moves_lanes(plan.vector_axis))
+      registers = std::max(registers / 2, 1);
     // Each further register of a short sum costs more to fold into the others than it saves.
     if (axes_[plan.vector_axis].serial && is_reduction(nest_) && folded_count_ <= kShortSum)
       registers = 1;
@@ -226,8 +228,7 @@ class Planner {
     if (axis == kNone || factor < 2 || body_size_ <= kShortBody ||
         plan.updates != Updates::Together)
       return;
-    if (!is_contiguous(axis) && survey_.cost < kCostOfMovingLanes * std::ssize(survey_.visits))
-      return;
+    if (mostly_moves_lanes(axis)) return;
     const int lanes = factor * plan.lanes;
     const int64_t extent = axes_[axis].extent;
     if (lanes > kMaxLanes || (extent % lanes != 0 && extent < 4 * lanes)) return;

@@ -125,8 +125,6 @@ class Surveyor {
     if (node.kind() == ir::OpKind::Elementwise) {
       for (const ir::Value operand : node.operands) axes |= visit(operand, index, memo);
       if (axes != 0 || survey_.axes.empty()) survey_.cost += cost_of(node);
-      if (axes != 0 && bit_width(node.operands.back().type()) <= 32)
-        survey_.narrow_cost += cost_of(node);
       if (axes != 0 && axes >> (survey_.axes.size() - 1) == 0) survey_.row_cost += cost_of(node);
     } else if (node.op == Op::Gather) {
       const auto& gather = node.attrs<ir::GatherAttrs>();

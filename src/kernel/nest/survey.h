@@ -33,7 +33,6 @@ struct Survey {
   std::vector<Edge> edges;  // Where a pad or a concatenation turns to another operand.
   int cost = 0;             // The arithmetic for one point, in instructions.
   int row_cost = 0;         // The part of that which is the same all along the last axis.
-  int narrow_cost = 0;      // The part that is on numbers of up to 32 bits.
   bool has_wide_lanes = false;
   // Of the widest value that varies. A float of any width is computed in at least 32.
   int widest_bits = 8;
