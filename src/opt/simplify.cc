@@ -4,11 +4,11 @@
 
 #include "ir/match.h"
 #include "ir/rewrite.h"
-#include "ir/trip_count.h"
 #include "kernel/lowering/elementwise.h"
 #include "kernel/nest/elements.h"
 #include "kernel/nest/index_maps.h"
 #include "opt/simplify_joins.h"
+#include "opt/simplify_loops.h"
 #include "opt/simplify_updates.h"
 #include "opt/tidy_loop.h"
 
@@ -158,9 +158,8 @@ std::optional<Values> simpler(Builder& builder, const Node& node, bool folds) {
   const auto again = [folds](Builder& inner, const Node& draft) {
     return simpler(inner, draft, folds);
   };
-  if (node.op == Op::While && ir::trip_count(node) == 1 && !node.regions[0]->has_effects)
-    return ir::rewrite_into(builder, *node.regions[1], node.operands, again);
-  if (node.op == Op::While) return tidy_loop(builder, node);
+  if (node.op == Op::While)
+    return folds ? simplify_loop(builder, node, again) : tidy_loop(builder, node);
   if (node.op == Op::Case && folds) {
     if (const std::optional<uint64_t> index = ir::splat_bits(node.operands[0])) {
       const ir::Graph& branch = *node.regions[std::min<size_t>(*index, node.regions.size() - 1)];

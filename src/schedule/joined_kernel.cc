@@ -122,12 +122,14 @@ class Emitter {
     const Homes homes = adopt(loop, operands);
     time_left_ = builder_.variable(builder_.index(kStretchNs));
     const Reg budget = builder_.variable(builder_.end());
+    const Reg unfinished = builder_.variable(builder_.constant_bits(Type::Mask, 0));
     iterate(loop, homes, operands, [&](Reg goes_on) {
-      report(goes_on);
+      builder_.set(unfinished, goes_on);
       const Reg left = builder_.get(budget) - 1;
       builder_.set(budget, left);
       return goes_on & (left != 0);
     });
+    report(builder_.get(unfinished));
     const Arrays results = arrays_.current(homes);
     for (size_t i = 0; i < homes.size(); ++i) {
       if (results[i].place.scalar) arrays_.copy(results[i], operands[i], loop.outputs[i].shape());

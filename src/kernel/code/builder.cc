@@ -54,6 +54,21 @@ Reg apply_identity(Prim prim, Reg a, Reg b) {
   }
 }
 
+// `a prim b` for a constant b, if a mask chooses a from two constants, as it does a branch's index.
+Reg compare_choice(Prim prim, Reg a, Reg b) {
+  Builder& builder = *a.builder;
+  const Instruction choice = builder.instruction(a);
+  if (choice.prim != Prim::Select || choice.type == Type::Mask) return {};
+  const auto [mask, on_true, on_false] = choice.operands;
+  if (!Reg{&builder, on_true}.constant_bits() || !Reg{&builder, on_false}.constant_bits())
+    return {};
+  const bool if_true = fold(prim, Type::Mask, {Reg{&builder, on_true}, b}) != 0;
+  const Reg otherwise =
+      builder.constant_bits(Type::Mask, fold(prim, Type::Mask, {Reg{&builder, on_false}, b}));
+  if (if_true == (otherwise.constant_bits() != 0)) return otherwise;
+  return builder.emit(Prim::Xor, Type::Mask, {&builder, mask}, otherwise);
+}
+
 }  // namespace
 
 struct Builder::State {
@@ -247,6 +262,8 @@ Reg Builder::emit(Prim prim, Type type, Reg a, Reg b, Reg c) {
       prim == Prim::Convert || prim == Prim::ConvertUnsigned || prim == Prim::Bitcast;
   if (is_cast && a.type() == type) return a;
   if (is_commutative(prim) && a.constant_bits()) std::swap(a, b);
+  if (prim == Prim::Xor && instruction(a).prim == Prim::Xor && instruction(a).operands[1] == b.id)
+    return {this, instruction(a).operands[0]};
 
   std::array<Reg, 3> operands = {a, b, c};
   int lanes = 1;
@@ -263,6 +280,9 @@ Reg Builder::emit(Prim prim, Type type, Reg a, Reg b, Reg c) {
     if (instruction(operand).prim == Prim::Splat) operand.id = instruction(operand).operands[0];
   }
   if (is_constant) return splat(constant_bits(type, fold(prim, type, operands)), lanes);
+  if (type == Type::Mask && b && b.constant_bits()) {
+    if (const Reg mask = compare_choice(prim, a, b)) return splat(mask, lanes);
+  }
   if (prim == Prim::Select) {
     if (a.constant_bits() || b.id == c.id) return splat(a.constant_bits() == 0 ? c : b, lanes);
   } else if (b && !is_float(b.type()) && b.constant_bits()) {

@@ -27,6 +27,8 @@ constexpr int kCostOfLaneUpdate = 5;
 constexpr int64_t kLongScatterRun = 2 * ir::kSpillPeriod;
 constexpr int64_t kShortSum = 64;
 constexpr int kLongestDoubledBody = 400;
+// An input with one element for so many of the nest's does not decide the order of its loops.
+constexpr int64_t kMinorShare = 16;
 constexpr int kMostJam = 4;
 constexpr int kMostJammedTotals = 8;  // In registers.
 constexpr int kUnrollBudget = 160;
@@ -279,7 +281,9 @@ class Planner {
   // transpose.
   int transposed_axis(int vector_axis) const {
     for (const Survey::Visit& visit : survey_.visits) {
-      if (std::abs(stride(visit, vector_axis).value_or(0)) * visit.bits < 512) continue;
+      const auto [least, most] = survey_.space.range(visit.index);
+      const bool is_minor = (most - least) * kMinorShare < count_;
+      if (is_minor || std::abs(stride(visit, vector_axis).value_or(0)) * visit.bits < 512) continue;
       for (int axis = 0; axis < vector_axis; ++axis) {
         if (stride(visit, axis) == 1) return axis;
       }

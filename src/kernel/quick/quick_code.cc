@@ -76,7 +76,7 @@ class Writer {
   }
 
   size_t jump_unless(int condition) {
-    out_.load(Rax, values_.home(condition), false);
+    out_.load(Rax, values_.freshest(condition), false);
     out_.integer(0x85, false, Rax, {Rax});  // test
     return out_.jump(Equal);
   }

@@ -1,4 +1,7 @@
-// Scalar integers go from the frame through Rax and back. They are mostly addresses.
+// Scalar integers go from the frame, or from Rdx if they are new, through Rax and back. They are
+// mostly addresses.
+#include <algorithm>
+
 #include "kernel/quick/site.h"
 
 namespace nybble::kernel::quick {
@@ -14,6 +17,8 @@ class Scalar {
 
   // Leaves the result in Rax.
   bool compute() const {
+    if (std::ranges::any_of(site_.operands, [&](int id) { return site_.values.is_in_rax(id); }))
+      out_.load(Rdx, {Rax});
     switch (site_.prim) {
       case Prim::Add:
         return binary(0x03);
@@ -68,7 +73,10 @@ class Scalar {
 
  private:
   bool is_64(int position) const { return site_.operand(position).type == Type::I64; }
-  Operand at(int position) const { return site_.values.stored(site_.operands[position]); }
+  Operand at(int position) const {
+    const int id = site_.operands[position];
+    return site_.values.is_in_rax(id) ? Operand{Rdx} : site_.values.stored(id);
+  }
 
   bool read(Gpr to, int position) const {
     out_.load(to, at(position), is_64(position));
@@ -131,23 +139,37 @@ class Scalar {
   Assembler& out_;
 };
 
+bool is_on_scalar_integers(const Instruction& in, const Code& code) {
+  const auto is_such = [](const Instruction& x) { return x.lanes == 1 && !is_float(x.type); };
+  return is_such(in) &&
+         std::ranges::all_of(in.operands, [&](int id) { return id == kNone || is_such(code[id]); });
+}
+
+// Whether just the next instruction wants the result, and takes it from Rax.
+bool needs_no_home(const Site& site) {
+  if (site.prim == Prim::Variable || site.values.last_use(site.id) != site.id + 1) return false;
+  constexpr Prim kTakers[] = {Prim::Add,      Prim::Sub,  Prim::Mul,          Prim::Min,
+                              Prim::Max,      Prim::And,  Prim::Or,           Prim::Equal,
+                              Prim::NotEqual, Prim::Less, Prim::LessUnsigned, Prim::Select,
+                              Prim::Convert,  Prim::If,   Prim::ExitUnless};
+  const Instruction& next = site.code[site.id + 1];
+  const bool is_plain_load = next.prim == Prim::Load && next.operands[1] == kNone;
+  return is_on_scalar_integers(next, site.code) &&
+         (is_plain_load || std::ranges::count(kTakers, next.prim) > 0);
+}
+
 }  // namespace
 
 bool emit_scalar(const Site& site) {
-  const auto is_scalar_integer = [](const Instruction& x) {
-    return x.lanes == 1 && !is_float(x.type);
-  };
-  if (!is_scalar_integer(site)) return false;
-  for (const int operand : site.operands) {
-    if (operand != kNone && !is_scalar_integer(site.code[operand])) return false;
-  }
+  if (!is_on_scalar_integers(site, site.code)) return false;
   if (site.prim == Prim::Set) {
     site.out.load(Rax, site.values.stored(site.operands[1]), site.is_64());
   } else if (!Scalar(site).compute()) {
     return false;
   }
   const int target = site.prim == Prim::Set ? site.operands[0] : site.id;
-  site.out.store(site.values.home(target), Rax, site.is_64());
+  if (!needs_no_home(site)) site.out.store(site.values.home(target), Rax, site.is_64());
+  if (site.prim != Prim::Variable) site.values.leave_in_rax();
   return true;
 }
 

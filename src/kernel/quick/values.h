@@ -24,6 +24,14 @@ class Values {
 
   void start(int instruction) { now_ = instruction; }
 
+  int last_use(int id) const { return last_use_[id]; }
+
+  // A scalar integer stays in Rax until the next instruction, which often uses it.
+  void leave_in_rax() { in_rax_ = now_; }
+  bool is_in_rax(int id) const { return id != kNone && id == in_rax_ && id + 1 == now_; }
+  // Of a scalar integer, before the instruction in hand changes Rax.
+  Operand freshest(int id) { return is_in_rax(id) ? Operand{Rax} : stored(id); }
+
   Operand home(int id, int64_t bytes = 0) const { return memory(Rbx, places_[id].offset + bytes); }
   // The home, once it is up to date.
   Operand stored(int id);
@@ -61,6 +69,7 @@ class Values {
   std::vector<int> last_use_;
   std::array<Held, kSpare> held_;
   int now_ = 0;
+  int in_rax_ = kNone;
   int64_t touches_ = 0;
 };
 
