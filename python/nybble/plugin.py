@@ -41,7 +41,11 @@ def initialize() -> None:
     if f",{platform}:" in "," + os.environ.get("PJRT_NAMES_AND_LIBRARY_PATHS", ""):
         return
 
-    if replaces_cpu or platform in _jax_private.listed_platforms():
+    listed = _jax_private.listed_platforms()
+    if replaces_cpu and "nybble" in listed:
+        renamed = dict.fromkeys("cpu" if name == "nybble" else name for name in listed)
+        jax.config.update("jax_platforms", ",".join(renamed))
+    if replaces_cpu or platform in listed:
         _load(platform)
     else:
         _jax_private.stand_by(platform, lambda: _load(platform))

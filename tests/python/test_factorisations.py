@@ -2,6 +2,7 @@
 
 import itertools
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -30,7 +31,7 @@ def assert_close(actual, expected):
 
 
 @each_type
-@pytest.mark.parametrize(("batch", "n"), [(2, 1), (300, 5), (3, 17), (1, 230)])
+@pytest.mark.parametrize(("batch", "n"), [(2, 1), (1, 6), (300, 5), (37, 7), (3, 17), (1, 230)])
 def test_cholesky(dtype, batch, n):
     a = positive_definite(batch, n, dtype)
     with_junk = np.tril(a) + np.triu(np.full_like(a, np.nan), 1)
@@ -54,7 +55,7 @@ def test_cholesky_of_an_indefinite_matrix_is_nan():
 
 
 @each_type
-@pytest.mark.parametrize(("n", "others"), [(3, 1), (75, 21)])
+@pytest.mark.parametrize(("n", "others"), [(3, 1), (6, 5), (15, 3), (75, 21)])
 def test_triangular_solve(dtype, n, others):
     a = positive_definite(2, n, dtype) + sample((2, n, n), dtype) / (4 * n)
     for left, lower, transpose, conjugate, unit in itertools.product([False, True], repeat=5):
@@ -87,7 +88,9 @@ def test_qr(dtype, full, shape):
 
 
 @each_type
-@pytest.mark.parametrize(("batch", "n"), [(1, 1), (1, 6), (37, 3), (19, 32), (2, 33)])
+@pytest.mark.parametrize(
+    ("batch", "n"), [(1, 1), (1, 2), (1, 4), (1, 6), (37, 3), (19, 32), (2, 33)]
+)
 def test_lu(dtype, batch, n):
     a = sample((batch, n, n), dtype)
     factors, pivots, _ = lax.linalg.lu(a)
@@ -96,8 +99,36 @@ def test_lu(dtype, batch, n):
     np.testing.assert_array_equal(pivots, [each[1] for each in expected])
 
 
-def test_a_bad_matrix_leaves_the_others_of_its_batch_alone():
-    a = positive_definite(21, 4, np.float32)
+@pytest.mark.skipif(not hasattr(lax.linalg, "ormqr"), reason="This JAX has no ormqr.")
+@each_type
+@pytest.mark.parametrize(("shape", "sides"), [((83, 3), 1), ((5, 9), 4), ((90, 70), 40)])
+def test_ormqr(dtype, shape, sides):
+    a, c = sample((2, *shape), dtype), sample((2, shape[0], sides), dtype)[::-1]
+    raw = [scipy.linalg.qr(matrix, mode="raw")[0] for matrix in a]
+    reflectors, scales = (np.stack(parts) for parts in zip(*raw, strict=True))
+    q = np.stack([scipy.linalg.qr(matrix)[0] for matrix in a])
+    assert_close(lax.linalg.ormqr(reflectors, scales, c), q @ c)
+    adjoint = q.conj().swapaxes(1, 2)
+    assert_close(lax.linalg.ormqr(reflectors, scales, c, transpose=True), adjoint @ c)
+
+
+def test_a_loop_of_factorisations_in_pieces():
+    def step(xp, a):
+        return a + 0.01 * xp.abs(xp.linalg.qr(a)[0])
+
+    expected = a = sample((203, 12, 3), np.float64)
+    compiled = (
+        jax.jit(lambda a: lax.fori_loop(0, 20, lambda _, a: step(jnp, a), a)).lower(a).compile()
+    )
+    assert "pieces" in compiled.as_text()
+    for _ in range(20):
+        expected = step(np, expected)
+    assert_close(compiled(a), expected)
+
+
+@pytest.mark.parametrize("n", [4, 7])
+def test_a_bad_matrix_leaves_the_others_of_its_batch_alone(n):
+    a = positive_definite(21, n, np.float32)
     spoilt, good = a.copy(), np.arange(21) % 5 != 2
     spoilt[2::10], spoilt[7::10] = 0, np.nan
     assert_close(jnp.linalg.inv(spoilt)[good], np.linalg.inv(a)[good])

@@ -169,9 +169,10 @@ def test_installing_leaves_the_default_backend(run_python):
     assert (result.stdout, result.stderr) == ("cpu nybble 4.0\n", "")
 
 
-def test_replacing_the_builtin_cpu(run_python):
+@pytest.mark.parametrize("listed", [None, "cpu", "nybble", "nybble,cpu"])
+def test_replacing_the_builtin_cpu(run_python, listed):
     code = "import jax; print(jax.default_backend(), (jax.numpy.ones(()) + 1).device)"
-    result = run_python(code, JAX_PLATFORMS=None, NYBBLE_PLATFORM="cpu")
+    result = run_python(code, JAX_PLATFORMS=listed, NYBBLE_PLATFORM="cpu")
     assert result.stdout == "cpu NybbleDevice(id=0)\n", result.stderr
 
 

@@ -161,3 +161,32 @@ def test_integers_that_passed_through_floats_multiply_as_integers(via):
 
     x, w = rng.integers(-9, 9, (8, 40), np.int32), rng.integers(-128, 128, (56, 45), np.int8)
     assert_array_equal(jax.jit(product)(x, w), product(x, w))
+
+
+@pytest.mark.parametrize("length", [2, 7, 8, 37])
+@pytest.mark.parametrize("axis", [0, 1])
+def test_the_halves_of_an_associative_scan_are_interleaved(length, axis):
+    x = np.moveaxis(rng.integers(-9, 9, (length, 5)).astype(np.float32), 0, axis)
+    scan = jax.jit(lax.associative_scan, static_argnums=0, static_argnames="axis")
+    assert_array_equal(scan(jnp.add, x, axis=axis), x.cumsum(axis))
+    assert_array_equal(
+        scan(jnp.logical_or, x > 5, axis=axis), np.logical_or.accumulate(x > 5, axis)
+    )
+
+
+@pytest.mark.parametrize("axes", [1, (0, 1), 0])
+def test_a_reduction_of_joined_arrays(axes):
+    a, b = rng.integers(-99, 99, (2, 3, 700)).astype(np.float32)
+    reduce = jax.jit(
+        lambda a, b: lax.reduce(jnp.hstack([a, -b]), 7.0, lax.add, np.atleast_1d(axes))
+    )
+    assert_array_equal(reduce(a, b), np.hstack([a, -b]).sum(axes) + 7)
+
+
+@pytest.mark.parametrize("first", [0, -3])
+def test_only_a_counter_from_zero_is_never_negative(first):
+    def step(i, total):
+        return total * 2 + jnp.arange(10)[i]
+
+    expected = sum(np.arange(10)[i] << (6 - i) for i in range(first, 7))
+    assert jax.jit(lambda: lax.fori_loop(first, 7, step, 0))() == expected

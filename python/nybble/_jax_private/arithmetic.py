@@ -65,11 +65,17 @@ def keep_zeta_whole(feature: Feature) -> None:
         wrap_rule(feature, primitive)(functools.partial(lower, f"chlo.{primitive.name}"))
 
 
-def keep_erf_inv_whole(feature: Feature) -> None:
-    """Every normal random number takes one, and its expansion computes the tails for all."""
+def vectorise_special_functions(feature: Feature) -> None:
+    from jax._src.interpreters import mlir
     from jax._src.lax import special
     from jax._src.lib.mlir.dialects import chlo
 
+    # Under the name cpu, these would call a library for each element.
+    rules = mlir._platform_specific_lowerings[feature.platform]
+    for primitive in rules.keys() & {special.lgamma_p, special.digamma_p}:
+        feature.put(rules, primitive, mlir._lowerings[primitive])
+
+    # Every normal random number takes one, and its expansion computes the tails for all.
     @wrap_rule(feature, special.erf_inv_p)
     def lower(call: Call, ctx: Any) -> Any:
         op = chlo.ErfInvOp(*operands_of(call, ctx)).operation

@@ -42,7 +42,7 @@ _FOR_ANY_NAME = (
     _Row("a quiet start", registration.start_quietly),
     _Row("pbroadcast, psend and precv", lowering.borrow_gpu_collectives, since=(0, 8)),
     _Row("polygamma and zeta at negative arguments", arithmetic.keep_zeta_whole, since=(0, 4, 35)),
-    _Row("its own erf_inv", arithmetic.keep_erf_inv_whole, since=(0, 4, 35)),
+    _Row("fast special functions", arithmetic.vectorise_special_functions, since=(0, 4, 35)),
     _Row("arithmetic on int1", arithmetic.give_int1_its_sign, since=(0, 10)),
     _Row("FFI calls and LAPACK", ffi.borrow_cpu_handlers),
     _Row("Python callbacks", callbacks.allow_callbacks),
