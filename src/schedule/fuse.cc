@@ -25,7 +25,7 @@ constexpr int kMaxFreeDepth = 8;
 // What a broadcast may compute again for every element that it repeats.
 constexpr int kMaxRepeatedCost = 2;
 // A pad that is read so many times over, as by a wide window, is cheaper stored than masked.
-constexpr int64_t kManyRepeats = 12;
+constexpr int64_t kManyRepeats = 8;
 // A value that is the same along a row this long is computed once a row, outside the inner loop.
 constexpr int64_t kLeastHoistedRow = 32;
 // Arrays this small cost less to compute or to copy than a task costs to start.
@@ -41,7 +41,8 @@ struct Use {
   uint64_t path = 0;
   bool repeats = false;  // Some elements are wanted many times.
   bool repeats_often = false;
-  int copies = 1;  // Of its code.
+  int64_t evaluations = 0;  // In all. 0 stands for one for each element.
+  int copies = 1;           // Of its code.
 };
 
 struct Demand {
@@ -65,14 +66,17 @@ bool is_row_broadcast(const Node& view) {
 
 // The use that a node's own use makes of its operand number `position`.
 Use through(const Node& node, size_t position, Use use) {
-  if (node.kind() == ir::OpKind::Elementwise || (node.op == Op::Gather && position > 0)) return use;
   const int64_t count = node.shape().count();
+  if (use.evaluations == 0 || count == 1) use.evaluations = count;
+  if (node.kind() == ir::OpKind::Elementwise || (node.op == Op::Gather && position > 0)) return use;
   const int64_t operand_count = node.operands[position].count();
   const bool is_hoisted = use.path == 0 && node.op == Op::View && is_row_broadcast(node);
   use.repeats |= 2 * count > 3 * operand_count && !is_hoisted;
   use.repeats_often |= count >= kManyRepeats * operand_count && !is_hoisted;
-  if (node.kind() == ir::OpKind::Nest)
+  if (node.kind() == ir::OpKind::Nest) {
     use.copies *= static_cast<int>(ceil_div(operand_count, count));
+    use.evaluations *= ceil_div(operand_count, count);
+  }
   // Equal maps share a path, so that what two operands have in common is computed once.
   uint64_t map = hash_combine(node.attributes.hash(), operand_count);
   for (const int64_t size : node.shape().dims) map = hash_combine(map, size);
@@ -248,6 +252,16 @@ class Fuser {
     return is_stored && !demand(source).is_scatter_target ? inputs : std::nullopt;
   }
 
+  // Whether so few of its elements are wanted that computing each anew is best, however dear.
+  bool is_sampled(const Node& node, const std::vector<Use>& uses) {
+    const auto wants_few = [&](const Use& use) {
+      return use.evaluations > 0 && use.copies <= kMaxCopies &&
+             use.evaluations * kMaxCopies * std::ssize(uses) <= node.shape().count();
+    };
+    return !uses.empty() && uses.size() <= kMaxCopies && node.op != Op::Pad &&
+           std::ranges::all_of(uses, wants_few);
+  }
+
   bool may_inline(const Node& node, const std::vector<Use>& uses) {
     const int64_t count = node.shape().count();
     if (!optimize_) return node.op == Op::View && count >= kHugeViewCount;
@@ -255,7 +269,7 @@ class Fuser {
     if (estimate.cost == 0 && estimate.depth <= kMaxFreeDepth) return true;
     if (std::ranges::any_of(uses, [&](const Use& use) { return groups_.is_full(use.group); }))
       return false;
-    if (element_cost(node) == 0) return true;
+    if (element_cost(node) == 0 || is_sampled(node, uses)) return true;
     if (kernel::is_assembled(node) && (node.op == Op::Pad || !estimate.is_cheap)) return false;
     for (const Use& use : uses) {
       const bool spares_copy =

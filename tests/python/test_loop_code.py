@@ -117,3 +117,43 @@ def test_arrays_that_take_turns(tier, steps):
     for _ in range(steps * (1 + steps % 4)):
         expected = leap(np, *expected)
     assert_array_equal(in_tier(tier, run)(x, steps), expected)
+
+
+@each_tier
+@pytest.mark.parametrize("rows", [2, 5, 19])
+def test_rows_that_share_the_places_of_their_updates(tier, rows):
+    target, updates = whole_numbers(rows, 7), whole_numbers(rows, 1003)
+    places = rng.integers(0, 7, 1003)
+    result = in_tier(tier, lambda x, at, u: x.at[:, at].add(u))(target, places, updates)
+    np.add.at(target, (slice(None), places), updates)
+    assert_array_equal(result, target)
+
+
+@each_float
+@pytest.mark.parametrize("columns", [2, 3, 4])
+@pytest.mark.parametrize("rows", [16, 1003])
+def test_columns_that_are_stored_together(dtype, columns, rows):
+    def spread(xp, x):
+        return xp.stack([x * (k + 2) for k in range(columns)], 1)
+
+    x = whole_numbers(rows).astype(dtype)
+    assert_array_equal(in_tier("native", lambda x: spread(jnp, x))(x), spread(np, x))
+
+
+@each_tier
+def test_products_of_matrices_without_a_contiguous_line(tier):
+    x, v, interleaved = whole_numbers(70, 600), whole_numbers(70), whole_numbers(40, 20, 50)
+    assert_array_equal(in_tier(tier, lambda v, x: v @ x[:, ::2])(v, x), v @ x[:, ::2])
+    gram = in_tier(tier, lambda x: jnp.einsum("kib,kjb->bij", x, x))
+    assert_array_equal(gram(interleaved), np.einsum("kib,kjb->bij", interleaved, interleaved))
+
+
+def test_a_few_elements_of_a_dear_array_are_computed_alone():
+    def sample(xp, x, at):
+        dear = xp.hypot(x, 3 * x)
+        return (dear * xp.roll(dear, 1))[at]
+
+    x, at = rng.standard_normal(100_000), np.array([0, 77, 99_999])
+    compiled = jax.jit(lambda *arrays: sample(jnp, *arrays)).lower(x, at).compile()
+    assert compiled.memory_analysis().temp_size_in_bytes < x.nbytes / 10
+    np.testing.assert_allclose(compiled(x, at), sample(np, x, at), rtol=1e-14)

@@ -13,6 +13,7 @@
 #include "kernel/native/llvm_lanes.h"
 #include "kernel/native/narrow_lanes.h"
 #include "kernel/native/stage_loops.h"
+#include "kernel/native/store_groups.h"
 
 namespace nybble::kernel {
 namespace {
@@ -24,6 +25,18 @@ namespace intrinsic = llvm::Intrinsic;
 constexpr int64_t kMaxShuffledStep = 4;
 constexpr uint32_t kLongOdds = 1000;
 
+std::vector<bool> find_values_that_leave_blocks(const Code& code) {
+  std::vector<bool> leaves(code.size());
+  int32_t last_jump = 0;
+  for (int32_t id = 0; id < code.size(); ++id) {
+    for (const int32_t operand : code[id].operands) {
+      if (operand != kNone && operand < last_jump) leaves[operand] = true;
+    }
+    if (code[id].prim >= Prim::Loop) last_jump = id;
+  }
+  return leaves;
+}
+
 class Emitter {
  public:
   Emitter(const Code& code, llvm::Function& function, const Processor& processor)
@@ -33,11 +46,16 @@ class Emitter {
         widths_(find_narrow_lanes(code)),
         code_(widths_.empty() ? stage_loops(code) : code),
         is_slow_division_(find_slow_divisions(code_, processor)),
+        store_groups_(find_store_groups(widths_.empty() ? code_ : Code())),
         values_(code_.size()) {}
 
   void run() {
     ir_.SetInsertPoint(new_block());
-    for (int32_t id = 0; id < code_.size(); ++id) values_[id] = emit_with_masks(id);
+    const std::vector<bool> leaves_block = find_values_that_leave_blocks(code_);
+    for (int32_t id = 0; id < code_.size(); ++id) {
+      Value* value = values_[id] = emit_instruction(id);
+      if (leaves_block[id] && value->getType()->isVectorTy()) values_[id] = padded(value);
+    }
     ir_.CreateRetVoid();
     if (variables_.empty()) return;
     llvm::DominatorTree dominators(function_);
@@ -98,10 +116,11 @@ class Emitter {
   }
 
   // Between blocks, LLVM would carry the lanes of any other length one by one.
-  Value* padded(const Instruction& in, Value* value) {
-    if (std::has_single_bit(in.lanes)) return value;
-    llvm::SmallVector<int, kMaxLanes> mask(std::bit_ceil(in.lanes), -1);
-    std::iota(mask.begin(), mask.begin() + in.lanes, 0);
+  Value* padded(Value* value) {
+    const unsigned lanes = value->getType()->isVectorTy() ? lanes_of(value) : 1;
+    if (std::has_single_bit(lanes)) return value;
+    llvm::SmallVector<int, kMaxLanes> mask(std::bit_ceil(lanes), -1);
+    std::iota(mask.begin(), mask.begin() + lanes, 0);
     return ir_.CreateShuffleVector(value, mask);
   }
 
@@ -267,9 +286,15 @@ class Emitter {
 
   // Of a Splat, which may be kept for a whole loop.
   int lanes_in_register(const Instruction& in) const {
-    const int most = processor_.vector_bits / bit_width(in.type);
-    return widths_.empty() && std::has_single_bit(in.lanes) ? std::min<int>(most, in.lanes)
-                                                            : in.lanes;
+    if (!widths_.empty() || in.type == Type::Mask) return in.lanes;
+    return std::min<int>(processor_.vector_bits / bit_width(in.type), std::bit_ceil(in.lanes));
+  }
+
+  // The result of an instruction, in the block in hand.
+  Value* value_of(int32_t id) {
+    const Instruction& in = code_[id];
+    const bool is_vector = in.lanes > 1 && in.prim != Prim::Variable;
+    return is_vector ? repeat_lanes(ir_, values_[id], in.lanes) : values_[id];
   }
 
   // LLVM would pack the lanes of a mask that fills several registers, and unpack them at each use.
@@ -284,27 +309,37 @@ class Emitter {
     return ir_.CreateSExtOrTrunc(mask, widen(ir_.getIntNTy(bits), lanes_of(mask)));
   }
 
-  Value* emit_with_masks(int32_t id) {
+  Value* store_together(const std::vector<int32_t>& stores) {
+    if (stores.empty()) return nullptr;
+    llvm::SmallVector<Value*> parts;
+    for (const int32_t id : stores) parts.push_back(operand(code_[id], code_[id].operands[1], 32));
+    const Instruction& first = code_[stores[0]];
+    return ir_.CreateAlignedStore(interleave_lanes(ir_, parts),
+                                  element_pointer(first, values_[first.operands[0]], 0),
+                                  llvm::Align(1));
+  }
+
+  Value* emit_instruction(int32_t id) {
     const Instruction& in = code_[id];
+    if (const auto group = store_groups_.find(id); group != store_groups_.end())
+      return store_together(group->second);
     if (!is_wide_mask(id)) return emit_at_width(id);
     const int bits = compared_bits(code_, id);
     if (in.prim != Prim::And && in.prim != Prim::Or && in.prim != Prim::Xor)
       return mask_at_width(emit_at_width(id), bits);
-    Value* a = mask_at_width(values_[in.operands[0]], bits);
-    return emit(in, a, mask_at_width(values_[in.operands[1]], bits), nullptr, false);
+    Value* a = mask_at_width(value_of(in.operands[0]), bits);
+    return emit(in, a, mask_at_width(value_of(in.operands[1]), bits), nullptr, false);
   }
 
   Value* operand(const Instruction& user, int32_t id, int bits) {
     if (id == kNone) return nullptr;
     if (is_wide_mask(id)) {
       const int width = user.type == Type::Mask ? compared_bits(code_, id) : bit_width(user.type);
-      return ir_.CreateIsNeg(mask_at_width(values_[id], width));
+      return ir_.CreateIsNeg(mask_at_width(value_of(id), width));
     }
-    if (code_[id].prim == Prim::Splat && widths_.empty())
-      return repeat_lanes(ir_, values_[id], code_[id].lanes);
     if (widths_.empty() || code_[id].type != Type::I32 || code_[id].prim == Prim::Variable)
-      return values_[id];
-    return ir_.CreateIntCast(values_[id], widen(ir_.getIntNTy(bits), code_[id].lanes),
+      return value_of(id);
+    return ir_.CreateIntCast(value_of(id), widen(ir_.getIntNTy(bits), code_[id].lanes),
                              widths_[id].is_signed);
   }
 
@@ -384,11 +419,11 @@ class Emitter {
       case Prim::Store: return store(in, a, b);
       case Prim::CallOut: return call_support(kCallOut, ir_.getInt64Ty(), {a, b});
       case Prim::Variable:
-        a = padded(in, a);
+        a = padded(a);
         ir_.CreateStore(a, variables_.emplace_back(stack_slot(a->getType())));
         return variables_.back();
       case Prim::Get: return unpadded(in, ir_.CreateLoad(llvm::cast<llvm::AllocaInst>(a)->getAllocatedType(), a));
-      case Prim::Set: return ir_.CreateStore(padded(in, b), a);
+      case Prim::Set: return ir_.CreateStore(padded(b), a);
       case Prim::Loop:
       case Prim::Repeat:
       case Prim::If: return open(in, a, b);
@@ -405,6 +440,7 @@ class Emitter {
   std::vector<LaneWidth> widths_;
   Code code_;
   std::vector<bool> is_slow_division_;
+  std::map<int32_t, std::vector<int32_t>> store_groups_;
   std::vector<Value*> values_;
   llvm::AllocaInst* stack_ = nullptr;
   llvm::SmallVector<llvm::AllocaInst*> variables_;

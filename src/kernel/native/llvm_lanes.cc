@@ -29,4 +29,9 @@ llvm::Value* repeat_lanes(llvm::IRBuilder<>& ir, llvm::Value* vector, int lanes)
   return ir.CreateShuffleVector(vector, mask);
 }
 
+llvm::Value* interleave_lanes(llvm::IRBuilder<>& ir, llvm::ArrayRef<llvm::Value*> vectors) {
+  return ir.CreateShuffleVector(llvm::concatenateVectors(ir, vectors),
+                                llvm::createInterleaveMask(lanes_of(vectors[0]), vectors.size()));
+}
+
 }  // namespace nybble::kernel

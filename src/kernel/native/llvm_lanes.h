@@ -8,8 +8,11 @@ namespace nybble::kernel {
 // Whether any lane is set, of a mask that compared numbers of this many bits.
 llvm::Value* any_lane(llvm::IRBuilder<>& ir, llvm::Value* mask, int bits);
 
-// A vector over and over. Made where it is used, it takes no further register.
+// A vector over and over, up to so many lanes. Made where it is used, it takes no further register.
 llvm::Value* repeat_lanes(llvm::IRBuilder<>& ir, llvm::Value* vector, int lanes);
+
+// The first lane of each, then the second of each, and so on.
+llvm::Value* interleave_lanes(llvm::IRBuilder<>& ir, llvm::ArrayRef<llvm::Value*> vectors);
 
 inline int lanes_of(const llvm::Value* vector) {
   return static_cast<int>(llvm::cast<llvm::FixedVectorType>(vector->getType())->getNumElements());

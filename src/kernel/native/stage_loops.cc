@@ -103,7 +103,8 @@ class Stager {
     const int32_t first = scalar(Prim::Get, next, kNone);
     const int32_t count = scalar(Prim::Min, scalar(Prim::Sub, end, first), steps);
     for (const std::vector<Statement>& stage : plan.stages) {
-      const int32_t step = scalar(Prim::Loop, constant(0), count);
+      const int32_t step =
+          write({Prim::Loop, Type::I64, 1, 0, {constant(0), count, kNone}, kUnfenced});
       std::fill(copies_.begin() + plan.loop, copies_.begin() + plan.close, kNone);
       copies_[plan.loop] = scalar(Prim::Add, first, step);
       row_ = scalar(Prim::Add, stack, scalar(Prim::Mul, step, constant(slots.bytes())));

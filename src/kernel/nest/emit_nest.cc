@@ -180,7 +180,7 @@ class NestEmitter {
   }
 
   void interleave(int axis, const Index& start, int count, FunctionRef<void()> inside) {
-    const int streams = count == plan_.lanes ? LoopPlan::kStreams : 1;
+    const int streams = count == plan_.lanes && plan_.jam_axis == kNone ? LoopPlan::kStreams : 1;
     const int length = count / streams;
     builder_.loop(builder_.index(0), builder_.index(length), [&](Reg step) {
       const Index first = start + space_.data(length - 1, 0, step);
@@ -228,7 +228,8 @@ class NestEmitter {
   void for_each_copy(FunctionRef<void(std::span<Accumulator>)> visit) {
     if (plan_.jam_axis == kNone) return visit(accumulators_);
     for (int copy = 0; copy < copies_; ++copy) {
-      visit(std::span(accumulators_).subspan(copy * nest_.folds.size(), nest_.folds.size()));
+      const size_t each = accumulators_.size() / copies_;
+      visit(std::span(accumulators_).subspan(copy * each, each));
       ++coordinates_[plan_.jam_axis].constant;
     }
     coordinates_[plan_.jam_axis].constant -= copies_;

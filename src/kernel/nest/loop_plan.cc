@@ -242,12 +242,23 @@ class Planner {
     }
   }
 
+  // Whether a scatter's loop before the last moves between rows that take their updates alike.
+  bool shares_indices_with_rows() const {
+    const int rows = static_cast<int>(axes_.size()) - 2;
+    return rows >= 0 && !axes_[rows].serial && stride(survey_.visits.back(), rows).has_value();
+  }
+
   // It changes the order of no sum.
   void choose_jam(LoopPlan& plan) const {
-    if (!nest_.has(Op::SumProducts) || body_size_ > kShortBody || plan.unrolled_levels > 0) return;
+    const bool updates_rows = plan.updates == Updates::Interleaved && shares_indices_with_rows();
+    if (!updates_rows &&
+        (!nest_.has(Op::SumProducts) || body_size_ > kShortBody || plan.unrolled_levels > 0))
+      return;
     const int64_t registers = std::ssize(nest_.folds) *
                               ceil_div(plan.lanes * survey_.widest_bits, 8 * machine_.vector_bytes);
-    const int most = static_cast<int>(std::min<int64_t>(kMostJammedTotals / registers, kMostJam));
+    const int most =
+        updates_rows ? kMostJammedTotals
+                     : static_cast<int>(std::min<int64_t>(kMostJammedTotals / registers, kMostJam));
     for (int axis = 0; axis < axes_.size() && most > 1; ++axis) {
       if (axes_[axis].serial || axis == plan.vector_axis) continue;
       plan.jam_axis = axis;

@@ -34,7 +34,8 @@ struct LoopPlan {
   };
   static constexpr int kStreams = 4;
   Updates updates = Updates::Together;
-  // Each step of a sum serves `jam` places of this axis, so that no total waits for its last step.
+  // Each step of a sum or a scatter serves `jam` places of this axis, so that no total waits for
+  // its last step.
   int jam_axis = kNone;
   int jam = 1;
   int unrolled_levels = 0;  // The innermost loops, written out.

@@ -28,6 +28,8 @@ class ProductBuilder {
     columns_ = choose_lines(rhs_, lhs_, rows_);
     batch_ = space_.result_axes();
     std::erase_if(batch_, [&](int64_t a) { return includes(rows_, a) || includes(columns_, a); });
+    separate_batch(lhs_.values, rows_);
+    separate_batch(rhs_.values, columns_);
 
     const Dims result_strides = space_.strides(space_.result());
     library::MatmulSpec spec{
@@ -114,6 +116,18 @@ class ProductBuilder {
     if (!scatter_result && !(are_few && is_smaller(own, other))) return in_place;
     copy(own.values, concat(if_copied, depth_));
     return if_copied;
+  }
+
+  // Matrices that are interleaved with each other would be read one element from each cache line.
+  void separate_batch(Access& access, const Dims& lines) {
+    const Dims strides = space_.strides(access);
+    const auto is_innermost = [&](int64_t axis) {
+      return strides[axis] == 1 && space_.axis(axis).size >= kLeastVectorLines;
+    };
+    if (!is_low_bit(access.array.type()) && std::ranges::any_of(batch_, is_innermost) &&
+        innermost(strides, lines) != 1 && innermost(strides, depth_) != 1) {
+      copy(access, concat(lines, depth_));
+    }
   }
 
   bool indexes(const Access& access, int64_t axis) const {

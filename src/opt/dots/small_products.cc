@@ -19,6 +19,8 @@ constexpr double kSmallEach = 2048;
 constexpr double kSmallEachByRows = 4096;  // If the right operand's rows fill vectors.
 constexpr double kSmallInAll = 8192;
 constexpr double kSmallMatrixOfVector = 4096;
+constexpr int64_t kMostShuffledStep = 4;
+constexpr int64_t kLanes = 8;
 // Each result is computed in line, like an elementwise op.
 constexpr double kShallow = 4;
 // The elements of the smaller operand.
@@ -32,6 +34,19 @@ bool is_complex_word(Value word) {
 
 bool has_low_bits(const Access& operand) {
   return is_low_bit(operand.array.type()) || comes_from_low_bits(operand.array);
+}
+
+// Whether the elements of a matrix are a few apart. A kernel shuffles those into place, where the
+// library would copy them one by one.
+bool is_spread(Space space, const Access& matrix) {
+  const Access traced = space.trace(matrix);
+  const Dims strides = space.strides(traced);
+  const Dims axes = space.axes({Role::Row, Role::Column, Role::Depth});
+  const auto is_shuffled = [&](int64_t axis) {
+    return strides[axis] > 1 && strides[axis] <= kMostShuffledStep &&
+           space.axis(axis).size >= kLanes;
+  };
+  return std::ranges::count(pick(strides, axes), 1) == 0 && std::ranges::any_of(axes, is_shuffled);
 }
 
 }  // namespace
@@ -49,6 +64,11 @@ bool suits_fusion(const Space& space) {
   const double in_all = each * count(Role::Batch);
   if (depth == 1 || rows * columns == 1 || each <= kTinyEach || in_all <= kTinyInAll) return true;
 
+  const bool is_plain = !has_low_bits(space.lhs()) && !has_low_bits(space.rhs());
+  if (is_plain && std::min(rows, columns) == 1 &&
+      is_spread(space, rows > 1 ? space.lhs() : space.rhs()))
+    return true;
+
   const Dims column_axes = space.axes({Role::Column});
   const bool by_rows = !column_axes.empty() && space.strides(space.rhs())[column_axes.back()] == 1;
   const double narrower = std::min(rows, columns);
@@ -58,8 +78,7 @@ bool suits_fusion(const Space& space) {
   const bool is_narrow = narrower == 1 ? std::min(depth, rows * columns) <= kNarrowMatrixOfVector
                                        : depth * narrower <= kNarrow;
   // The library reads low-bit weights in place, where a kernel might store them wide first.
-  return (is_small || depth <= kShallow || is_narrow) && !has_low_bits(space.lhs()) &&
-         !has_low_bits(space.rhs());
+  return (is_small || depth <= kShallow || is_narrow) && is_plain;
 }
 
 bool comes_from_low_bits(Value array) {

@@ -69,7 +69,10 @@ ir::Region turned(const ir::Graph& graph, int least_ops) {
   Census census;
   census.count(graph);
   const int64_t members = census.members(least_ops);
-  return members == 0 ? nullptr : turn_graph(graph, members);
+  // Rows that are only gathered or scattered are better left whole.
+  const auto holds_members = [&](ir::Value x) { return std::ranges::count(x.dims(), members) > 0; };
+  const bool gains = members > 0 && std::ranges::any_of(graph.results, holds_members);
+  return gains ? turn_graph(graph, members) : nullptr;
 }
 
 std::optional<Values> turned_loop(ir::Builder& builder, const Node& loop) {

@@ -5,6 +5,8 @@
 namespace nybble::library {
 namespace {
 
+constexpr size_t kLongColumnBytes = 4096;
+
 template <class T>
 class DotMethod final : public Method {
  public:
@@ -45,7 +47,10 @@ class DotMethod final : public Method {
                       .out_column_stride = task.column_stride,
                       .rows = task.rows.size()};
     if (rhs_in_place_) {
-      job.prefetch = ceil_div(256, block_depth_) * kDotColumns * job.rhs_stride;
+      // Long columns are followed: the next ones would leave the cache before their turn.
+      job.prefetch = block_depth_ * sizeof(T) > kLongColumnBytes
+                         ? 512 / sizeof(T)
+                         : ceil_div(256, block_depth_) * kDotColumns * job.rhs_stride;
     }
     for (int64_t k = task.depth.begin; k < task.depth.end; k += block_depth_) {
       const Range depth = task.depth.part(k, block_depth_);
