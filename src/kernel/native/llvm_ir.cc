@@ -11,6 +11,7 @@
 
 #include "kernel/native/division.h"
 #include "kernel/native/llvm_lanes.h"
+#include "kernel/native/llvm_memory.h"
 #include "kernel/native/narrow_lanes.h"
 #include "kernel/native/stage_loops.h"
 #include "kernel/native/store_groups.h"
@@ -21,8 +22,6 @@ namespace {
 using llvm::Value;
 namespace intrinsic = llvm::Intrinsic;
 
-// Up to this step, one wide load and a shuffle beat a load for each lane.
-constexpr int64_t kMaxShuffledStep = 4;
 constexpr uint32_t kLongOdds = 1000;
 
 std::vector<bool> find_values_that_leave_blocks(const Code& code) {
@@ -54,7 +53,7 @@ class Emitter {
     const std::vector<bool> leaves_block = find_values_that_leave_blocks(code_);
     for (int32_t id = 0; id < code_.size(); ++id) {
       Value* value = values_[id] = emit_instruction(id);
-      if (leaves_block[id] && value->getType()->isVectorTy()) values_[id] = padded(value);
+      if (leaves_block[id]) values_[id] = padded(ir_, value);
     }
     ir_.CreateRetVoid();
     if (variables_.empty()) return;
@@ -76,20 +75,7 @@ class Emitter {
     return llvm::BasicBlock::Create(ir_.getContext(), "", &function_);
   }
 
-  static llvm::Type* widen(llvm::Type* type, int64_t lanes) {
-    return lanes == 1 ? type : llvm::FixedVectorType::get(type, lanes);
-  }
-
-  llvm::Type* lane_type(Type type) {
-    if (!is_float(type)) return ir_.getIntNTy(bit_width(type));
-    return type == Type::F32 ? ir_.getFloatTy() : ir_.getDoubleTy();
-  }
-
-  llvm::Type* type_of(const Instruction& in) { return widen(lane_type(in.type), in.lanes); }
-
-  llvm::Type* memory_type(const Instruction& in) {
-    return in.width < 32 ? ir_.getIntNTy(in.width) : lane_type(in.type);
-  }
+  llvm::Type* type_of(const Instruction& in) { return widen(lane_type(ir_, in.type), in.lanes); }
 
   llvm::AllocaInst* stack_slot(llvm::Type* type) {
     llvm::BasicBlock& entry = function_.getEntryBlock();
@@ -108,24 +94,9 @@ class Emitter {
     return ir_.CreatePtrToInt(stack_, address);
   }
 
-  Value* pick_lanes(Value* vector, int64_t first, int lanes, int64_t step) {
-    if (lanes == 1) return ir_.CreateExtractElement(vector, first);
-    llvm::SmallVector<int, kMaxLanes> mask;
-    for (int i = 0; i < lanes; ++i) mask.push_back(static_cast<int>(first + i * step));
-    return ir_.CreateShuffleVector(vector, mask);
-  }
-
-  // Between blocks, LLVM would carry the lanes of any other length one by one.
-  Value* padded(Value* value) {
-    const unsigned lanes = value->getType()->isVectorTy() ? lanes_of(value) : 1;
-    if (std::has_single_bit(lanes)) return value;
-    llvm::SmallVector<int, kMaxLanes> mask(std::bit_ceil(lanes), -1);
-    std::iota(mask.begin(), mask.begin() + lanes, 0);
-    return ir_.CreateShuffleVector(value, mask);
-  }
-
-  Value* unpadded(const Instruction& in, Value* value) {
-    return std::has_single_bit(in.lanes) ? value : pick_lanes(value, 0, in.lanes, 1);
+  Value* get(const Instruction& in, llvm::AllocaInst* variable) {
+    Value* value = ir_.CreateLoad(variable->getAllocatedType(), variable);
+    return in.lanes == 1 ? value : repeat_lanes(ir_, value, in.lanes);
   }
 
   Value* insert(const Instruction& in, Value* whole, Value* part) {
@@ -147,7 +118,7 @@ class Emitter {
   Value* lane_numbers(const Instruction& in) {
     llvm::SmallVector<llvm::Constant*, kMaxLanes> numbers;
     for (int i = 0; i < in.lanes; ++i)
-      numbers.push_back(llvm::ConstantInt::get(lane_type(in.type), i));
+      numbers.push_back(llvm::ConstantInt::get(lane_type(ir_, in.type), i));
     return llvm::ConstantVector::get(numbers);
   }
 
@@ -175,64 +146,6 @@ class Emitter {
     call_support(kCallLanes, ir_.getVoidTy(),
                  {ir_.getInt64(in.immediate), first, second, ir_.getInt64(in.lanes)});
     return ir_.CreateLoad(type_of(in), first);
-  }
-
-  Value* element_pointer(const Instruction& in, Value* address, int64_t index) {
-    Value* pointer = ir_.CreateIntToPtr(address, ir_.getPtrTy());
-    return index == 0 ? pointer : ir_.CreateGEP(memory_type(in), pointer, ir_.getInt64(index));
-  }
-
-  Value* load(const Instruction& in, Value* address, Value* mask) {
-    llvm::Type* element = memory_type(in);
-    llvm::Type* type = widen(element, in.lanes);
-    const llvm::Align unaligned(1);
-    if (mask != nullptr) {
-      return ir_.CreateMaskedLoad(type, element_pointer(in, address, 0), unaligned, mask,
-                                  llvm::Constant::getNullValue(type));
-    }
-    if (std::abs(in.step) <= kMaxShuffledStep) {
-      const int64_t span = (in.lanes - 1) * std::abs(in.step) + 1;
-      const int64_t first = in.step < 0 ? span - 1 : 0;
-      Value* all = ir_.CreateAlignedLoad(widen(element, span), element_pointer(in, address, -first),
-                                         unaligned);
-      return in.step == 1 ? all : pick_lanes(all, first, in.lanes, in.step);
-    }
-    Value* result = llvm::PoisonValue::get(type);
-    for (int i = 0; i < in.lanes; ++i) {
-      Value* lane =
-          ir_.CreateAlignedLoad(element, element_pointer(in, address, i * in.step), unaligned);
-      result = ir_.CreateInsertElement(result, lane, i);
-    }
-    return result;
-  }
-
-  // Where LLVM avoids the instruction, it would extract whole addresses, which is slower than this.
-  Value* gather(const Instruction& in, Value* address, Value* indices) {
-    llvm::Type* element = memory_type(in);
-    llvm::Type* type = widen(element, in.lanes);
-    Value* base = element_pointer(in, address, 0);
-    const auto load_at = [&](Value* index) {
-      Value* pointer = ir_.CreateGEP(element, base, ir_.CreateZExt(index, ir_.getInt64Ty()));
-      return ir_.CreateAlignedLoad(element, pointer, llvm::Align(1));
-    };
-    if (in.lanes == 1) return load_at(indices);
-    if (processor_.has_fast_gather && in.width >= 32)
-      return ir_.CreateMaskedGather(type, ir_.CreateGEP(element, base, indices), llvm::Align(1));
-    Value* result = llvm::PoisonValue::get(type);
-    for (int i = 0; i < in.lanes; ++i)
-      result = ir_.CreateInsertElement(result, load_at(ir_.CreateExtractElement(indices, i)), i);
-    return result;
-  }
-
-  Value* store(const Instruction& in, Value* address, Value* value) {
-    if (in.width < 32) value = ir_.CreateTrunc(value, widen(memory_type(in), in.lanes));
-    if (in.step == 1)
-      return ir_.CreateAlignedStore(value, element_pointer(in, address, 0), llvm::Align(1));
-    for (int i = 0; i < in.lanes; ++i) {
-      ir_.CreateAlignedStore(ir_.CreateExtractElement(value, i),
-                             element_pointer(in, address, i * in.step), llvm::Align(1));
-    }
-    return nullptr;
   }
 
   llvm::MDNode* weights(const Instruction& in) {
@@ -313,10 +226,9 @@ class Emitter {
     if (stores.empty()) return nullptr;
     llvm::SmallVector<Value*> parts;
     for (const int32_t id : stores) parts.push_back(operand(code_[id], code_[id].operands[1], 32));
-    const Instruction& first = code_[stores[0]];
-    return ir_.CreateAlignedStore(interleave_lanes(ir_, parts),
-                                  element_pointer(first, values_[first.operands[0]], 0),
-                                  llvm::Align(1));
+    Instruction whole = code_[stores[0]];
+    whole.step = 1;
+    return emit_store(ir_, whole, values_[whole.operands[0]], interleave_lanes(ir_, parts));
   }
 
   Value* emit_instruction(int32_t id) {
@@ -376,7 +288,7 @@ class Emitter {
       case Prim::End: return function_.getArg(2);
       case Prim::Lanes: return lane_numbers(in);
       case Prim::Splat: return ir_.CreateVectorSplat(lanes_in_register(in), a);
-      case Prim::Extract: return pick_lanes(a, in.immediate, in.lanes, in.step);
+      case Prim::Extract: return pick_lanes(ir_, a, in.immediate, in.lanes, in.step);
       case Prim::Insert: return insert(in, a, b);
       case Prim::Add: return real ? ir_.CreateFAdd(a, b) : ir_.CreateAdd(a, b);
       case Prim::Sub: return real ? ir_.CreateFSub(a, b) : ir_.CreateSub(a, b);
@@ -414,16 +326,16 @@ class Emitter {
       case Prim::HalfToFloat: return ir_.CreateFPExt(ir_.CreateBitCast(ir_.CreateTrunc(a, shorts()), halves()), type_of(in));
       case Prim::FloatToHalf: return ir_.CreateZExt(ir_.CreateBitCast(ir_.CreateFPTrunc(a, halves()), shorts()), type_of(in));
       case Prim::Call: return call(in, a, b);
-      case Prim::Load: return ir_.CreateZExt(load(in, a, b), type_of(in));
-      case Prim::Gather: return ir_.CreateZExt(gather(in, a, b), type_of(in));
-      case Prim::Store: return store(in, a, b);
+      case Prim::Load: return ir_.CreateZExt(emit_load(ir_, in, a, b), type_of(in));
+      case Prim::Gather: return ir_.CreateZExt(emit_gather(ir_, in, a, b, processor_), type_of(in));
+      case Prim::Store: return emit_store(ir_, in, a, b);
       case Prim::CallOut: return call_support(kCallOut, ir_.getInt64Ty(), {a, b});
       case Prim::Variable:
-        a = padded(a);
+        a = padded(ir_, a);
         ir_.CreateStore(a, variables_.emplace_back(stack_slot(a->getType())));
         return variables_.back();
-      case Prim::Get: return unpadded(in, ir_.CreateLoad(llvm::cast<llvm::AllocaInst>(a)->getAllocatedType(), a));
-      case Prim::Set: return ir_.CreateStore(padded(b), a);
+      case Prim::Get: return get(in, llvm::cast<llvm::AllocaInst>(a));
+      case Prim::Set: return ir_.CreateStore(padded(ir_, b), a);
       case Prim::Loop:
       case Prim::Repeat:
       case Prim::If: return open(in, a, b);

@@ -6,6 +6,7 @@
 #include "kernel/nest/accumulator.h"
 #include "kernel/nest/elements.h"
 #include "kernel/nest/index_maps.h"
+#include "kernel/nest/scatter_body.h"
 
 namespace nybble::kernel {
 namespace {
@@ -125,17 +126,6 @@ class NestEmitter {
     coordinates_ = coordinates;
   }
 
-  void move_to_spill_row(Addressing& addressing, const Shape& shape, const Index& position) {
-    Index place = *spill_row_;
-    for (int axis = 0; axis < levels(); ++axis) {
-      if (!plan_.meets_along(axis)) place = place * plan_.axes[axis].extent + coordinates_[axis];
-    }
-    builder_.fence();
-    const Reg totals = addressing.load(outputs_[0], shape, position);
-    addressing.store(outputs_[1], shape.type, place, totals);
-    addressing.store(outputs_[0], shape.type, position, constant_like(totals, -0.0));
-  }
-
   // Runs `inside` for trips `begin` to `end` of one loop.
   void walk(int level, Reg begin, Reg end, FunctionRef<void()> inside) {
     const int axis = plan_.order[level];
@@ -245,10 +235,10 @@ class NestEmitter {
 
   // Every load comes before the first store, so that an output may replace an input.
   void body(std::span<Accumulator> accumulators) {
-    Elements elements(builder_, space_, lanes_, inputs_);
     const Index flat = flatten(plan_.axes, coordinates_, true);
-    if (nest_.has(Op::Scatter)) return scatter(elements, flat);
+    if (nest_.has(Op::Scatter)) return scatter(flat);
 
+    Elements elements(builder_, space_, lanes_, inputs_);
     std::vector<Reg> written;
     written.reserve(nest_.writes.size());
     for (const Nest::Write& write : nest_.writes) {
@@ -271,53 +261,14 @@ class NestEmitter {
     }
   }
 
-  void scatter(Elements& elements, const Index& flat) {
-    const ir::Node& node = *nest_.folds[0].node;
-    const auto& attrs = node.attrs<ir::ScatterAttrs>();
-    const size_t count = attrs.spills ? 1 : node.shapes.size();
-    if (plan_.updates == LoopPlan::Updates::Interleaved) elements.clamp_by_branches();
-    Reg valid = builder_.constant_bits(Type::Mask, 1);
-    const Index position = elements.indexed(node, flat, nest_.dims, attrs.strides, attrs.ranges, {},
-                                            attrs.clamps ? nullptr : &valid);
-    if (spill_row_) {
-      return builder_.when(
-          valid, [&] { move_to_spill_row(elements.addressing(), node.shape(), position); });
+  void scatter(const Index& flat) {
+    ScatterBody body(builder_, space_, lanes_, inputs_, nest_, outputs_);
+    if (!spill_row_) return body.update(flat, plan_.updates);
+    Index place = *spill_row_;
+    for (int axis = 0; axis < levels(); ++axis) {
+      if (!plan_.meets_along(axis)) place = place * plan_.axes[axis].extent + coordinates_[axis];
     }
-    std::vector<Reg> values;
-    values.reserve(2 * count);
-    for (size_t i = 0; i < count; ++i)
-      values.push_back(elements.at(ir::ScatterOperands(node).updates[i], flat));
-    if (plan_.updates != LoopPlan::Updates::ByLane) {
-      elements.addressing().prepare(outputs_[0], node.shape().type, position);
-      return builder_.when(valid, [&] { update(elements, position, values); }, Odds::Likely);
-    }
-
-    const int64_t last = node.shape().count() - 1;
-    const Reg places = select(
-        valid, elements.addressing().value(position, last < INT32_MAX ? Type::I32 : Type::I64), -1);
-    Elements single(builder_, space_, 1, inputs_);
-    for (int lane = 0; lane < lanes_; ++lane) {
-      const Reg place = builder_.extract(places, lane, 1);
-      std::vector<Reg> own = values;
-      for (Reg& value : own) value = builder_.extract(value, lane, 1);
-      builder_.when(
-          valid.constant_bits() ? valid : place > -1,
-          [&] { update(single, space_.data(last, 0, convert_unsigned(place, Type::I64)), own); },
-          Odds::Likely);
-    }
-  }
-
-  void update(Elements& elements, const Index& position, std::vector<Reg> values) {
-    const ir::Node& node = *nest_.folds[0].node;
-    if (!node.regions.empty()) {
-      builder_.fence();
-      for (size_t i = 0, count = values.size(); i < count; ++i) {
-        values.insert(values.begin() + i,
-                      elements.addressing().load(outputs_[i], node.shapes[i], position));
-      }
-      values = apply_region(builder_, *node.regions[0], values);
-    }
-    store_results(elements, nest_.folds[0], position, values);
+    body.spill(flat, place);
   }
 
   Builder& builder_;
