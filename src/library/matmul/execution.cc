@@ -29,6 +29,7 @@ constexpr int64_t kMostPartialSumsOfMany = 1 << 22;
 constexpr double kBytesPerCycle = 12;
 constexpr double kCyclesPerNs = 3;
 constexpr double kAddCycles = 0.25;
+constexpr int64_t kRowsPerDepth = 4;
 
 // Part `index` of `parts` nearly equal ones, each of which starts at a multiple of `grain`.
 Range part_of(int64_t count, int64_t grain, int64_t index, int64_t parts) {
@@ -124,7 +125,8 @@ class Execution {
   }
 
   // Every division of the rows packs the right operand once more, while the left one is read again
-  // for each block of columns anyway. So columns go first, down to half a block.
+  // for each block of columns anyway. So columns go first, down to half a block. But a shallow
+  // product is mostly its result, whose rows the next kernel should find in their own core's cache.
   std::pair<int64_t, int64_t> choose_parts(const Work& work, int64_t parts,
                                            const ThreadPool& pool) const {
     const auto most_parts = [](int64_t count, int64_t grain) {
@@ -136,7 +138,9 @@ class Execution {
     for (int64_t candidate = 2; candidate <= std::min(parts, most_row_parts); ++candidate) {
       const int64_t columns = spec_.columns * row_parts / parts;
       const bool is_enough = parts / row_parts <= most_column_parts;
-      if (is_enough && (columns >= 128 || 2 * columns >= spec_.rows / row_parts)) break;
+      const bool is_shallow = spec_.rows / candidate >= kRowsPerDepth * spec_.depth;
+      if (is_enough && !is_shallow && (columns >= 128 || 2 * columns >= spec_.rows / row_parts))
+        break;
       if (parts % candidate == 0) row_parts = candidate;
     }
     int64_t column_parts = std::min(parts / row_parts, most_column_parts);
