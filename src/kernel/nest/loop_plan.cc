@@ -29,8 +29,8 @@ constexpr int64_t kShortSum = 64;
 constexpr int kLongestDoubledBody = 400;
 // An input with one element for so many of the nest's does not decide the order of its loops.
 constexpr int64_t kMinorShare = 16;
-constexpr int kMostJam = 4;
-constexpr int kMostJammedTotals = 8;  // In registers.
+constexpr int64_t kMostJam = 4;
+constexpr int64_t kMostJammedTotals = 8;  // In registers.
 constexpr int kUnrollBudget = 160;
 constexpr int64_t kMaxTinyCount = 4;
 constexpr int kMaxTinyCost = 24;
@@ -192,10 +192,9 @@ class Planner {
   void choose_lanes(LoopPlan& plan) const {
     if (plan.vector_axis == kNone) return;
     const int64_t extent = axes_[plan.vector_axis].extent;
-    int registers = body_size_ <= kShortBody ? 4 : body_size_ <= kLongestDoubledBody ? 2 : 1;
-    if (body_size_ <= kShortBody ? !is_contiguous(plan.vector_axis)
-                                 : mostly_moves_lanes(plan.vector_axis))
-      registers = std::max(registers / 2, 1);
+    int registers = is_contiguous(plan.vector_axis) ? 4 : 2;
+    if (body_size_ > kShortBody)
+      registers = body_size_ > kLongestDoubledBody || mostly_moves_lanes(plan.vector_axis) ? 1 : 2;
     // Each further register of a short sum costs more to fold into the others than it saves.
     if (axes_[plan.vector_axis].serial && is_reduction(nest_) && folded_count_ <= kShortSum)
       registers = 1;
@@ -227,10 +226,8 @@ class Planner {
   void fill_wide_registers(LoopPlan& plan) const {
     const int axis = plan.vector_axis;
     const int factor = machine_.vector_bytes / (kRegisterLanes * 4);
-    if (axis == kNone || factor < 2 || body_size_ <= kShortBody ||
-        plan.updates != Updates::Together)
-      return;
-    if (mostly_moves_lanes(axis)) return;
+    if (axis == kNone || factor < 2 || body_size_ <= kShortBody) return;
+    if (plan.updates != Updates::Together || mostly_moves_lanes(axis)) return;
     const int lanes = factor * plan.lanes;
     const int64_t extent = axes_[axis].extent;
     if (lanes > kMaxLanes || (extent % lanes != 0 && extent < 4 * lanes)) return;
@@ -242,28 +239,34 @@ class Planner {
     }
   }
 
-  // Whether a scatter's loop before the last moves between rows that take their updates alike.
-  bool shares_indices_with_rows() const {
-    const int rows = static_cast<int>(axes_.size()) - 2;
-    return rows >= 0 && !axes_[rows].serial && stride(survey_.visits.back(), rows).has_value();
-  }
-
-  // It changes the order of no sum.
-  void choose_jam(LoopPlan& plan) const {
-    const bool updates_rows = plan.updates == Updates::Interleaved && shares_indices_with_rows();
-    if (!updates_rows &&
-        (!nest_.has(Op::SumProducts) || body_size_ > kShortBody || plan.unrolled_levels > 0))
-      return;
+  int64_t most_jammed(const LoopPlan& plan) const {
+    if (plan.updates == Updates::Interleaved) {
+      // Only rows that take their updates at the same places.
+      const int rows = static_cast<int>(axes_.size()) - 2;
+      const bool are_alike =
+          rows >= 0 && !axes_[rows].serial && stride(survey_.visits.back(), rows);
+      return are_alike ? kMostJammedTotals : 1;
+    }
+    if (!nest_.has(Op::SumProducts) || body_size_ > kShortBody || plan.unrolled_levels > 0)
+      return 1;
     const int64_t registers = std::ssize(nest_.folds) *
                               ceil_div(plan.lanes * survey_.widest_bits, 8 * machine_.vector_bytes);
-    const int most =
-        updates_rows ? kMostJammedTotals
-                     : static_cast<int>(std::min<int64_t>(kMostJammedTotals / registers, kMostJam));
+    return std::min(kMostJammedTotals / registers, kMostJam);
+  }
+
+  // It changes the order of no sum. A scatter's is the same with any number of rows.
+  void choose_jam(LoopPlan& plan) const {
+    int64_t most = most_jammed(plan);
+    int64_t units = 1;
     for (int axis = 0; axis < axes_.size() && most > 1; ++axis) {
-      if (axes_[axis].serial || axis == plan.vector_axis) continue;
-      plan.jam_axis = axis;
-      plan.jam = static_cast<int>(ceil_div(axes_[axis].extent, ceil_div(axes_[axis].extent, most)));
+      if (axes_[axis].serial) continue;
+      units *= plan.trips(axis);
+      if (axis != plan.vector_axis) plan.jam_axis = axis;
     }
+    if (plan.jam_axis == kNone) return;
+    if (plan.native_ns >= kLeastSharedNs) most = std::min(most, ceil_div(units, machine_.cores));
+    const int64_t extent = axes_[plan.jam_axis].extent;
+    plan.jam = static_cast<int>(ceil_div(extent, ceil_div(extent, most)));
   }
 
   void choose_interior(LoopPlan& plan) const {
