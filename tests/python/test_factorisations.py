@@ -55,7 +55,7 @@ def test_cholesky_of_an_indefinite_matrix_is_nan():
 
 
 @each_type
-@pytest.mark.parametrize(("n", "others"), [(3, 1), (6, 5), (15, 3), (75, 21)])
+@pytest.mark.parametrize(("n", "others"), [(3, 1), (6, 5), (15, 3), (19, 150), (75, 21)])
 def test_triangular_solve(dtype, n, others):
     a = positive_definite(2, n, dtype) + sample((2, n, n), dtype) / (4 * n)
     for left, lower, transpose, conjugate, unit in itertools.product([False, True], repeat=5):

@@ -79,6 +79,17 @@ Reg of_any_angle(Reg x, bool extended, Reg (*finish)(Reg, const Angle&), LaneFun
                           [&] { return unless_huge(finish(x, reduce_as_f64(x, extended))); });
 }
 
+Reg atan_up_to_one(Reg t) {
+  const Reg square = t * t;
+  return fma(evaluate(kAtan, square), square * t, t);
+}
+
+Reg atan(Reg x) {
+  const Reg size = abs(x);
+  const Reg angle = select(size == 1, pi / 4, atan_up_to_one(min(1, size) / max(1, size)));
+  return with_sign_of(select(size > 1, pi / 2 - angle, angle), x);
+}
+
 }  // namespace
 
 // F64 carries the low part of r, since complex functions multiply these results further.
@@ -95,14 +106,13 @@ Reg tan(Reg x) {
 }
 
 Reg atan2(Reg y, Reg x) {
+  if (constant_number(x) == 1) return atan(y);
   const Reg is_steep = abs(y) > abs(x);
   const Reg smaller = select(is_steep, abs(x), abs(y));
   const Reg larger = select(is_steep, abs(y), abs(x));
   // Equal sides may be two zeros or two infinities.
   const Reg on_diagonal = select(larger == 0, larger, pi / 4);
-  const Reg t = smaller / larger;
-  const Reg square = t * t;
-  Reg angle = select(smaller == larger, on_diagonal, fma(evaluate(kAtan, square), square * t, t));
+  Reg angle = select(smaller == larger, on_diagonal, atan_up_to_one(smaller / larger));
 
   const Reg is_left = as_integer(x) < 0;
   angle = select(is_steep ^ is_left, -angle, angle);

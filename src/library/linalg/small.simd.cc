@@ -46,30 +46,40 @@ void factor_cholesky(const Matrix<N> a) {
 }
 
 // Several rows go together, so that none waits for its last product.
-template <int kRows, class A, class N>
+template <int kRows, int kColumns, class A, class N>
 NYBBLE_INLINE void substitute_rows(const Matrix<A>& a, bool unit_diagonal, N* x, int64_t step,
                                    int64_t first) {
-  N rests[kRows];
+  N rests[kRows][kColumns];
   const auto at = [&](int row, int64_t column) __attribute__((always_inline)) {
-    return spread_like(rests[0], conjugate_if(a.conjugated, a(first + row, column)));
+    return spread_like(N(), conjugate_if(a.conjugated, a(first + row, column)));
+  };
+  const auto subtract = [&](int row, int64_t k, const N* solved) __attribute__((always_inline)) {
+    const N factor = at(row, k);
+    NYBBLE_UNROLL
+    for (int c = 0; c < kColumns; ++c)
+      rests[row][c] = less_product(rests[row][c], factor, solved[c]);
   };
   NYBBLE_UNROLL
-  for (int r = 0; r < kRows; ++r) rests[r] = x[(first + r) * step];
+  for (int i = 0; i < kRows * kColumns; ++i)
+    rests[i / kColumns][i % kColumns] = x[(first + i / kColumns) * step + i % kColumns];
   for (int64_t k = 0; k < first; ++k) {
     NYBBLE_UNROLL
-    for (int r = 0; r < kRows; ++r) rests[r] = less_product(rests[r], at(r, k), x[k * step]);
+    for (int r = 0; r < kRows; ++r) subtract(r, k, x + k * step);
   }
   NYBBLE_UNROLL
   for (int r = 0; r < kRows; ++r) {
     NYBBLE_UNROLL
-    for (int k = 0; k < r; ++k) rests[r] = less_product(rests[r], at(r, first + k), rests[k]);
-    if (!unit_diagonal) rests[r] = quotient(rests[r], at(r, first + r));
-    x[(first + r) * step] = rests[r];
+    for (int k = 0; k < r; ++k) subtract(r, first + k, rests[k]);
+    NYBBLE_UNROLL
+    for (int c = 0; c < kColumns; ++c) {
+      if (!unit_diagonal) rests[r][c] = quotient(rests[r][c], at(r, first + r));
+      x[(first + r) * step + c] = rests[r][c];
+    }
   }
 }
 
-// For one column, whose elements are `step` apart.
-template <class A, class N>
+// For neighbouring columns, whose rows are `step` apart.
+template <int kColumns = 1, class A, class N>
 NYBBLE_INLINE void substitute(Matrix<A> a, bool lower, bool unit_diagonal, N* x, int64_t step) {
   if (!lower) {
     a.data = &a(a.rows - 1, a.rows - 1);
@@ -78,10 +88,11 @@ NYBBLE_INLINE void substitute(Matrix<A> a, bool lower, bool unit_diagonal, N* x,
     a.column_stride = -a.column_stride;
     step = -step;
   }
+  constexpr int kRows = kColumns == 1 ? 6 : 2;
   int64_t i = 0;
-  for (; i + 6 <= a.rows; i += 6) substitute_rows<6>(a, unit_diagonal, x, step, i);
-  for (; i + 2 <= a.rows; i += 2) substitute_rows<2>(a, unit_diagonal, x, step, i);
-  if (i < a.rows) substitute_rows<1>(a, unit_diagonal, x, step, i);
+  for (; i + kRows <= a.rows; i += kRows)
+    substitute_rows<kRows, kColumns>(a, unit_diagonal, x, step, i);
+  for (; i < a.rows; ++i) substitute_rows<1, kColumns>(a, unit_diagonal, x, step, i);
 }
 
 template <class N>
@@ -211,9 +222,26 @@ void cholesky(const Matrix<T>& a, int64_t count) {
                [&](int64_t index) { factor_cholesky(held_at<One<T>>(a.data + index * size, a)); });
 }
 
+// Several vectors of columns go together, so that none waits for a division. Gives the rest.
+template <class T>
+Matrix<T> solve_wide_blocks(const Triangle<T>& a, const Matrix<One<T>>& triangle, Matrix<T> x) {
+  constexpr int kVectors = 4;
+  constexpr int kWidth = kVectors * Lanes<T>::kCount;
+  Many<T> block[kMostSmallOrder * kVectors];
+  for (; x.column_stride == 1 && x.columns >= kWidth; x = x.from(0, kWidth)) {
+    for (int64_t i = 0; i < x.rows; ++i)
+      std::memcpy(block + i * kVectors, &x(i, 0), kWidth * sizeof(T));
+    substitute<kVectors>(triangle, a.lower, a.unit_diagonal, block, kVectors);
+    for (int64_t i = 0; i < x.rows; ++i)
+      std::memcpy(&x(i, 0), block + i * kVectors, kWidth * sizeof(T));
+  }
+  return x;
+}
+
 // The columns take the lanes.
 template <class T>
-void solve_one(const Triangle<T>& a, const Matrix<One<T>>& triangle, const Matrix<T>& x) {
+void solve_one(const Triangle<T>& a, const Matrix<One<T>>& triangle, Matrix<T> x) {
+  if constexpr (!kIsComplex<T>) x = solve_wide_blocks(a, triangle, x);
   const auto together = [&](int64_t first, int64_t group) {
     const Lanes<T> lanes(x.rows);
     lanes.template move_columns<true>(x.from(0, first), group);
