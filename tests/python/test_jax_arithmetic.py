@@ -71,3 +71,14 @@ A, B = -np.random.default_rng(0).integers(0, 2, (2, 5, 33))
 def test_int1_is_signed(function, expected):
     compute = jax.jit(lambda a, b: function(a, b).astype(jnp.int32))
     assert_array_equal(compute(A.astype(jnp.int1), B.astype(jnp.int1)), expected)
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 4e-7), (np.float64, 2e-15)])
+def test_erf_inv_arrives_whole(x64, dtype, tolerance):
+    tails = 1 - np.logspace(-1, -7, 50)
+    x = np.concatenate([np.linspace(-0.9, 0.9, 101), tails, -tails, [1, -1, 2, np.nan]]).astype(
+        dtype
+    )
+    compiled = jax.jit(lax.erf_inv).lower(x).compile()
+    assert "erf_inv" in compiled.as_text()
+    assert_allclose(compiled(x), special.erfinv(x.astype(np.float64)), rtol=tolerance)
