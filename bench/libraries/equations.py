@@ -32,12 +32,12 @@ def stiff(rng: Generator) -> Case:
 def ensemble(rng: Generator) -> Case:
     import diffrax as dx
 
-    def rates(t: Array, y: Array, _: None) -> Array:
+    def rates(t: Any, y: Array, _: None) -> Array:
         return jnp.stack([y[0] * (1.5 - y[1]), y[1] * (y[0] - 3)])
 
     def solve(start: Array) -> Any:
         control = dx.PIDController(rtol=1e-7, atol=1e-9)
-        times = dx.SaveAt(ts=np.linspace(0, 10, 50))
+        times = dx.SaveAt(ts=jnp.linspace(0, 10, 50))
         term = dx.ODETerm(rates)
         return dx.diffeqsolve(
             term, dx.Tsit5(), 0, 10, 0.01, start, saveat=times, stepsize_controller=control
@@ -65,7 +65,7 @@ def stochastic(rng: Generator) -> Case:
 
     def path(seed: Array) -> Any:
         noise = dx.VirtualBrownianTree(0, 1, 1e-3, (), jax.random.key(seed))
-        terms = dx.MultiTerm(
+        terms: Any = dx.MultiTerm(
             dx.ODETerm(lambda t, y, _: y - y**3), dx.ControlTerm(lambda t, y, _: 0.5, noise)
         )
         return dx.diffeqsolve(terms, dx.Heun(), 0, 1, 0.02, 0.1).ys

@@ -110,7 +110,7 @@ def likelihood_gradient(rng: Generator, kernel: Any, size: int) -> Case:
     import tinygp
 
     def likelihood(scales: Array, times: Array, values: Array) -> Any:
-        process = tinygp.GaussianProcess(scales[0] * kernel(scales[1]), times, diag=0.1)
+        process = tinygp.GaussianProcess(scales[0] * kernel(scales[1]), times, diag=jnp.array(0.1))
         return process.log_probability(values)
 
     times = np.sort(rng.uniform(0, 50, size))

@@ -20,7 +20,7 @@ def valley(x: Array, _: Any = None) -> Array:
 def bfgs(rng: Generator) -> Case:
     import optimistix as optx
 
-    solver = optx.BFGS(1e-10, 1e-10)
+    solver: Any = optx.BFGS(1e-10, 1e-10)
     return lambda x: optx.minimise(valley, solver, x, max_steps=2000).value, (np.ones(60),)
 
 
@@ -34,7 +34,7 @@ def curve_fits(rng: Generator) -> Case:
         def misfit(p: Array, y: Array) -> Array:
             return p[0] * jnp.exp(-p[1] * times) + p[2] - y
 
-        solver = optx.LevenbergMarquardt(1e-9, 1e-9)
+        solver: Any = optx.LevenbergMarquardt(1e-9, 1e-9)
         return optx.least_squares(misfit, solver, jnp.ones(3), samples, throw=False).value
 
     curves = 2 * np.exp(-rng.uniform(0.5, 2, (100, 1)) * times)

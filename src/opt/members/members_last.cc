@@ -104,10 +104,10 @@ ir::Region turn_loops(const ir::Region& graph) {
 
 }  // namespace
 
-// A loop that is turned already has no first axis to offer, but one in pieces has.
 ir::Region put_members_last(const ir::Region& graph, const Settings& /*settings*/) {
-  const ir::Region whole = turned(*graph, kLeastOpsOutsideLoops);
+  ir::Region whole = turned(*graph, kLeastOpsOutsideLoops);
   if (!whole) return turn_loops(graph);
+  // A piece has a number of members of its own.
   if (!ir::contains(*whole, Op::Pieces)) return whole;
   return ir::rewrite(*whole, [](ir::Builder& builder, Node draft) {
     if (draft.op == Op::Pieces) draft.regions[0] = turn_loops(draft.regions[0]);

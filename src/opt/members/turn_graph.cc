@@ -18,6 +18,8 @@ using ir::Value;
 using ir::Values;
 
 constexpr int64_t kLanes = 8;
+// Starting a row costs about half a vector.
+constexpr int64_t kRowStartLanes = 4;
 // A ragged row counts as no better, since arrays that are turned alike meet at no cost.
 constexpr double kBestRaggedFilling = 0.78;
 // With more elements for each member, an array is often a table of which a step touches little.
@@ -25,9 +27,8 @@ constexpr int64_t kMostSmallElements = 64;
 // An op touches a part of an array if that is at most one element in so many.
 constexpr int64_t kSmallPart = 4;
 
-// Starting a row costs about half a vector.
 double filling(int64_t row) {
-  return static_cast<double>(row) / static_cast<double>(round_up(row, kLanes) + kLanes / 2);
+  return static_cast<double>(row) / static_cast<double>(round_up(row, kLanes) + kRowStartLanes);
 }
 
 bool suits_routines(int64_t row) { return row > 8 * kLanes || (row > kLanes && row % kLanes == 0); }
