@@ -24,7 +24,7 @@ constexpr int kMaxCopies = 16;
 constexpr int kMaxFreeDepth = 8;
 // What a broadcast may compute again for every element that it repeats.
 constexpr int kMaxRepeatedCost = 2;
-// A pad that is read so many times over, as by a wide window, is cheaper stored than masked.
+// Padded rows that are read so many times over, as by a wide window, are better stored than masked.
 constexpr int64_t kManyRepeats = 8;
 // A value that is the same along a row this long is computed once a row, outside the inner loop.
 constexpr int64_t kLeastHoistedRow = 32;
@@ -62,6 +62,11 @@ bool is_row_broadcast(const Node& view) {
   int64_t row = 1;
   for (size_t end = dims.size(); end > 0 && strides[end - 1] == 0; --end) row *= dims[end - 1];
   return row >= kLeastHoistedRow && row * view.operands[0].count() >= view.shape().count();
+}
+
+bool masks_lanes(const Node& node) {
+  return (node.op == Op::Pad || node.op == Op::Concatenate) &&
+         node.operands[0].dims().back() != node.shape().dims.back();
 }
 
 // The use that a node's own use makes of its operand number `position`.
@@ -272,9 +277,8 @@ class Fuser {
     if (element_cost(node) == 0 || is_sampled(node, uses)) return true;
     if (kernel::is_assembled(node) && (node.op == Op::Pad || !estimate.is_cheap)) return false;
     for (const Use& use : uses) {
-      const bool spares_copy =
-          node.kind() == ir::OpKind::Movement &&
-          (!use.repeats_often || count <= kSmallCount || node.op == Op::Gather);
+      const bool spares_copy = node.kind() == ir::OpKind::Movement &&
+                               !(use.repeats_often && count > kSmallCount && masks_lanes(node));
       const int repeatable_cost = spares_copy ? 2 * kMaxRepeatedCost : kMaxRepeatedCost;
       if (use.copies > kMaxCopies || (use.repeats && count > 1 && estimate.cost > repeatable_cost))
         return false;

@@ -337,7 +337,8 @@ class Planner {
                                                 : 1;
     plan.native_ns = count_ * instructions * width * kInstructionNs + bytes * kByteNs;
     const double steps = survey_.cost + 4.0 * survey_.visits.size();
-    plan.interpreted_ns = plan.native_ns + count_ * steps * (2.0 / plan.lanes + 0.08);
+    const int lanes = plan.updates == Updates::Together ? plan.lanes : 1;
+    plan.interpreted_ns = plan.native_ns + count_ * steps * (2.0 / lanes + 0.08);
   }
 
   void choose_sharing(LoopPlan& plan) const {

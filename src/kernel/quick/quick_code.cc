@@ -26,6 +26,7 @@ class Writer {
 
   const std::vector<uint8_t>& bytes() const { return out_.bytes(); }
   double interpreted_share() const { return interpreted_ / (all_ + 1); }
+  double scalar_share() const { return scalar_ / (all_ + 1); }
 
  private:
   struct Block {
@@ -41,6 +42,7 @@ class Writer {
     if (site.prim >= Prim::Loop) return control(site);
     const double work = weight() * site.slices();
     all_ += work;
+    if (site.lanes == 1) scalar_ += work;
     if (emit_scalar(site) || emit_lanewise(site) || emit_move(site)) return;
     interpreted_ += work;
     call(steps_.steps[steps_.places[site.id].step]);
@@ -120,6 +122,7 @@ class Writer {
   std::vector<Block> open_;
   double all_ = 0;
   double interpreted_ = 0;
+  double scalar_ = 0;
 };
 
 }  // namespace
@@ -130,6 +133,7 @@ bool QuickCode::is_supported() { return supported_isa() >= Isa::Avx2; }
 QuickCode::QuickCode(const Code& code) : steps_(steps_of(code)) {
   const quick::Writer writer(code, steps_);
   interpreted_share_ = writer.interpreted_share();
+  scalar_share_ = writer.scalar_share();
   size_ = std::ssize(writer.bytes());
   pages_ = map_pages(size_);
   if (pages_ == nullptr) fail(ErrorCode::ResourceExhausted, "cannot map memory for a kernel");

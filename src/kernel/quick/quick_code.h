@@ -20,11 +20,13 @@ class QuickCode {
   void run(std::byte* const* arguments, int64_t begin, int64_t end) const;
   // Roughly how much of its work, from 0 to 1, is left to the interpreter's steps.
   double interpreted_share() const { return interpreted_share_; }
+  double scalar_share() const { return scalar_share_; }
 
  private:
   Steps steps_;
   void* pages_ = nullptr;
   int64_t size_ = 0;
+  double scalar_share_ = 0;
   double interpreted_share_ = 0;
 };
 

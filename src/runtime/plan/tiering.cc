@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cmath>
 #include <vector>
 
 #include "runtime/plan/background_compiler.h"
@@ -11,6 +12,8 @@ namespace nybble::runtime {
 namespace {
 
 constexpr double kQuickSlowdown = 2;
+// More, for code that is all scalars, since they pass through memory. Vector loops have some too.
+constexpr double kScalarSlowdown = 3;
 constexpr double kMostInterpretedShare = 0.1;
 // What LLVM takes beyond a kernel's own time, since its code has left the caches.
 constexpr double kColdStartNs = 1.5e6;
@@ -24,7 +27,8 @@ double quick_compile_ns(const kernel::Kernel& kernel) {
 double best_ns(const kernel::QuickCode* quick, double native_ns, double interpreted_ns) {
   if (quick == nullptr) return interpreted_ns;
   const double left_over = 2 * quick->interpreted_share() * interpreted_ns;
-  return std::min(kQuickSlowdown * native_ns + left_over, interpreted_ns);
+  const double slowdown = kQuickSlowdown + kScalarSlowdown * std::pow(quick->scalar_share(), 4);
+  return std::min(slowdown * native_ns + left_over, interpreted_ns);
 }
 
 }  // namespace
