@@ -22,7 +22,7 @@ using kernel::Reg;
 using kernel::Type;
 
 // A longer task gains more from threads than from losing its dispatch.
-constexpr double kMaxTaskNs = 8000;
+constexpr double kMaxTaskNs = 16000;
 constexpr int kMaxTasks = 400;
 constexpr int64_t kMaxElementsInRegisters = 16;
 constexpr int64_t kLeastAlternatingBytes = 256;

@@ -16,8 +16,9 @@ using Updates = LoopPlan::Updates;
 
 // Whatever fixes the order of a sum is chosen for registers of this many lanes, on every machine.
 constexpr int kRegisterLanes = 8;
-// Below this, a nest is not worth sharing between threads.
-constexpr double kLeastSharedNs = 8000;
+// Below this, a nest is not worth sharing: between cores with no common cache, its arrays take
+// microseconds to move.
+constexpr double kLeastSharedNs = 16000;
 constexpr int64_t kLeastWantedUnits = 64;
 constexpr int64_t kUnitsPerCore = 8;
 constexpr int kShortBody = 16;

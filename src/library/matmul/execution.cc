@@ -27,6 +27,8 @@ constexpr int64_t kPartDepthOfMany = 2048;
 constexpr int64_t kMostPartialSumsOfMany = 1 << 22;
 // A core reads about this many bytes a cycle from beyond its own caches.
 constexpr double kBytesPerCycle = 12;
+// Operands this small are likely to be in those caches, and sharing them would move them out.
+constexpr double kNearBytes = 256 << 10;
 constexpr double kCyclesPerNs = 3;
 constexpr double kAddCycles = 0.25;
 constexpr int64_t kRowsPerDepth = 4;
@@ -41,7 +43,9 @@ Range part_of(int64_t count, int64_t grain, int64_t index, int64_t parts) {
 double cycles_of(const MatmulSpec& spec, const Method& method) {
   const double bits = static_cast<double>(spec.depth) * (spec.rows * bit_width(spec.lhs.type) +
                                                          spec.columns * bit_width(spec.rhs.type));
-  return product(spec.batch) * std::max(method.cycles, bits / 8 / kBytesPerCycle);
+  const double bytes = bits / 8;
+  const bool is_near = product(spec.batch) * bytes <= kNearBytes;
+  return product(spec.batch) * std::max(method.cycles, is_near ? 0 : bytes / kBytesPerCycle);
 }
 
 // Each task repeats some packing, so there are more than threads only when they are long.
