@@ -94,6 +94,11 @@ def erf_inv_slope(w: Real) -> Real:
     return mp.erfinv(x) / x
 
 
+def scaled_erfc(u: Real) -> Real:
+    x = 3 * u / (1 - u)
+    return mp.erfc(x) * mp.exp(x * x) * (x + 0.5)
+
+
 KERNEL_FITS = [
     Fit(
         "kExp",
@@ -147,6 +152,14 @@ KERNEL_FITS = [
         (0, 3, 8),
         (0, 5, 20),
     ),
+    Fit(
+        "kErfc",
+        "erfc(x) = exp(-x^2) (1/2 + u P(u - 3/8)) / (x + 1/2) for u = x / (x + 3) >= 0",
+        lambda t: (scaled_erfc(t + 0.375) - 0.5) / (t + 0.375),
+        lambda t: (t + 0.375) / scaled_erfc(t + 0.375),
+        (-0.375, 0.397, 10),
+        (-0.375, 0.527, 23),
+    ),
     relative_fit(
         "kErfInvCenter",
         "erf_inv(x) = x P(w - 5/2) for w = -log(1 - x^2) <= 5",
@@ -164,23 +177,11 @@ KERNEL_FITS = [
 ]
 
 
-def scaled_erfc(t: Real) -> Real:
-    x = 3 * (1 + t) / (1 - t)
-    return mp.erfc(x) * mp.exp(x * x) * (x + 0.5)
-
-
 def bessel_i1e(x: Real) -> Real:
     return mp.besseli(1, x) * mp.exp(-x)
 
 
 SPECIAL_FITS = [
-    relative_fit(
-        "kErfc",
-        "erfc(x) = exp(-x^2) P((x - 3) / (x + 3)) / (x + 1/2) for x >= 1/2",
-        scaled_erfc,
-        (-0.715, 0.556, 9),
-        (-0.715, 0.804, 22),
-    ),
     relative_fit(
         "kBesselNear",
         "bessel_i1e(x) = x P(x - 4) / (x^2 + x + 2) for x <= 8",

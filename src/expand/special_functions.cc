@@ -78,7 +78,7 @@ constexpr auto kFunctions = std::to_array<SpecialFunction>({
     {"digamma", kFloats, Double, math::digamma},
     {"erf", kFloats, Own, math::erf},
     {"erf_inv", kFloats, Own, math::erf_inv},
-    {"erfc", kFloats, Single, math::erfc},
+    {"erfc", kFloats, Own, math::erfc},
     {"is_inf", kFloats, Own, [](Expr x) { return equals_infinity(abs(x), math::kInfinity); }},
     {"is_neg_inf", kFloats, Own, [](Expr x) { return equals_infinity(x, -math::kInfinity); }},
     {"is_pos_inf", kFloats, Own, [](Expr x) { return equals_infinity(x, math::kInfinity); }},

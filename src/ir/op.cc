@@ -44,6 +44,7 @@ constexpr auto kOps = std::to_array<OpInfo>({
     {Op::Cos, "cos", Elementwise, 1, kInexact, R::Same, 30},
     {Op::Tan, "tan", Elementwise, 1, kInexact, R::Same, 40},
     {Op::Erf, "erf", Elementwise, 1, kFloats, R::Same, 30},
+    {Op::Erfc, "erfc", Elementwise, 1, kFloats, R::Same, 36},
     {Op::ErfInv, "erf_inv", Elementwise, 1, kFloats, R::Same, 40},
     {Op::Add, "add", Elementwise, 2, kValues},
     {Op::Subtract, "subtract", Elementwise, 2, kNumbers},

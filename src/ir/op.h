@@ -17,7 +17,7 @@ enum class Op : uint8_t {
   Abs, Negate, Sign, Not, Popcount, CountLeadingZeros,
   Floor, Ceil, RoundEven, RoundAway, IsFinite,
   Sqrt, Rsqrt, Cbrt, Exp, Exp2, Expm1, Log, Log2, Log1p, Logistic, Tanh, Sin, Cos, Tan,
-  Erf, ErfInv,
+  Erf, Erfc, ErfInv,
   Add, Subtract, Multiply, Divide, Remainder, Power, Atan2, Maximum, Minimum,
   And, Or, Xor, ShiftLeft, ShiftRightArithmetic, ShiftRightLogical,
   Equal, NotEqual, Less, LessEqual,

@@ -1,5 +1,7 @@
 """What JAX would write into a program with the wrong values."""
 
+import math
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -82,3 +84,12 @@ def test_erf_inv_arrives_whole(x64, dtype, tolerance):
     compiled = jax.jit(lax.erf_inv).lower(x).compile()
     assert "erf_inv" in compiled.as_text()
     assert_allclose(compiled(x), special.erfinv(x.astype(np.float64)), rtol=tolerance)
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 4e-7), (np.float64, 1e-15)])
+def test_erfc_arrives_whole(x64, dtype, tolerance):
+    x = np.concatenate([np.linspace(-6, 9, 301), [np.inf, -np.inf, np.nan]]).astype(dtype)
+    compiled = jax.jit(lax.erfc).lower(x).compile()
+    assert "erfc" in compiled.as_text()
+    assert_allclose(compiled(x), np.vectorize(math.erfc)(x.astype(np.float64)), rtol=tolerance)
+    assert lax.erfc(dtype(0)) == 1

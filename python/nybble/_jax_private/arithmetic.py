@@ -75,13 +75,15 @@ def vectorise_special_functions(feature: Feature) -> None:
     for primitive in rules.keys() & {special.lgamma_p, special.digamma_p}:
         feature.put(rules, primitive, mlir._lowerings[primitive])
 
-    # Every normal random number takes one, and its expansion computes the tails for all.
-    @wrap_rule(feature, special.erf_inv_p)
-    def lower(call: Call, ctx: Any) -> Any:
-        op = chlo.ErfInvOp(*operands_of(call, ctx)).operation
+    def lower(make_op: Any, call: Call, ctx: Any) -> Any:
+        op = make_op(*operands_of(call, ctx)).operation
         whole = _as_composite(ctx.module_context, op)
         op.erase()
         return [whole]
+
+    # Normal random numbers and the exact GELU take these, whose expansions compute every branch.
+    for primitive, make_op in ((special.erf_inv_p, chlo.ErfInvOp), (special.erfc_p, chlo.ErfcOp)):
+        wrap_rule(feature, primitive)(functools.partial(lower, make_op))
 
 
 def give_int1_its_sign(feature: Feature) -> None:

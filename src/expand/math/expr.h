@@ -75,6 +75,7 @@ inline Expr sin(Expr x) { return apply(ir::Op::Sin, {x}); }
 inline Expr cos(Expr x) { return apply(ir::Op::Cos, {x}); }
 inline Expr tan(Expr x) { return apply(ir::Op::Tan, {x}); }
 inline Expr erf(Expr x) { return apply(ir::Op::Erf, {x}); }
+inline Expr erfc(Expr x) { return apply(ir::Op::Erfc, {x}); }
 inline Expr erf_inv(Expr x) { return apply(ir::Op::ErfInv, {x}); }
 inline Expr is_finite(Expr x) { return apply(ir::Op::IsFinite, {x}); }
 inline Expr is_nan(Expr x) { return apply(ir::Op::NotEqual, {x, x}); }

@@ -57,15 +57,6 @@ Expr atanh(Expr x) {
   return copysign(log1p((a + a) / (1 - a)) * 0.5, x);
 }
 
-Expr erfc(Expr x) {
-  const Expr a = min(x, x.by_precision(10.5, 27.5));
-  const Expr scaled = evaluate(kErfc, (a - 3) / (a + 3)) / (a + 0.5);
-  // The rounding of the square would be magnified by the exponential.
-  const Expr square = a * a;
-  const Expr tail = exp(-square) * fma(scaled, fma(-a, a, square), scaled);
-  return select(x < 0.5, 1 - erf(x), tail);
-}
-
 Expr bessel_i1e(Expr x) {
   const Expr a = abs(x);
   const Expr near = x * evaluate(kBesselNear, a - 4) / (fma(a, a, a) + 2);

@@ -26,7 +26,6 @@ Expr asinh(Expr x);
 Expr acosh(Expr x);
 Expr atanh(Expr x);
 
-Expr erfc(Expr x);
 Expr bessel_i1e(Expr x);
 
 }  // namespace nybble::expand::math

@@ -12,6 +12,16 @@ Reg erf(Reg x) {
   return select(abs(x) >= 1, with_sign_of(fma(-square, square, 1), x), near);
 }
 
+Reg erfc(Reg x) {
+  const Reg a = min(by_precision(x, 10.5, 27.5), abs(x));
+  const Reg u = a / (a + 3);
+  const Reg scaled = fma(evaluate(kErfc, u - 0.375), u, 0.5) / (a + 0.5);
+  // The rounding of the square would be magnified by the exponential.
+  const Reg square = a * a;
+  const Reg tail = exp_extended({-square, fma(-a, a, square)}) * scaled;
+  return select(x < 0, 2 - tail, tail);
+}
+
 // Uniform random numbers reach the tail once in 300 times.
 Reg erf_inv(Reg x) {
   const Reg rest = fma(-x, x, 1);

@@ -24,6 +24,7 @@ Reg tan(Reg x);
 Reg atan2(Reg y, Reg x);
 
 Reg erf(Reg x);
+Reg erfc(Reg x);
 Reg erf_inv(Reg x);
 
 }  // namespace nybble::kernel::math

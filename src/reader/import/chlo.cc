@@ -183,6 +183,7 @@ constexpr OpImporter kImporters[] = {
     {"composite chlo.cosh", 1, import_special},
     {"composite chlo.erf", 1, import_special},
     {"composite chlo.erf_inv", 1, import_special},
+    {"composite chlo.erfc", 1, import_special},
     {"composite chlo.mulhi", 2, import_special},
     {"composite chlo.polygamma", 2, import_special},
     {"composite chlo.sinh", 1, import_special},
