@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "library/matmul/byte_tiles/method.h"
+#include "library/matmul/bytes/method.h"
 #include "library/matmul/dense/dots.h"
 #include "library/matmul/dense/tiles.h"
 #include "library/matmul/execution.h"
@@ -47,10 +48,11 @@ MatmulSpec swapped(MatmulSpec spec) {
 }
 
 std::unique_ptr<Method> cheapest_method(const MatmulSpec& spec, const Machine& machine) {
+  if (spec.lhs_on_demand)
+    return spec.lhs.type == spec.type ? tile_method(spec, machine) : byte_method(spec);
   std::unique_ptr<Method> best = tile_method(spec, machine);
-  if (spec.lhs_on_demand) return best;
-  for (const auto make :
-       {dot_method, small_integer_method, stream_method, crossed_group_method, byte_tile_method}) {
+  for (const auto make : {dot_method, byte_method, small_integer_method, stream_method,
+                          crossed_group_method, byte_tile_method}) {
     std::unique_ptr<Method> other = make(spec);
     if (other && other->cycles < best->cycles) best = std::move(other);
   }

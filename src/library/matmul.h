@@ -72,7 +72,8 @@ struct MatmulSpec {
   Quantization lhs_quantization;
   Quantization rhs_quantization;
   Arithmetic arithmetic = Arithmetic::Grouped;
-  bool lhs_on_demand = false;  // It comes from a RowSource, and its layout is ignored.
+  bool lhs_on_demand = false;  // It comes from a RowSource, and only its type counts.
+  bool lhs_source_is_transposed = false;
 
   std::string describe() const;
   double flops() const { return 2.0 * product(batch) * rows * columns * depth; }
@@ -100,7 +101,7 @@ struct RowBlock {
   int64_t rows;
   int64_t first_k;
   int64_t depth;
-  // Wants element [first_row + i, first_k + k] at data[i * stride + k], in the product's type.
+  // Wants element [first_row + i, first_k + k] at data[i * stride + k], in the operand's type.
   void* data;
   int64_t stride;
 };

@@ -78,10 +78,10 @@ class Execution {
     const double sink_cycles = sink != nullptr ? sink->ns_per_element * kCyclesPerNs * count : 0;
 
     const double cycles = cycles_of(spec_, method_) + (depth_parts_ == 1 ? sink_cycles : 0);
-    divide(
-        {batches_ * depth_parts_, method_.row_grain, method_.column_grain, method_.least_columns},
-        cycles, pool,
-        [&](int64_t index, Range rows, Range columns) { run_block(index, rows, columns); });
+    divide({batches_ * depth_parts_, method_.row_grain, method_.column_grain, method_.good_rows,
+            std::max(method_.least_columns, method_.good_columns)},
+           cycles, pool,
+           [&](int64_t index, Range rows, Range columns) { run_block(index, rows, columns); });
     if (depth_parts_ == 1) return;
     divide({batches_, 1, kTileGrain}, kAddCycles * depth_parts_ * count + sink_cycles, pool,
            [&](int64_t batch, Range rows, Range columns) { add_parts(batch, rows, columns); });
@@ -103,7 +103,8 @@ class Execution {
     int64_t matrices;
     int64_t row_grain;
     int64_t column_grain;
-    int64_t least_columns = 0;
+    int64_t good_rows = 0;
+    int64_t good_columns = 0;
   };
 
   template <class Visit>
@@ -138,6 +139,15 @@ class Execution {
     };
     const int64_t most_row_parts = most_parts(spec_.rows, work.row_grain);
     const int64_t most_column_parts = most_parts(spec_.columns, work.column_grain);
+    const auto wanted_column_parts = [&](int64_t row_parts) {
+      return ceil_div(pool.threads(), work.matrices * row_parts);
+    };
+    const auto columns_feed_threads = [&](int64_t row_parts) {
+      const int64_t wanted = wanted_column_parts(row_parts);
+      const int64_t widest = ceil_div(most_column_parts, wanted) * work.column_grain;
+      const bool are_even = 8 * widest * wanted <= 9 * round_up(spec_.columns, kTileGrain / 4);
+      return are_even && (wanted == 1 || 2 * widest >= spec_.rows / row_parts);
+    };
     int64_t row_parts = 1;
     for (int64_t candidate = 2; candidate <= std::min(parts, most_row_parts); ++candidate) {
       const int64_t columns = spec_.columns * row_parts / parts;
@@ -145,12 +155,14 @@ class Execution {
       const bool is_shallow = spec_.rows / candidate >= kRowsPerDepth * spec_.depth;
       if (is_enough && !is_shallow && (columns >= 128 || 2 * columns >= spec_.rows / row_parts))
         break;
+      if (!is_shallow && spec_.rows / candidate < work.good_rows && columns_feed_threads(row_parts))
+        break;
       if (parts % candidate == 0) row_parts = candidate;
     }
     int64_t column_parts = std::min(parts / row_parts, most_column_parts);
-    if (work.least_columns != 0) {
-      const int64_t needed = ceil_div(pool.threads(), work.matrices * row_parts);
-      const int64_t wide = spec_.columns / work.least_columns / needed * needed;
+    if (work.good_columns != 0) {
+      const int64_t needed = wanted_column_parts(row_parts);
+      const int64_t wide = spec_.columns / work.good_columns / needed * needed;
       column_parts = std::min(column_parts, std::max(wide, needed));
     }
     return {row_parts, column_parts};

@@ -106,6 +106,9 @@ class Method {
   // If not zero, memory delivers narrower strips of the right operand slowly, so tasks should
   // rather divide the depth.
   int64_t least_columns = 0;
+  // Smaller tasks are slower, so they are made only to give each thread one.
+  int64_t good_rows = 0;
+  int64_t good_columns = 0;
   // A task of so many, which may start anywhere, spends little on the other operand.
   int64_t least_part_rows = INT64_MAX;
   int64_t least_part_columns = INT64_MAX;

@@ -58,6 +58,39 @@ NYBBLE_INLINE ByteSums add_products(ByteSums sums, Vec<uint32_t> unsigned_bytes,
 #endif
 }
 
+#if defined(NYBBLE_VNNI)
+constexpr bool kHasVnni = true;
+#else
+constexpr bool kHasVnni = false;
+#endif
+
+// The sum of the two products of each lane's signed halves.
+NYBBLE_INLINE Vec<uint32_t> half_products(Vec<uint32_t> a, Vec<uint32_t> b) {
+  using Lanes = Vec<uint32_t>;
+#if defined(NYBBLE_AVX512)
+  return as<Lanes>(_mm512_madd_epi16(as<__m512i>(a), as<__m512i>(b)));
+#elif defined(NYBBLE_AVX2)
+  return as<Lanes>(_mm256_madd_epi16(as<__m256i>(a), as<__m256i>(b)));
+#elif defined(__x86_64__)
+  return as<Lanes>(_mm_madd_epi16(as<__m128i>(a), as<__m128i>(b)));
+#else
+  const auto high = [](Lanes v) { return as<Lanes>(as<Vec<int32_t>>(v) >> 16); };
+  return high(a << 16) * high(b << 16) + high(a) * high(b);
+#endif
+}
+
+// Adds to each lane the four products of its bytes, whatever their size.
+NYBBLE_INLINE Vec<uint32_t> add_exact_byte_products(Vec<uint32_t> sums,
+                                                    Vec<uint32_t> unsigned_bytes,
+                                                    Vec<uint32_t> signed_bytes) {
+  if constexpr (kHasVnni) return add_products({sums}, unsigned_bytes, signed_bytes).lanes;
+  using Lanes = Vec<uint32_t>;
+  const auto a = as<Vec<uint16_t>>(unsigned_bytes);
+  const auto b = as<Vec<uint16_t>>(signed_bytes);
+  return sums + half_products(as<Lanes>(a & 0xff), as<Lanes>(as<Vec<int16_t>>(b << 8) >> 8)) +
+         half_products(as<Lanes>(a >> 8), as<Lanes>(as<Vec<int16_t>>(b) >> 8));
+}
+
 // The sums, shifted left.
 template <int kShift = 0>
 NYBBLE_INLINE Vec<int32_t> widen(ByteSums sums) {

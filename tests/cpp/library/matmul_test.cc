@@ -201,7 +201,8 @@ class Problem {
           if (is_float(case_.type)) {
             result.set_number(index, kept * initial_.values[index] + sign * dot(b, i, weights));
           } else {
-            result.set_bits(index, integer_dot(b, i, j) & low_mask(bit_width(case_.type)));
+            const uint64_t sum = kept * initial_.tensor.bits(index) + sign * integer_dot(b, i, j);
+            result.set_bits(index, sum & low_mask(bit_width(case_.type)));
           }
         }
       }
@@ -271,9 +272,10 @@ void check_either_axis(const Case& c) {
 
 TEST(Matmul, DenseShapes) {
   const std::initializer_list<Case> cases = {
-      {1, 1, 1},    {3, 5, 0},     {0, 4, 4},     {1, 333, 301}, {333, 1, 301},  {2, 77, 1100},
-      {3, 150, 37}, {4, 9, 130},   {5, 600, 70},  {7, 23, 5},    {13, 290, 270}, {64, 64, 64},
-      {200, 3, 3},  {101, 10, 90}, {70, 1100, 9}, {9, 11, 9000}, {1, 520, 1030}};
+      {1, 1, 1},      {3, 5, 0},      {0, 4, 4},      {1, 333, 301}, {333, 1, 301},
+      {2, 77, 1100},  {3, 150, 37},   {4, 9, 130},    {5, 600, 70},  {7, 23, 5},
+      {13, 290, 270}, {64, 64, 64},   {200, 3, 3},    {101, 10, 90}, {70, 1100, 9},
+      {9, 11, 9000},  {1, 520, 1030}, {16, 400, 200}, {51, 130, 140}};
   for (Case c : cases) {
     for (const ElementType type : {F32, F64}) {
       c.lhs = c.rhs = c.type = type;
@@ -332,6 +334,22 @@ TEST(Matmul, IntegersWrapExactly) {
   }
   check_either_axis({1, 70, 2560, I8, I8, I32});
   check_either_axis({2, 70, 512, U8, I4, I32});
+}
+
+TEST(Matmul, BytesOfEitherSign) {
+  for (const ElementType lhs : {I8, U8}) {
+    for (const ElementType rhs : {I8, U8}) {
+      check_either_axis({9, 70, 1, lhs, rhs, I32});
+      check_either_axis({17, 85, 1101, lhs, rhs, I32});
+      check_either_axis({.rows = 55,
+                         .columns = 270,
+                         .depth = 70,
+                         .lhs = lhs,
+                         .rhs = rhs,
+                         .type = I32,
+                         .mode = lhs == rhs ? ResultMode::Subtract : ResultMode::Add});
+    }
+  }
 }
 
 TEST(Matmul, QuantizedWeights) {

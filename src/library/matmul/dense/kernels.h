@@ -11,6 +11,11 @@ namespace nybble::library {
 constexpr int kTileRows = 6;
 constexpr int kDotColumns = 4;
 
+// Two tiles of four rows are faster than one of six and one of two.
+inline int64_t next_tile_rows(int64_t left) {
+  return left <= kTileRows ? left : left < kTileRows + 4 ? (left + 1) / 2 : kTileRows;
+}
+
 // Up to kTileRows rows against any number of columns, which come in panels of a tile's width:
 // rhs[k, j] is at (j / width) * panel_stride + k * rhs_depth_stride + j % width.
 template <class T>

@@ -52,17 +52,8 @@ NYBBLE_INLINE void multiply_tile(const TileRow<T>& job, const T* rhs, T* out, in
     lhs += lhs_step;
     rhs += rhs_step;
   };
-  int64_t left = job.depth;
-  if constexpr (kRows == kTileRows && !kPartial) {
-    // Large products spend their time here, where constant strides spare most address arithmetic.
-    if (job.lhs_depth_stride == 1 && job.rhs_depth_stride == kTileWidth<T>) {
-      for (; left >= 4; left -= 4) {
-        NYBBLE_UNROLL
-        for (int i = 0; i < 4; ++i) step(1, kTileWidth<T>, 8 * kTileWidth<T>);
-      }
-    }
-  }
-  for (; left > 0; --left) step(job.lhs_depth_stride, job.rhs_depth_stride, job.prefetch);
+  for (int64_t left = job.depth; left > 0; --left)
+    step(job.lhs_depth_stride, job.rhs_depth_stride, job.prefetch);
   const ResultMode mode = job.mode;
   if (mode != ResultMode::Store) {
     // Multiplying by one or minus one is exact, and spares the code a third case.
@@ -120,14 +111,6 @@ void multiply_rows(const TileRow<T>& shared) {
     if (job.panel_stride == kTileWidth<T> && multiply_rest<T, kRows, kWide>(job, rhs, j)) return;
   }
   for (; j + kTileWidth<T> <= job.columns; j += kTileWidth<T>, rhs += job.panel_stride) {
-    if (job.lhs_prefetch != 0 && j < job.depth) {
-      NYBBLE_UNROLL
-      for (int r = 0; r < kRows; ++r) {
-        for (int i = 0; i < kTileWidth<T>; i += kLineBytes / sizeof(T)) {
-          __builtin_prefetch(job.lhs + job.lhs_prefetch + r * job.lhs_stride + j + i, 0, 2);
-        }
-      }
-    }
     multiply_tile<T, kRows, kTileVectors, false>(job, rhs, job.out + j, kWidth);
   }
   if constexpr (std::is_floating_point_v<T>) {

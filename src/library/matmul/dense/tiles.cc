@@ -3,6 +3,7 @@
 #include <cstdlib>
 
 #include "library/matmul/dense/common.h"
+#include "library/matmul/dense/panels.h"
 #include "library/matmul/operands/weights.h"
 
 namespace nybble::library {
@@ -20,7 +21,9 @@ template <class T>
 class TileMethod final : public Method {
  public:
   TileMethod(const MatmulSpec& spec, const Machine& machine)
-      : rhs_is_plain_(is_plain(spec, spec.rhs, spec.rhs_quantization)) {
+      : rhs_is_plain_(is_plain(spec, spec.rhs, spec.rhs_quantization)),
+        lhs_source_is_transposed_(spec.lhs_source_is_transposed),
+        all_columns_(spec.columns) {
     choose_blocks(spec);
     // The rows of a transposed operand would each take a cache line for every step in depth.
     const bool lhs_is_compact =
@@ -31,6 +34,8 @@ class TileMethod final : public Method {
     row_grain = kTileRows;
     column_grain = kernels_.tile_width;
     depth_grain = 256;
+    good_rows = 190;
+    good_columns = by_panels_ ? block_columns_ : 128;
     cycles = estimate(spec);
     fit_to(machine, spec);
   }
@@ -65,14 +70,20 @@ class TileMethod final : public Method {
   static constexpr int64_t kStreamDepth = 8;
   static constexpr int64_t kLhsRows = 8 * kTileRows;
 
+  static auto panel_kernel() -> void (*)(PanelBlock<T>&) {
+    if constexpr (std::is_floating_point_v<T>) return NYBBLE_FOR_THIS_CPU(multiply_panels<T>);
+    return nullptr;
+  }
+
   void choose_blocks(const MatmulSpec& spec) {
     const bool contiguous = spec.rhs.stride == 1;
-    const bool few_rows = spec.rows <= 2 * kTileRows;
+    const bool few_rows = spec.rows <= kTileRows;
     const int64_t line_bytes = std::abs(spec.rhs.depth_stride) * sizeof(T);
     int64_t most_depth = 256;
     int64_t most_columns = 1024 / sizeof(T);
+    const bool is_compact = line_bytes <= 256 || line_bytes * spec.depth <= 16384;
     if (contiguous && rhs_is_plain_ &&
-        (line_bytes <= 256 || line_bytes * spec.depth <= 16384 ||
+        ((is_compact && (spec.rows <= 2 * kTileRows || spec.columns * sizeof(T) < 64)) ||
          (few_rows && spec.columns * sizeof(T) <= 512))) {
       rhs_ = Rhs::InPlace;
     } else if (contiguous && few_rows && (rhs_is_plain_ || spec.rows <= kTileRows)) {
@@ -81,12 +92,15 @@ class TileMethod final : public Method {
       most_columns = (rhs_is_plain_ ? 16384 : 2048) / sizeof(T);
       least_columns = most_columns;
       longest_run = 256 * most_depth;
-    } else if (contiguous && spec.rows <= 64 && spec.columns > most_columns) {
-      // Packing is a large part of the time, and memory delivers long lines faster.
-      most_depth = 64;
-      most_columns *= 2;
+    } else if (contiguous && spec.rows <= 32) {
+      // Memory sets the pace here, and delivers long lines faster.
+      most_depth = 96;
+      most_columns = 1536 / sizeof(T);
+      by_panels_ = true;
     } else if (spec.depth < 128) {
       most_columns *= 256 / spec.depth;
+    } else if (contiguous && spec.rows <= 96) {
+      most_depth = 128;
     }
     block_depth_ = even_block(spec.depth, most_depth, most_depth >= 32 ? 32 : most_depth);
     block_columns_ = std::min(most_columns, round_up(spec.columns, kernels_.tile_width));
@@ -145,8 +159,10 @@ class TileMethod final : public Method {
   void multiply(const Task& task, Finished finished) const {
     const int64_t columns = even_block(task.columns.size(), block_columns_, kTileGrain);
     const Scratch<T> rhs_buffer(rhs_buffer_size(columns));
-    const Scratch<T> lhs_buffer(lhs_in_place_ ? 0 : kLhsRows * padded_stride<T>(block_depth_));
-    TileRow<T> job;
+    const Scratch<T> lhs_buffer(lhs_in_place_ ? 0
+                                              : padded_stride<T>(kLhsRows + kTileRows) *
+                                                    padded_stride<T>(block_depth_));
+    PanelBlock<T> job;
     job.out_stride = task.row_stride;
     for (int64_t j = task.columns.begin; j < task.columns.end; j += columns) {
       const Range block_columns = task.columns.part(j, columns);
@@ -155,26 +171,48 @@ class TileMethod final : public Method {
         const Range depth = task.depth.part(k, block_depth_);
         job.depth = depth.size();
         job.mode = task.mode_at(k);
+        job.rows = task.rows.size();
         place_rhs(task.rhs, block_columns, depth, rhs_buffer.data(), job);
-        for (int64_t i = task.rows.begin; i < task.rows.end; i += kLhsRows) {
-          const Range rows = task.rows.part(i, kLhsRows);
+        job.ahead = {};
+        for (int64_t i = task.rows.begin; i < task.rows.end; i += job.rows) {
+          const int64_t left = task.rows.end - i;
+          const Range rows = task.rows.part(i, left < kLhsRows + kTileRows ? left : kLhsRows);
+          if (rhs_ == Rhs::Panels && !job.ahead && left <= kLookaheadRows) {
+            const int64_t tiles = ceil_div(left, kTileRows) * (job.columns / kernels_.tile_width);
+            job.ahead = look_past(task, block_columns, depth, all_columns_,
+                                  tiles * (job.depth / kStepsPerFetch));
+          }
           place_lhs(task.lhs, rows, depth, lhs_buffer.data(), job);
           job.out = task.result<T>(i, j);
-          multiply_rows(job, rows.size());
+          job.rows = rows.size();
+          multiply_block(job);
           if (depth.end == task.depth.end) finished(rows, block_columns);
         }
       }
     }
   }
 
-  void multiply_rows(TileRow<T>& job, int64_t rows) const {
-    while (rows > 0) {
-      // Two tiles of four rows are faster than one of six and one of two.
-      job.rows = rows <= kTileRows ? rows : rows < kTileRows + 4 ? (rows + 1) / 2 : kTileRows;
+  int64_t whole_panel_columns(const TileRow<T>& job) const {
+    const int64_t width = kernels_.tile_width;
+    const bool suits =
+        std::is_floating_point_v<T> && job.rows >= kLeastPanelRows && job.rhs_depth_stride == width;
+    return suits ? job.columns / width * width : 0;
+  }
+
+  void multiply_block(PanelBlock<T>& block) const {
+    const int64_t done = whole_panel_columns(block);
+    if (done > 0) multiply_panels_(block);
+    block.source = nullptr;
+    if (done == block.columns) return;
+    TileRow<T> job = block;
+    job.rhs += done / kernels_.tile_width * job.panel_stride;
+    job.out += done;
+    job.columns -= done;
+    for (int64_t left = block.rows; left > 0; left -= job.rows) {
+      job.rows = next_tile_rows(left);
       kernels_.multiply_tiles(job);
       job.lhs += job.rows * job.lhs_stride;
       job.out += job.rows * job.out_stride;
-      rows -= job.rows;
     }
   }
 
@@ -189,12 +227,18 @@ class TileMethod final : public Method {
     }
     job.lhs = buffer;
     job.lhs_prefetch = 0;
+    if (lhs_source_is_transposed_) {
+      job.lhs_stride = 1;
+      job.lhs_depth_stride = padded_stride<T>(rows.size());
+      return read_block(lhs, depth, rows, buffer, job.lhs_depth_stride);
+    }
     job.lhs_stride = padded_stride<T>(block_depth_);
     job.lhs_depth_stride = 1;
     read_block(lhs, rows, depth, buffer, job.lhs_stride);
   }
 
-  void place_rhs(const Matrix& rhs, Range columns, Range depth, T* buffer, TileRow<T>& job) const {
+  void place_rhs(const Matrix& rhs, Range columns, Range depth, T* buffer,
+                 PanelBlock<T>& job) const {
     const int64_t width = kernels_.tile_width;
     job.rhs = buffer;
     job.panel_stride = width;
@@ -212,7 +256,17 @@ class TileMethod final : public Method {
       job.panel_stride = panel_stride(depth.size());
       job.rhs_depth_stride = width;
       job.prefetch = 8 * width;
-      pack_panels(rhs.transposed(), depth, columns, buffer, job.panel_stride);
+      const int64_t later = rhs_is_plain_ && rhs.values.stride == 1 ? whole_panel_columns(job) : 0;
+      if (later > 0) {
+        job.source = element<T>(rhs.values, columns.begin, depth.begin);
+        job.source_stride = rhs.values.depth_stride;
+      }
+      job.by_panels = by_panels_ && later > 0;
+      if (job.by_panels && later == columns.size()) job.panel_stride = 0;
+      if (later < columns.size()) {
+        pack_panels(rhs.transposed(), depth, {columns.begin + later, columns.end},
+                    buffer + later / width * job.panel_stride, job.panel_stride);
+      }
     }
   }
 
@@ -240,7 +294,11 @@ class TileMethod final : public Method {
   }
 
   const DenseKernels<T>& kernels_ = NYBBLE_FOR_THIS_CPU(dense_kernels<T>());
+  void (*multiply_panels_)(PanelBlock<T>&) = panel_kernel();
   bool rhs_is_plain_;
+  bool lhs_source_is_transposed_;
+  int64_t all_columns_;
+  bool by_panels_ = false;
   bool lhs_in_place_;
   Rhs rhs_ = Rhs::Panels;
   int64_t block_depth_ = 0;
