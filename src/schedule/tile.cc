@@ -243,10 +243,28 @@ class Tiler {
     return {rows, tiles, ceil_div(tile_rows, std::max<int64_t>(strips / tiles, 1))};
   }
 
+  // The last routine, if only unrelated small kernels follow it, such as a batch norm's factors.
+  std::vector<ScheduledTask>::iterator find_product_for(const ScheduledTask& kernel) {
+    const auto is_minor = [](const ScheduledTask& task) {
+      return task.fusion && !task.fusion->is_scatter() && !is_large(task);
+    };
+    auto after = tasks_.end();
+    for (size_t i = 0; i < kMaxPostponed && after != tasks_.begin() && is_minor(after[-1]); ++i)
+      --after;
+    if (!kernel.fusion || after == tasks_.begin() || routine_of(after[-1]) == nullptr)
+      return tasks_.end();
+    const auto needs_it = [&](const ScheduledTask& task) {
+      return std::ranges::find_first_of(task.inputs, after[-1].outputs) != task.inputs.end();
+    };
+    return std::any_of(after, tasks_.end(), needs_it) ? tasks_.end() : after - 1;
+  }
+
   // For a task that is in no chain.
   void place(ScheduledTask task) {
-    if (tasks_.empty() || !make_epilogue(tasks_.back(), task))
+    const auto product = find_product_for(task);
+    if (product == tasks_.end() || !make_epilogue(*product, task))
       return tasks_.push_back(std::move(task));
+    std::rotate(product, product + 1, tasks_.end());
     std::vector<ScheduledTask> pair;
     pair.push_back(std::move(tasks_.back()));
     pair.push_back(std::move(task));

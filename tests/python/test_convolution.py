@@ -120,3 +120,89 @@ def test_gradients_are_adjoint(stride, groups):
     x_gradient, w_gradient = map(np.asarray, pull_back(dy))
     assert np.sum(x_gradient * dx) == np.sum(dy * reference(dx, w, *window, groups, 1))
     assert np.sum(w_gradient * dw) == np.sum(dy * reference(x, dw, *window, groups, 1))
+
+
+def convolve_in_layout(x, w, window, groups, features_last, **options):
+    rank = x.ndim - 2
+    order = [0, *range(2, 2 + rank), 1] if features_last else list(range(2 + rank))
+    axes = tuple(np.argsort(order).tolist())
+    numbers = lax.ConvDimensionNumbers(axes, tuple(range(2 + rank)), axes)
+    y = lax.conv_general_dilated(x.transpose(order), w, *window, numbers, groups, **options)
+    return np.transpose(y, axes)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_random_depthwise_convolution(seed):
+    rng = np.random.default_rng(seed)
+    rank, features, taps = 1 + (seed % 4 > 0), rng.choice([8, 13, 40]), rng.choice([2, 3, 3, 5, 7])
+    x = small_integers(rng, (2, features, *rng.integers(14, 36, rank)))
+    w = small_integers(rng, (features, 1, *[taps] * rank))
+    dilations = rng.choice([1, 1, 1, 1, 2], (2, rank)).tolist()
+    window = (
+        rng.integers(1, 3, rank).tolist(),
+        rng.integers(-1, 9, (rank, 2)).tolist(),
+        *dilations,
+    )
+    actual = convolve_in_layout(x, w, window, int(features), seed % 2)
+    np.testing.assert_array_equal(actual, reference(x, w, *window, features, 1))
+
+
+@pytest.mark.parametrize("features_last", [False, True])
+@pytest.mark.parametrize("dtype", [np.float32, np.int8, np.uint8])
+@pytest.mark.parametrize(
+    ("inputs", "taps", "padding"), [(1, 9, 4), (3, 3, 5), (70, 3, 1), (9, 1, 1)]
+)
+def test_padding_is_added_to_each_window(inputs, taps, padding, dtype, features_last):
+    rng = np.random.default_rng(0)
+    shapes = (2, inputs, 11, 12), (20, inputs, taps, taps)
+    x, w = (rng.integers(-128, 128, shape).astype(dtype) for shape in shapes)
+    window = ([1, 2], [(padding, padding), (padding, 0)], [1, 1], [1, 1])
+    result = np.float32 if dtype == np.float32 else np.int32
+    actual = convolve_in_layout(x, w, window, 1, features_last, preferred_element_type=result)
+    np.testing.assert_array_equal(actual, reference(x, w, *window, 1, 1))
+
+
+def network(xp, conv, x, w):
+    """Passes a convolution's result through each kind of op that follows its layout."""
+    y = xp.maximum(conv(x, w[0], 1, 1) + w[3][:, None, None], 0)
+    y = conv(xp.pad(y, [(0, 0), (0, 0), (2, 1), (0, 3)]), w[1], 0, 16)[:, :, 1:, :-1] + x
+    gate = y.max((2, 3), keepdims=True) > y.sum(1, keepdims=True)
+    grouped = xp.where(gate, y, -y).reshape(2, 4, 4, 12, 10)
+    y = (grouped - grouped.min((2, 3, 4), keepdims=True)).reshape(x.shape) % 7
+    y = xp.concatenate([y, x], 1).reshape(2, 32, 6, 2, 5, 2).max((3, 5))
+    y = conv(xp.pad(y, [(0, 0), (0, 0), (1, 1), (1, 1)], constant_values=1), w[2], 0, 1)
+    return y, y.argmax(1), y.sum(2)
+
+
+def test_a_network_in_nchw_keeps_its_values():
+    rng = np.random.default_rng(0)
+    x = small_integers(rng, (2, 16, 12, 10))
+    w = [small_integers(rng, s) for s in [(16, 16, 3, 3), (16, 1, 3, 3), (8, 32, 3, 3), 16]]
+
+    def ours(x, w, pad, groups):
+        return lax.conv_general_dilated(x, w, (1, 1), [(pad, pad)] * 2, feature_group_count=groups)
+
+    def theirs(x, w, pad, groups):
+        return reference(x, w, [1, 1], [(pad, pad)] * 2, [1, 1], [1, 1], groups, 1)
+
+    results = jax.jit(lambda x, w: network(jax.numpy, ours, x, w))(x, w)
+    for actual, expected in zip(results, network(np, theirs, x, w), strict=True):
+        np.testing.assert_array_equal(actual, expected)
+
+
+@pytest.mark.parametrize("features_last", [False, True])
+@pytest.mark.parametrize("inputs", [3, 16])
+def test_gradient_of_weights_reads_the_input_in_place(inputs, features_last):
+    rng = np.random.default_rng(0)
+    x, dy = small_integers(rng, (5, inputs, 13, 14)), small_integers(rng, (5, 24, 13, 14))
+    layout, order = ("NHWC", (0, 2, 3, 1)) if features_last else ("NCHW", (0, 1, 2, 3))
+
+    def loss(w, x, dy):
+        numbers = (layout, "OIHW", layout)
+        return (lax.conv_general_dilated(x, w, (1, 1), "SAME", None, None, numbers) * dy).sum()
+
+    w = np.zeros((24, inputs, 3, 3), np.float32)
+    actual = jax.jit(jax.grad(loss))(w, x.transpose(order), dy.transpose(order))
+    window = ([1, 1], [(1, 1)] * 2, [1, 1], [1, 1])
+    expected = reference(x.swapaxes(0, 1), dy.swapaxes(0, 1), *window, 1, 1).swapaxes(0, 1)
+    np.testing.assert_array_equal(actual, expected)

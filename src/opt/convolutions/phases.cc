@@ -1,4 +1,4 @@
-#include "opt/convolution_phases.h"
+#include "opt/convolutions/phases.h"
 
 #include <algorithm>
 #include <numeric>

@@ -1,26 +1,29 @@
 // A matrix product whose left operand is a set of overlapping windows: a convolution. Only the
-// block of windows that the product is working on is ever copied.
+// block of windows that the product is working on is ever copied, and padding is added then.
 #pragma once
 
 #include <cstddef>
 #include <string>
 
-#include "base/walk.h"
+#include "library/convolution/windows.h"
 #include "library/matmul.h"
 
 namespace nybble::library {
 
-// out[i, g, j] = the sum over k of input[offset + g * group_stride + rows(i) + depth(k)] *
-// weights[g, k, j], all of one type.
+// out[i, g, j] = the sum over k of windows[i, k] * weights[g, j, k], where the windows of group g
+// start at offset + g * group_stride.
 struct WindowProductSpec {
-  ElementType type;
+  ElementType type;        // Of the arithmetic and the result.
+  ElementType input_type;  // The same, or a byte.
   int64_t groups;
   int64_t group_stride;
   int64_t offset;
-  Walk rows;
-  Walk depth;
+  WindowSpec windows;
   int64_t columns;
+  MatrixLayout weights;
 
+  int64_t rows() const { return product(windows.lines.sizes); }
+  int64_t depth() const { return product(windows.along.sizes); }
   std::string describe() const;
 };
 
@@ -28,6 +31,7 @@ class WindowProduct {
  public:
   WindowProduct(WindowProductSpec spec, const Machine& machine);
 
+  const WindowProductSpec& spec() const { return spec_; }
   void run(const std::byte* input, const std::byte* weights, const Result& result,
            ThreadPool& pool) const;
   // As in Matmul, for rows. Each is in every group.
@@ -41,10 +45,7 @@ class WindowProduct {
 
   WindowProductSpec spec_;
   Matmul matmul_;
-  int64_t element_size_;
-  // How many consecutive steps of the depth are neighbours in memory. spec_.depth walks over these
-  // runs.
-  int64_t run_ = 1;
+  Windows windows_;
 };
 
 }  // namespace nybble::library

@@ -1,0 +1,17 @@
+// The library's convolutions as routines, whose operands are the input and the weights.
+#pragma once
+
+#include <memory>
+
+#include "ir/routine.h"
+#include "library/convolution/depthwise.h"
+#include "library/convolution/window_product.h"
+
+namespace nybble::opt {
+
+// The input and the rows consist of so many `images`, which do not mix.
+std::shared_ptr<const ir::Routine> convolution_routine(const library::WindowProductSpec& spec,
+                                                       int64_t images, const Machine& machine);
+std::shared_ptr<const ir::Routine> depthwise_routine(const library::DepthwiseSpec& spec);
+
+}  // namespace nybble::opt
