@@ -46,6 +46,7 @@ constexpr auto kOps = std::to_array<OpInfo>({
     {Op::Erf, "erf", Elementwise, 1, kFloats, R::Same, 30},
     {Op::Erfc, "erfc", Elementwise, 1, kFloats, R::Same, 36},
     {Op::ErfInv, "erf_inv", Elementwise, 1, kFloats, R::Same, 40},
+    {Op::ExpWeight, "exp_weight", Elementwise, 1, kFloats, R::Same, 16},
     {Op::Add, "add", Elementwise, 2, kValues},
     {Op::Subtract, "subtract", Elementwise, 2, kNumbers},
     {Op::Multiply, "multiply", Elementwise, 2, kValues},

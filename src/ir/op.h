@@ -18,6 +18,7 @@ enum class Op : uint8_t {
   Floor, Ceil, RoundEven, RoundAway, IsFinite,
   Sqrt, Rsqrt, Cbrt, Exp, Exp2, Expm1, Log, Log2, Log1p, Logistic, Tanh, Sin, Cos, Tan,
   Erf, Erfc, ErfInv,
+  ExpWeight,        // Exp of an operand up to 0. A result that would be subnormal may be 0.
   Add, Subtract, Multiply, Divide, Remainder, Power, Atan2, Maximum, Minimum,
   And, Or, Xor, ShiftLeft, ShiftRightArithmetic, ShiftRightLogical,
   Equal, NotEqual, Less, LessEqual,

@@ -2,6 +2,7 @@
 
 #include "ir/devices.h"
 #include "ir/rewrite.h"
+#include "opt/attention/tile_attention.h"
 #include "opt/hoist_invariants.h"
 #include "opt/keep_constants.h"
 #include "opt/lower_convolutions.h"
@@ -47,6 +48,7 @@ const std::initializer_list<Pass> kPasses = {
     {"split_complex", split_complex, false},
     {"simplify", simplify, true},
     {"cut_loops", cut_loops, true},
+    {"tile_attention", tile_attention, true},
     {"lower_sorts", lower_sorts, false},
     {"lower_convolutions", lower_convolutions, false},
     {"lower_dots", lower_dots, false},

@@ -216,6 +216,7 @@ class Fuser {
         demand(node.operands[i]).uses.push_back({group, in_one_nest ? 1 : 2 * i + 1});
       return;
     }
+    hasten_reduction_of(node);
     const bool stands_alone = must_precede_update || is_packed(node.shape().type);
     wanted.writer = stands_alone ? kNone : earliest_sweeper(node);
     if (wanted.writer == kNone) {
@@ -285,6 +286,18 @@ class Fuser {
     }
     return uses.size() <= 1 ||
            (estimate.is_cheap && estimate.cost * (uses.size() - 1) <= kMaxRecomputedCost);
+  }
+
+  // A reduction that reads nothing but this node can run before its other users, and so compute it.
+  void hasten_reduction_of(const Node& node) {
+    const Demand& wanted = demand(node.result());
+    if (wanted.uses.size() != 1 || wanted.uses[0].path != 0 || element_cost(node) == 0) return;
+    Group& group = groups_[wanted.uses[0].group];
+    if (group.node->op == Op::Reduce && group.outputs.size() == 1 &&
+        ir::strip_reshapes(group.node->operands[0]) == node.result() &&
+        kernel::is_immediate(group.node->operands[1])) {
+      group.depth = std::max(group.depth, wanted.memory_depth);
+    }
   }
 
   // The one group that needs the node first, if it visits each element once.

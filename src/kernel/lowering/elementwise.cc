@@ -131,6 +131,7 @@ constexpr auto kFloatLowerings = std::to_array<Lowering>({
     {Op::Tan, Any, apply<math::tan>},
     {Op::Erf, Any, apply<math::erf>},
     {Op::Erfc, Any, apply<math::erfc>},
+    {Op::ExpWeight, Any, apply<math::exp_weight>},
     {Op::ErfInv, Any, apply<math::erf_inv>},
     {Op::Add, Plain, primitive<Prim::Add>},
     {Op::Subtract, Plain, primitive<Prim::Sub>},

@@ -15,10 +15,11 @@ Reg erf(Reg x) {
 Reg erfc(Reg x) {
   const Reg a = min(by_precision(x, 10.5, 27.5), abs(x));
   const Reg u = a / (a + 3);
-  const Reg scaled = fma(evaluate(kErfc, u - 0.375), u, 0.5) / (a + 0.5);
-  // The rounding of the square would be magnified by the exponential.
-  const Reg square = a * a;
-  const Reg tail = exp_extended({-square, fma(-a, a, square)}) * scaled;
+  const Reg sum = fma(horner(kErfc.coefficients(is_f64(x)), u - 0.375), u, 0.5);
+  // Both factors stay normal numbers, so only their product rounds to a subnormal.
+  constexpr int kHeadroom = 80;
+  const Reg tail =
+      scaled_gaussian(a, kHeadroom) * (sum / fma(a, two_to(kHeadroom), two_to(kHeadroom - 1)));
   return select(x < 0, 2 - tail, tail);
 }
 

@@ -13,6 +13,8 @@ Reg remainder_of(Reg x, Reg n) { return fma(n, -ln2_low(x), fma(n, -ln2, x)); }
 
 Reg expm1_near_zero(Reg r) { return fma(estrin(kExp.coefficients(is_f64(r)), r), r * r, r); }
 
+Reg exp_near_zero(Reg r) { return fma(fma(horner(kExp.coefficients(is_f64(r)), r), r, 1), r, 1); }
+
 // The power of two whose exponent field is the low bits of n.
 Reg scale_of(const Rounded& n) { return as_float(n.bits << mantissa_bits(n.value)); }
 
@@ -39,6 +41,21 @@ Reg exp_extended(Extended x) {
 }
 
 Reg exp(Reg x) { return exp_extended({x, {}}); }
+
+Reg exp_weight(Reg x) {
+  const int bias = exponent_bias(x);
+  const Reg clamped = clamp(x, -bias * ln2, 1);
+  const Rounded n = round_product(clamped, log2e, bias);
+  return exp_near_zero(remainder_of(clamped, n.value)) * scale_of(n);
+}
+
+// The square is never rounded, which the exponential would magnify.
+Reg scaled_gaussian(Reg x, int exponent) {
+  const Reg square = x * x;
+  const Rounded n = round_product(square, -log2e, exponent_bias(x) + exponent);
+  const Reg r = fma(n.value, -ln2, -square) + fma(n.value, -ln2_low(x), fma(-x, x, square));
+  return exp_near_zero(r) * scale_of(n);
+}
 
 Reg exp2(Reg x) {
   const int bias = exponent_bias(x);

@@ -6,6 +6,7 @@
 namespace nybble::kernel::math {
 
 Reg exp(Reg x);
+Reg exp_weight(Reg x);
 Reg exp2(Reg x);
 Reg expm1(Reg x);
 Reg logistic(Reg x);

@@ -30,6 +30,13 @@ inline Reg evaluate(const Polynomial& polynomial, Reg x) {
   return fma(estrin(coefficients.subspan(1), x), x, coefficients[0]);
 }
 
+// For a function so long that its loop runs in stages, and is bound by the number of instructions.
+inline Reg horner(std::span<const double> coefficients, Reg x) {
+  Reg sum = constant_like(x, coefficients.back());
+  for (size_t i = coefficients.size() - 1; i-- > 0;) sum = fma(sum, x, coefficients[i]);
+  return sum;
+}
+
 // What rounding ln 2 to the type of x leaves out.
 inline double ln2_low(Reg x) {
   return by_precision(x, -1.904654299957768e-09, 2.3190468138462996e-17);
@@ -57,6 +64,8 @@ inline Reg call_library(LaneFunction function, Reg a, Reg b) {
 Reg log_of_normal(Reg x);
 // exp(x.high + x.low), where x.low is at most a few ULP of x.high.
 Reg exp_extended(Extended x);
+// exp(-x^2) times 2^exponent, where that is a normal number.
+Reg scaled_gaussian(Reg x, int exponent);
 // The logarithm of a positive finite number, with about ten more bits than its type has.
 Extended log_extended(Reg x);
 

@@ -1,0 +1,75 @@
+// What becomes of an array of scores, as a description of one tile.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "base/walk.h"
+#include "ir/core_attrs.h"
+
+namespace nybble::opt::attention {
+
+// The axes of the scores. All but two, such as the batch and the heads, are outer axes.
+struct ScoreSpace {
+  Dims dims;
+  int64_t queries = 0;
+  int64_t keys = 0;
+
+  Dims outer_axes() const { return other_axes(static_cast<int>(dims.size()), Dims{queries, keys}); }
+};
+
+// An array from outside the loops. An operand of a product has inner axes too: its features.
+struct Input {
+  ir::Value array;
+  ir::ViewAttrs access;
+  Walk inner;
+};
+
+// A value for each score of a tile, or for each of its queries.
+struct Term {
+  enum Kind : uint8_t { Read, Elementwise, Product, Reduction };
+
+  Kind kind;
+  ir::Value value;            // In the program.
+  std::vector<int> operands;  // Terms, which come earlier.
+  std::vector<int> inputs;    // One to read, or a product's: of the queries, and of the keys.
+  bool has_keys = false;      // Whether it varies along them.
+  bool is_score = false;      // Whether a product or a reduction leads to it.
+  int pass = 0;               // The sweep over the keys from which it is known.
+  bool is_weight = false;     // The exponential of a score less the greatest of its query.
+
+  const ir::Node& node() const { return *value.node; }
+};
+
+// A node of the program whose result the loops give.
+struct Outlet {
+  enum Kind : uint8_t { Reduction, OverKeys, OverQueries };  // The last two are products.
+
+  Kind kind;
+  const ir::Node* node;
+  int term;
+  int input = -1;    // A product's other operand.
+  int divisor = -1;  // A term for each query, by which the product is still to be divided.
+  Dims strides;      // Of the result, along the axes of the space and then its features.
+  Dims features;
+};
+
+// One nest of loops. The gradient usually has its own, which computes the scores again.
+struct Sweep {
+  ScoreSpace space;
+  std::vector<Input> inputs;
+  std::vector<Term> terms;
+  std::vector<Outlet> outlets;
+  // If not, only the loops themselves want the reductions.
+  bool gives_reductions = false;
+};
+
+// A quick look at a node alone.
+bool may_give_scores(const ir::Node& node);
+
+// Nothing unless the result of `dot` is such scores, and nothing else wants them whole. No input
+// depends on a node that is `taken`, or has effects, and that follows its sweep's first outlet.
+std::vector<Sweep> find_sweeps(const ir::Graph& graph, const ir::Node& dot,
+                               const std::vector<bool>& taken);
+
+}  // namespace nybble::opt::attention
