@@ -14,6 +14,7 @@ SANITIZER_PACKAGES = libclang-rt-%-dev
 FUZZERS ?= bytecode text compile_options executable npy
 FUZZ_SECONDS ?= 900
 
+COMMA = ,
 BIN = $(VENV)/bin
 PIP = $(BIN)/python -m pip --disable-pip-version-check
 # A second environment, for the newest JAX: the machine's own Python may be too old for that.
@@ -83,7 +84,7 @@ demo: venv $(VENV)/extra-demo.stamp
 	$(BIN)/python examples/llm/demo.py $(ARGS)
 
 bench: venv
-	$(call with_newest_jax,bench)
+	$(call with_newest_jax,bench$(COMMA)networks)
 	@echo "Installing llama.cpp as a peer. The first time takes some minutes."
 	@$(NEWEST_PIP) install -q "$$(echo $(BUILD)/wheel/*.whl)[peers]" || \
 	  echo "It did not build, so its figures are left out."

@@ -61,6 +61,10 @@ set(bench ${PROJECT_SOURCE_DIR}/bench)
 add_executable(bridge_calls ${bench}/bridge_calls.cc)
 target_link_libraries(bridge_calls PRIVATE nybble_probe)
 
+add_executable(fma_peak ${bench}/fma_peak.cc)
+target_link_libraries(fma_peak PRIVATE nybble_base)
+target_compile_options(fma_peak PRIVATE -ffp-contract=fast)
+
 file(GLOB scaling_sources CONFIGURE_DEPENDS ${bench}/scaling/*.cc)
 add_executable(scaling ${scaling_sources})
 target_link_libraries(scaling PRIVATE nybble_reader nybble_runtime)
