@@ -7,6 +7,7 @@
 #include "opt/dots/loop_matrices.h"
 #include "opt/dots/loop_weights.h"
 #include "opt/dots/product.h"
+#include "opt/dots/ragged.h"
 #include "opt/dots/small_products.h"
 
 namespace nybble::opt {
@@ -43,8 +44,14 @@ Value sum_of_products(ir::Builder& builder, const dots::Space& space, ElementTyp
   return builder.sum_products(lhs, rhs, other_axes(axes.size(), sequence(result_axes.size())));
 }
 
-Value call_product(ir::Builder& builder, dots::Space& space, const ir::Node& dot, ElementType type,
-                   const Settings& settings) {
+library::Arithmetic arithmetic_of(const ir::Node& dot, const Settings& settings) {
+  return dot.attrs<ir::DotAttrs>().highest ? library::Arithmetic::Plain
+         : settings.eight_bit_activations  ? library::Arithmetic::EightBit
+                                           : library::Arithmetic::Grouped;
+}
+
+dots::Product plain_product(ir::Builder& builder, dots::Space& space, const ir::Node& dot,
+                            ElementType type, const Settings& settings) {
   const auto operand = [&](const dots::Access& access, const dots::Access& other) {
     if (!settings.optimize) return dots::Operand{access};
     if (type != ElementType::F32) return dots::Operand{space.trace(access)};
@@ -52,11 +59,19 @@ Value call_product(ir::Builder& builder, dots::Space& space, const ir::Node& dot
   };
   dots::Operand lhs = operand(space.lhs(), space.rhs());
   dots::Operand rhs = operand(space.rhs(), space.lhs());
-  const auto arithmetic = dot.attrs<ir::DotAttrs>().highest ? library::Arithmetic::Plain
-                          : settings.eight_bit_activations  ? library::Arithmetic::EightBit
-                                                            : library::Arithmetic::Grouped;
-  const dots::Product product = dots::build_product(builder, space, std::move(lhs), std::move(rhs),
-                                                    type, arithmetic, settings.machine());
+  return dots::build_product(builder, space, std::move(lhs), std::move(rhs), type,
+                             arithmetic_of(dot, settings), settings.machine());
+}
+
+Value call_product(ir::Builder& builder, dots::Space& space, const ir::Node& dot, ElementType type,
+                   const Settings& settings) {
+  const std::optional<dots::Product> ragged =
+      settings.optimize
+          ? dots::build_ragged_product(builder, space, type, arithmetic_of(dot, settings),
+                                       settings.machine())
+          : std::nullopt;
+  const dots::Product product =
+      ragged ? *ragged : plain_product(builder, space, dot, type, settings);
   if (settings.explain) dots::explain_product(dot, product);
   return product.result;
 }

@@ -19,8 +19,13 @@ bool includes(const Dims& axes, int64_t axis) { return std::ranges::count(axes, 
 
 class ProductBuilder {
  public:
-  ProductBuilder(ir::Builder& builder, const Space& space, Operand lhs, Operand rhs)
-      : builder_(builder), space_(space), lhs_(std::move(lhs)), rhs_(std::move(rhs)) {}
+  ProductBuilder(ir::Builder& builder, const Space& space, Operand lhs, Operand rhs,
+                 bool keeps_roles)
+      : builder_(builder),
+        space_(space),
+        lhs_(std::move(lhs)),
+        rhs_(std::move(rhs)),
+        keeps_roles_(keeps_roles) {}
 
   Product build(ElementType type, library::Arithmetic arithmetic, const Machine& machine) {
     choose_depth();
@@ -103,7 +108,10 @@ class ProductBuilder {
     std::erase_if(candidates, [&](int64_t axis) {
       const auto varies = [&](const Access* array) { return space_.varies(*array, axis); };
       const auto is_indexed = [&](const Access* array) { return indexes(*array, axis); };
-      return includes(taken, axis) || std::ranges::any_of(other.arrays(), varies) ||
+      return includes(taken, axis) ||
+             (keeps_roles_ &&
+              space_.axis(axis).role != (&own == &lhs_ ? Role::Row : Role::Column)) ||
+             std::ranges::any_of(other.arrays(), varies) ||
              std::ranges::any_of(own.arrays(), is_indexed);
     });
     Dims in_place = best_run(candidates, own.values);
@@ -113,7 +121,9 @@ class ProductBuilder {
     const bool scatter_result =
         innermost(strides, in_place) != 1 && innermost(strides, if_copied) == 1 &&
         kLargeResultRatio * space_.distinct_elements(own.values) <= count(space_.result_axes());
-    if (!scatter_result && !(are_few && is_smaller(own, other))) return in_place;
+    const bool copies = keeps_roles_ ? in_place != if_copied
+                                     : scatter_result || (are_few && is_smaller(own, other));
+    if (!copies) return in_place;
     copy(own.values, concat(if_copied, depth_));
     return if_copied;
   }
@@ -216,6 +226,7 @@ class ProductBuilder {
   const Space& space_;
   Operand lhs_;
   Operand rhs_;
+  bool keeps_roles_;
   Dims batch_;
   Dims rows_;
   Dims columns_;
@@ -226,8 +237,9 @@ class ProductBuilder {
 }  // namespace
 
 Product build_product(ir::Builder& builder, const Space& space, Operand lhs, Operand rhs,
-                      ElementType type, library::Arithmetic arithmetic, const Machine& machine) {
-  return ProductBuilder(builder, space, std::move(lhs), std::move(rhs))
+                      ElementType type, library::Arithmetic arithmetic, const Machine& machine,
+                      bool keeps_roles) {
+  return ProductBuilder(builder, space, std::move(lhs), std::move(rhs), keeps_roles)
       .build(type, arithmetic, machine);
 }
 

@@ -16,8 +16,10 @@ struct Product {
 };
 
 // Merges the axes of a space into the batch, rows, columns and depth of one matrix product, and
-// calls it. An array that strides cannot describe is first copied, in its own type.
+// calls it. An array that strides cannot describe is first copied, in its own type. With
+// `keeps_roles`, the batch, rows and columns are those of the dot wherever a copy can make them so.
 Product build_product(ir::Builder& builder, const Space& space, Operand lhs, Operand rhs,
-                      ElementType type, library::Arithmetic arithmetic, const Machine& machine);
+                      ElementType type, library::Arithmetic arithmetic, const Machine& machine,
+                      bool keeps_roles = false);
 
 }  // namespace nybble::opt::dots

@@ -66,7 +66,7 @@ library::Operands ProductRoutine::bind(const ir::RoutineCall& call, int64_t* off
 }
 
 void ProductRoutine::run(const ir::RoutineCall& call) const {
-  const library::Scratch<int64_t> offsets(indexed_arrays_ * batches_);
+  const library::Scratch<int64_t> offsets(offset_count());
   matmul_.run(bind(call, offsets.data()), {call.outputs[0], call.sink}, call.pool);
 }
 
@@ -126,7 +126,7 @@ ir::Cut ProductRoutine::cut_along(Side side, const ir::Node& node) const {
 
 void ProductRoutine::run_part(const ir::RoutineCall& call, size_t cut, int64_t first,
                               int64_t end) const {
-  const library::Scratch<int64_t> offsets(indexed_arrays_ * batches_);
+  const library::Scratch<int64_t> offsets(offset_count());
   const Side side = side_of(cut);
   const int64_t unit = unit_of(side);
   matmul_.run_part(bind(call, offsets.data()), {call.outputs[0], call.sink}, side, first * unit,

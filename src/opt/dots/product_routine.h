@@ -44,11 +44,12 @@ class ProductRoutine final : public ir::Routine {
 
   const library::MatmulSpec& spec() const { return spec_; }
   std::string_view method() const { return matmul_.method(); }
+  // `offsets` has room for so many: those of every batch of every indexed array.
+  int64_t offset_count() const { return indexed_arrays_ * batches_; }
+  library::Operands bind(const ir::RoutineCall& call, int64_t* offsets) const;
 
  private:
   void for_each_array(FunctionRef<void(const ArrayInput&)> visit) const;
-  // `offsets` has room for those of every batch of every indexed array.
-  library::Operands bind(const ir::RoutineCall& call, int64_t* offsets) const;
   void add_offsets(const IndexInput& index, const std::byte* data, int64_t* offsets) const;
   library::Side side_of(size_t cut) const;
   // The rows or columns in a unit.
