@@ -53,8 +53,8 @@ Dims result_dims(const Shape& lhs, const Shape& rhs, const ConvolutionAttrs& att
 }  // namespace
 
 std::string ConvolutionAttrs::describe() const {
-  std::string text = fmt::format("axes={}x{}->{} groups={},{}", lhs_axes, rhs_axes, result_axes,
-                                 feature_groups, batch_groups);
+  std::string text = fmt::format("axes={}x{}->{} groups={},{}{}", lhs_axes, rhs_axes, result_axes,
+                                 feature_groups, batch_groups, highest ? " highest" : "");
   for (const ConvolutionWindow& window : windows) {
     text += fmt::format(" (stride={} pad={},{} dilation={},{}{})", window.stride, window.pad_low,
                         window.pad_high, window.input_dilation, window.tap_dilation,

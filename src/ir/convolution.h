@@ -16,6 +16,7 @@ struct ConvolutionAttrs {
   std::vector<ConvolutionWindow> windows;
   int64_t feature_groups = 1;
   int64_t batch_groups = 1;
+  bool highest = false;  // Precision HIGHEST: only the products that are written.
 
   std::string describe() const;
   void verify(const Node& node) const;

@@ -53,9 +53,9 @@ ElementType arithmetic_type(const ir::Node& node) {
 // dimension (output, phase).
 class Lowering {
  public:
-  Lowering(Builder& builder, const ir::Node& node, const Machine& machine)
+  Lowering(Builder& builder, const ir::Node& node, const Settings& settings)
       : builder_(builder),
-        machine_(machine),
+        settings_(settings),
         attrs_(node.attrs<ir::ConvolutionAttrs>()),
         result_(node.shape()),
         type_(arithmetic_type(node)),
@@ -241,7 +241,8 @@ class Lowering {
     const int64_t features = kernel_size(0) / groups_;
     const int64_t group_stride = attrs_.batch_groups > 1 ? batch * in[0] : kernel_size(1) * in[1];
 
-    Contraction sum{input_, kernel_};
+    Contraction sum{
+        .input = input_, .kernel = kernel_, .is_plain = attrs_.highest || !settings_.optimize};
     if (batch * in[0] == input_.count() && attrs_.result_axes[0] == 0) sum.images = batch;
     sum.loops.resize(2 * result_.rank());
     const auto place = [&](size_t which, const Loop& major, const Loop& minor) {
@@ -280,7 +281,8 @@ class Lowering {
       if (std::ranges::any_of(chosen, [](const PhaseGroup& group) { return group.taps == 0; })) {
         return builder_.splat({type_, sum.result_dims()}, 0);
       }
-      return route_ == Route::Matrices    ? contract_as_matrices(builder_, sum, type_, machine_)
+      return route_ == Route::Matrices
+                 ? contract_as_matrices(builder_, sum, type_, settings_.machine())
              : route_ == Route::Depthwise ? contract_depthwise(builder_, sum)
                                           : contract_in_kernel(builder_, sum);
     }
@@ -298,7 +300,7 @@ class Lowering {
   }
 
   Builder& builder_;
-  Machine machine_;
+  const Settings& settings_;
   ir::ConvolutionAttrs attrs_;
   Shape result_;
   Dims result_order_;
@@ -316,8 +318,7 @@ ir::Region lower_convolutions(const ir::Region& graph, const Settings& settings)
   if (!contains(*graph, Op::Convolution)) return graph;
   Layouts layouts;
   return ir::rewrite_level(*graph, [&](Builder& builder, ir::Node node) -> std::optional<Values> {
-    if (node.op == Op::Convolution)
-      return Values{Lowering(builder, node, settings.machine()).build(layouts)};
+    if (node.op == Op::Convolution) return Values{Lowering(builder, node, settings).build(layouts)};
     for (ir::Region& region : node.regions) region = lower_convolutions(region, settings);
     std::optional<Values> followed =
         settings.optimize ? layouts.follow(builder, node) : std::nullopt;

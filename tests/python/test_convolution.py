@@ -206,3 +206,46 @@ def test_gradient_of_weights_reads_the_input_in_place(inputs, features_last):
     window = ([1, 1], [(1, 1)] * 2, [1, 1], [1, 1])
     expected = reference(x.swapaxes(0, 1), dy.swapaxes(0, 1), *window, 1, 1).swapaxes(0, 1)
     np.testing.assert_array_equal(actual, expected)
+
+
+def same_size(x, w, **options):
+    return lax.conv_general_dilated(x, w, (1, 1), "SAME", **options)
+
+
+SAME_SIZE = ([1, 1], [(1, 1)] * 2, [1, 1], [1, 1], 1, 1)
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_winograd_tiles_of_any_image(seed):
+    rng = np.random.default_rng(seed)
+    inputs, outputs = rng.choice([16, 19, 300]), rng.choice([16, 21, 40, 150])
+    x = small_integers(rng, (rng.integers(1, 4), inputs, *rng.integers(15, 27, 2)))
+    w = small_integers(rng, (outputs, inputs, 3, 3))
+    window = ([1, 1], rng.integers(-1, 5, (2, 2)).tolist(), [1, 1], [1, 1])
+    layer = jax.jit(lambda x, w: jax.nn.relu(lax.conv_general_dilated(x, w, *window)))
+    assert "winograd" in layer.lower(x, w).compile().as_text()
+    np.testing.assert_array_equal(layer(x, w), np.maximum(reference(x, w, *window, 1, 1), 0))
+
+
+def test_winograd_is_as_accurate_as_the_plain_sum():
+    rng = np.random.default_rng(0)
+    x, w = (rng.standard_normal(s, np.float32) for s in [(2, 64, 20, 20), (32, 64, 3, 3)])
+    expected = reference(x, w, *SAME_SIZE)
+    fast, plain = (abs(same_size(x, w, precision=p) - expected).max() for p in (None, "highest"))
+    assert fast < 1.5 * plain
+
+
+def test_winograd_keeps_infinities_and_nans_in_their_windows():
+    rng = np.random.default_rng(0)
+    x, w = small_integers(rng, (2, 16, 20, 21)), small_integers(rng, (70, 16, 3, 3))
+    x[0, 3, 5, 6], x[0, 1, 12, 11], x[1, 0, 19, 20] = np.inf, np.nan, -np.inf
+    with np.errstate(invalid="ignore"):
+        np.testing.assert_array_equal(same_size(x, w), reference(x, w, *SAME_SIZE))
+
+
+def test_highest_precision_multiplies_only_what_is_written():
+    rng = np.random.default_rng(0)
+    x = np.exp(10 * rng.standard_normal((2, 16, 20, 20), np.float32))
+    w = np.zeros((16, 16, 3, 3), np.float32)
+    w[:, :, 1, 1] = np.eye(16)
+    np.testing.assert_array_equal(same_size(x, w, precision="highest"), x)

@@ -19,6 +19,7 @@ struct Row {
   int64_t taps;
   int64_t input_tap_stride;
   int64_t weight_tap_stride;
+  intptr_t ahead;  // The input that the next row is the first to read.
 };
 
 // Bit i is set if column first + i * step is within the input.
@@ -86,8 +87,18 @@ NYBBLE_INLINE void convolve_vector(const Row& row, const Sliding& width, int64_t
   }
 }
 
+// The processor would not foresee the reads of so many columns side by side.
+template <int kVectorsPerOutput, int kLocality>
+NYBBLE_INLINE void fetch(intptr_t& place) {
+  NYBBLE_UNROLL
+  for (int i = 0; i < kVectorsPerOutput * kOutputs * kVectorBytes; i += 64, place += 64)
+    __builtin_prefetch(reinterpret_cast<const void*>(place), 0, kLocality);
+}
+
 template <int kTaps, int kStep>
 void convolve_row(const Row row, const Sliding width, int64_t features) {
+  intptr_t next_input = row.ahead;
+  intptr_t next_out = reinterpret_cast<intptr_t>(row.out + kOutputs * features);
   for (int64_t output = 0; output < width.outputs; output += kOutputs) {
     Sliding part = width;
     part.start += output * width.output_step;
@@ -96,10 +107,15 @@ void convolve_row(const Row row, const Sliding width, int64_t features) {
     const uint32_t inside =
         is_inside ? ~0U : columns_inside(part.start, 1, (kOutputs - 1) * kStep + kTaps, width.size);
     int64_t feature = 0;
-    for (; is_inside && feature + kLanes<float> <= features; feature += kLanes<float>)
-      convolve_vector<kTaps, kStep, false, true>(row, width, features, output, feature, inside);
-    for (; feature + kLanes<float> <= features; feature += kLanes<float>)
-      convolve_vector<kTaps, kStep, false, false>(row, width, features, output, feature, inside);
+    for (; feature + kLanes<float> <= features; feature += kLanes<float>) {
+      fetch<kStep * kStep, 2>(next_input);
+      fetch<1, 3>(next_out);
+      if (is_inside) {
+        convolve_vector<kTaps, kStep, false, true>(row, width, features, output, feature, inside);
+      } else {
+        convolve_vector<kTaps, kStep, false, false>(row, width, features, output, feature, inside);
+      }
+    }
     if (feature < features)
       convolve_vector<kTaps, kStep, true, false>(row, width, features, output, feature, inside);
   }
@@ -129,10 +145,14 @@ void convolve_depthwise(const DepthwiseSpec& spec, const float* input, const flo
   const int64_t first_tap = taps_before(0);
   const int64_t taps = taps_before(height.size) - first_tap;
   const int64_t line = taps > 0 ? top + first_tap * height.tap_step : 0;
+  const int64_t line_length = width.size * features;
+  const float* image = input + row / height.outputs * height.size * line_length;
+  const int64_t next_line = top + (height.taps - 1) * height.tap_step + 1;
   row_loop_for(width)(
-      {input + (row / height.outputs * height.size + line) * width.size * features,
-       weights + first_tap * width.taps * features, out + row * width.outputs * features, taps,
-       height.tap_step * width.size * features, width.taps * features},
+      {image + line * line_length, weights + first_tap * width.taps * features,
+       out + row * width.outputs * features, taps, height.tap_step * line_length,
+       width.taps * features,
+       reinterpret_cast<intptr_t>(image) + next_line * line_length * intptr_t{sizeof(float)}},
       width, features);
 }
 

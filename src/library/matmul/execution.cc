@@ -32,6 +32,10 @@ constexpr double kNearBytes = 256 << 10;
 constexpr double kCyclesPerNs = 3;
 constexpr double kAddCycles = 0.25;
 constexpr int64_t kRowsPerDepth = 4;
+// To fetch and pack a weight takes as long as so many multiplications by it, and to move an element
+// between cores as long as so many.
+constexpr double kRowsPerRead = 12;
+constexpr double kColumnsPerMove = 12;
 
 // Part `index` of `parts` nearly equal ones, each of which starts at a multiple of `grain`.
 Range part_of(int64_t count, int64_t grain, int64_t index, int64_t parts) {
@@ -139,15 +143,7 @@ class Execution {
     };
     const int64_t most_row_parts = most_parts(spec_.rows, work.row_grain);
     const int64_t most_column_parts = most_parts(spec_.columns, work.column_grain);
-    const auto wanted_column_parts = [&](int64_t row_parts) {
-      return ceil_div(pool.threads(), work.matrices * row_parts);
-    };
-    const auto columns_feed_threads = [&](int64_t row_parts) {
-      const int64_t wanted = wanted_column_parts(row_parts);
-      const int64_t widest = ceil_div(most_column_parts, wanted) * work.column_grain;
-      const bool are_even = 8 * widest * wanted <= 9 * round_up(spec_.columns, kTileGrain / 4);
-      return are_even && (wanted == 1 || 2 * widest >= spec_.rows / row_parts);
-    };
+    if (work.good_rows != 0) return choose_good_parts(work, parts, pool.threads());
     int64_t row_parts = 1;
     for (int64_t candidate = 2; candidate <= std::min(parts, most_row_parts); ++candidate) {
       const int64_t columns = spec_.columns * row_parts / parts;
@@ -155,16 +151,44 @@ class Execution {
       const bool is_shallow = spec_.rows / candidate >= kRowsPerDepth * spec_.depth;
       if (is_enough && !is_shallow && (columns >= 128 || 2 * columns >= spec_.rows / row_parts))
         break;
-      if (!is_shallow && spec_.rows / candidate < work.good_rows && columns_feed_threads(row_parts))
-        break;
       if (parts % candidate == 0) row_parts = candidate;
     }
     int64_t column_parts = std::min(parts / row_parts, most_column_parts);
     if (work.good_columns != 0) {
-      const int64_t needed = wanted_column_parts(row_parts);
+      const int64_t needed = ceil_div(pool.threads(), work.matrices * row_parts);
       const int64_t wide = spec_.columns / work.good_columns / needed * needed;
       column_parts = std::min(column_parts, std::max(wide, needed));
     }
+    return {row_parts, column_parts};
+  }
+
+  // The grid of one task for each thread that would end soonest, and then as much finer as leaves
+  // the tasks good. Rows stay in their core's cache from one layer to the next, but each division
+  // of them reads the weights once more.
+  std::pair<int64_t, int64_t> choose_good_parts(const Work& work, int64_t parts,
+                                                int64_t threads) const {
+    const int64_t row_grains = ceil_div(spec_.rows, work.row_grain);
+    const int64_t column_grains = ceil_div(spec_.columns, work.column_grain);
+    const int64_t needed = std::min(parts, ceil_div(threads, work.matrices));
+    const auto cost = [&](int64_t row_parts, int64_t column_parts) {
+      const double rows = std::min(ceil_div(row_grains, row_parts) * work.row_grain, spec_.rows);
+      const double columns =
+          std::min(ceil_div(column_grains, column_parts) * work.column_grain, spec_.columns);
+      const double foreign = column_parts > 1 ? rows * (spec_.depth + columns) : 0;
+      return (rows + kRowsPerRead) * columns * spec_.depth + kColumnsPerMove * foreign;
+    };
+    int64_t row_parts = 1;
+    for (int64_t candidate = 2; candidate <= std::min(needed, row_grains); ++candidate) {
+      if (cost(candidate, needed / candidate) < cost(row_parts, needed / row_parts))
+        row_parts = candidate;
+    }
+    int64_t column_parts = std::min(needed / row_parts, column_grains);
+    const auto refine = [&](int64_t& own, int64_t most) {
+      own *= std::max<int64_t>(std::min(parts / (row_parts * column_parts), most / own), 1);
+    };
+    if (column_parts > 1) refine(column_parts, spec_.columns / work.good_columns);
+    refine(row_parts, spec_.rows / work.good_rows);
+    refine(column_parts, spec_.columns / (2 * work.good_columns));
     return {row_parts, column_parts};
   }
 

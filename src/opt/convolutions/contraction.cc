@@ -74,6 +74,24 @@ Value place_weights(Builder& builder, const Contraction& sum, const Dims& depth,
       concat(group, is_depth_inner ? concat(columns, depth) : concat(depth, columns)));
 }
 
+std::optional<library::WinogradSpec> as_winograd(const Contraction& sum,
+                                                 const library::WindowProductSpec& plain) {
+  if (sum.is_plain || plain.type != ElementType::F32 || plain.groups != 1 ||
+      sum.spatial.size() != 2)
+    return std::nullopt;
+  const bool is_swapped = sum.spatial[0].tap_loop > sum.spatial[1].tap_loop;
+  const Contraction::Spatial& height = sum.spatial[is_swapped ? 1 : 0];
+  const Contraction::Spatial& width = sum.spatial[is_swapped ? 0 : 1];
+  const library::WinogradSpec spec{sum.images, height.sliding, width.sliding, sum.loops.back().size,
+                                   plain.columns};
+  const bool are_features_last =
+      sum.loops.back().input_stride == 1 &&
+      sum.loops[width.tap_loop].input_stride == spec.features &&
+      plain.depth() == 9 * spec.features &&
+      sum.input.count() == spec.images * height.sliding.size * width.sliding.size * spec.features;
+  return are_features_last && spec.is_worthwhile() ? std::optional(spec) : std::nullopt;
+}
+
 }  // namespace
 
 Dims Contraction::with_roles(std::initializer_list<Role> roles) const {
@@ -127,6 +145,10 @@ Value contract_as_matrices(Builder& builder, const Contraction& sum, ElementType
     const Value weights = builder.reshape(kernel_view(builder, sum, concat(depth, columns)),
                                           {spec.depth(), spec.columns});
     result = ir::dot(builder, windows, weights, {{}, {}, {1}, {0}}, type);
+  } else if (const auto tiled = as_winograd(sum, spec)) {
+    const Value weights = kernel_view(builder, sum, concat(depth, columns));
+    spec.weights = {type, 1, spec.columns, 0, {0}};
+    result = call_winograd(builder, {*tiled, spec, machine}, sum.input, weights, shape);
   } else {
     const Value weights = place_weights(builder, sum, depth, spec.weights);
     result = ir::call_routine(builder, convolution_routine(spec, sum.images, machine),

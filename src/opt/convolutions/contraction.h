@@ -31,7 +31,8 @@ struct Contraction {
   std::vector<Spatial> spatial;
   int64_t input_offset = 0;
   int64_t kernel_offset = 0;
-  int64_t images = 1;  // The parts of the input that the first loop takes in turn.
+  int64_t images = 1;     // The parts of the input that the first loop takes in turn.
+  bool is_plain = false;  // Each product must be one of the program's.
 
   Dims with_roles(std::initializer_list<Role> roles) const;
   Dims list(const Dims& indices, int64_t Loop::* field) const;

@@ -5,6 +5,8 @@
 namespace nybble::opt {
 namespace {
 
+const float* floats(const std::byte* data) { return reinterpret_cast<const float*>(data); }
+
 class ConvolutionRoutine final : public ir::Routine {
  public:
   ConvolutionRoutine(const library::WindowProductSpec& spec, int64_t images, const Machine& machine)
@@ -68,8 +70,7 @@ class DepthwiseRoutine final : public ir::Routine {
   void run_part(const ir::RoutineCall& call, size_t /*cut*/, int64_t first,
                 int64_t end) const override {
     for (int64_t row = first; row < end; ++row) {
-      convolve_(spec_, reinterpret_cast<const float*>(call.inputs[0]),
-                reinterpret_cast<const float*>(call.inputs[1]),
+      convolve_(spec_, floats(call.inputs[0]), floats(call.inputs[1]),
                 reinterpret_cast<float*>(call.outputs[0]), row);
       if (call.sink != nullptr)
         call.sink->take({row * row_length(), spec_.features, spec_.features, spec_.width.outputs});
@@ -86,7 +87,76 @@ class DepthwiseRoutine final : public ir::Routine {
   library::DepthwiseRow convolve_ = library::depthwise_row_for_this_cpu();
 };
 
+class WinogradWeights final : public ir::Routine {
+ public:
+  explicit WinogradWeights(const library::Winograd& winograd) : winograd_(winograd) {}
+
+  std::string describe() const override {
+    return fmt::format("winograd weights {}x{}", winograd_.spec().features,
+                       winograd_.spec().columns);
+  }
+  void run(const ir::RoutineCall& call) const override {
+    winograd_.prepare(floats(call.inputs[0]), reinterpret_cast<float*>(call.outputs[0]), call.pool);
+  }
+  double flops() const override { return 16.0 * winograd_.prepared_count(); }
+
+ private:
+  library::Winograd winograd_;
+};
+
+class WinogradRoutine final : public ir::Routine {
+ public:
+  explicit WinogradRoutine(const library::Winograd& winograd) : winograd_(winograd) {}
+
+  std::string describe() const override { return "winograd convolution " + spec().describe(); }
+  void run(const ir::RoutineCall& call) const override {
+    winograd_.run(arrays_of(call), call.pool);
+  }
+  double flops() const override {
+    return 2.0 * library::kPlaces * spec().tiles() * spec().features * spec().columns;
+  }
+
+  std::vector<ir::Cut> cuts(const ir::Node& /*node*/) const override {
+    const int64_t units = spec().tiles() / unit_tiles();
+    return {{units,
+             ceil_div(library::Winograd::kLeastTiles, unit_tiles()),
+             {spec().images, 1, 1, units}}};
+  }
+
+  void run_part(const ir::RoutineCall& call, size_t /*cut*/, int64_t first,
+                int64_t end) const override {
+    winograd_.run_part(arrays_of(call), {first * unit_tiles(), end * unit_tiles()},
+                       {0, spec().columns});
+  }
+
+  int64_t line_length() const override { return spec().columns; }
+
+ private:
+  const library::WinogradSpec& spec() const { return winograd_.spec(); }
+  // A row of tiles, if those are all equal, or else an image.
+  int64_t unit_tiles() const {
+    return spec().tiles_across() * (spec().height.outputs % 2 == 0 ? 1 : spec().tiles_down());
+  }
+  static library::Winograd::Arrays arrays_of(const ir::RoutineCall& call) {
+    return {floats(call.inputs[0]),
+            floats(call.inputs[1]),
+            floats(call.inputs[2]),
+            {call.outputs[0], call.sink}};
+  }
+
+  library::Winograd winograd_;
+};
+
 }  // namespace
+
+ir::Value call_winograd(ir::Builder& builder, const library::Winograd& winograd, ir::Value input,
+                        ir::Value weights, const Shape& result) {
+  const ir::Value prepared =
+      ir::call_routine(builder, std::make_shared<WinogradWeights>(winograd), {weights},
+                       {{result.type, {winograd.prepared_count()}}})[0];
+  return ir::call_routine(builder, std::make_shared<WinogradRoutine>(winograd),
+                          {input, weights, prepared}, {result})[0];
+}
 
 std::shared_ptr<const ir::Routine> convolution_routine(const library::WindowProductSpec& spec,
                                                        int64_t images, const Machine& machine) {

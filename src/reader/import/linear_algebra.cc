@@ -17,14 +17,17 @@ using ir::Op;
 using ir::Value;
 using ir::Values;
 
+bool wants_highest_precision(const Site& site) {
+  const auto is_highest = [](const Attribute* side) { return side->as_string() == "HIGHEST"; };
+  return std::ranges::any_of(site.attributes.array("precision_config"), is_highest);
+}
+
 ir::DotAttrs read_dot(const Site& site) {
   const Dictionary& attributes = site.attributes;
-  const auto is_highest = [](const Attribute* side) { return side->as_string() == "HIGHEST"; };
   return {attributes.integers("lhs_batching_dimensions"),
           attributes.integers("rhs_batching_dimensions"),
           attributes.integers("lhs_contracting_dimensions"),
-          attributes.integers("rhs_contracting_dimensions"),
-          std::ranges::any_of(attributes.array("precision_config"), is_highest)};
+          attributes.integers("rhs_contracting_dimensions"), wants_highest_precision(site)};
 }
 
 // Null without a dot algorithm.
@@ -131,7 +134,8 @@ Values import_convolution(Site& site) {
                              axes("output", "batch", "feature"),
                              {},
                              attributes.integer("feature_group_count", 1),
-                             attributes.integer("batch_group_count", 1)};
+                             attributes.integer("batch_group_count", 1),
+                             wants_highest_precision(site)};
   const size_t rank = attrs.lhs_axes.size() - 2;
   const auto sized = [](Dims values, std::string_view name, size_t count, int64_t otherwise) {
     if (values.empty()) values.assign(count, otherwise);

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <type_traits>
 
 #include "library/matmul/dense/kernels.h"
 #include "library/matmul/lookahead.h"
@@ -23,5 +24,46 @@ struct PanelBlock : TileRow<T> {
 };
 
 NYBBLE_PER_ISA(template <class T> void multiply_panels(PanelBlock<T>& block);)
+
+// Multiplies any block, with that loop as far as it goes.
+template <class T>
+class Panels {
+ public:
+  Panels() {
+    if constexpr (std::is_floating_point_v<T>)
+      multiply_whole_ = NYBBLE_FOR_THIS_CPU(multiply_panels<T>);
+  }
+
+  int64_t lanes() const { return kernels_.lanes; }
+  int64_t width() const { return kernels_.tile_width; }
+
+  // The columns that the loop takes, and so can pack.
+  int64_t whole_columns(const TileRow<T>& job) const {
+    const bool suits =
+        multiply_whole_ && job.rows >= kLeastPanelRows && job.rhs_depth_stride == width();
+    return suits ? job.columns / width() * width() : 0;
+  }
+
+  void multiply(PanelBlock<T>& block) const {
+    const int64_t done = whole_columns(block);
+    if (done > 0) multiply_whole_(block);
+    block.source = nullptr;
+    if (done == block.columns) return;
+    TileRow<T> job = block;
+    job.rhs += done / width() * job.panel_stride;
+    job.out += done;
+    job.columns -= done;
+    for (int64_t left = block.rows; left > 0; left -= job.rows) {
+      job.rows = next_tile_rows(left);
+      kernels_.multiply_tiles(job);
+      job.lhs += job.rows * job.lhs_stride;
+      job.out += job.rows * job.out_stride;
+    }
+  }
+
+ private:
+  const DenseKernels<T>& kernels_ = NYBBLE_FOR_THIS_CPU(dense_kernels<T>());
+  void (*multiply_whole_)(PanelBlock<T>&) = nullptr;
+};
 
 }  // namespace nybble::library

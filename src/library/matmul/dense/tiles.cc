@@ -22,7 +22,10 @@ class TileMethod final : public Method {
  public:
   TileMethod(const MatmulSpec& spec, const Machine& machine)
       : rhs_is_plain_(is_plain(spec, spec.rhs, spec.rhs_quantization)),
-        lhs_source_is_transposed_(spec.lhs_source_is_transposed),
+        is_lhs_transposed_(spec.lhs_on_demand
+                               ? spec.lhs_source_is_transposed
+                               : spec.lhs.stride == 1 && spec.rows >= kLhsRows &&
+                                     is_plain(spec, spec.lhs, spec.lhs_quantization)),
         all_columns_(spec.columns) {
     choose_blocks(spec);
     // The rows of a transposed operand would each take a cache line for every step in depth.
@@ -69,11 +72,6 @@ class TileMethod final : public Method {
   // overflow a set of the first-level cache if their stride is a power of two.
   static constexpr int64_t kStreamDepth = 8;
   static constexpr int64_t kLhsRows = 8 * kTileRows;
-
-  static auto panel_kernel() -> void (*)(PanelBlock<T>&) {
-    if constexpr (std::is_floating_point_v<T>) return NYBBLE_FOR_THIS_CPU(multiply_panels<T>);
-    return nullptr;
-  }
 
   void choose_blocks(const MatmulSpec& spec) {
     const bool contiguous = spec.rhs.stride == 1;
@@ -185,34 +183,10 @@ class TileMethod final : public Method {
           place_lhs(task.lhs, rows, depth, lhs_buffer.data(), job);
           job.out = task.result<T>(i, j);
           job.rows = rows.size();
-          multiply_block(job);
+          panels_.multiply(job);
           if (depth.end == task.depth.end) finished(rows, block_columns);
         }
       }
-    }
-  }
-
-  int64_t whole_panel_columns(const TileRow<T>& job) const {
-    const int64_t width = kernels_.tile_width;
-    const bool suits =
-        std::is_floating_point_v<T> && job.rows >= kLeastPanelRows && job.rhs_depth_stride == width;
-    return suits ? job.columns / width * width : 0;
-  }
-
-  void multiply_block(PanelBlock<T>& block) const {
-    const int64_t done = whole_panel_columns(block);
-    if (done > 0) multiply_panels_(block);
-    block.source = nullptr;
-    if (done == block.columns) return;
-    TileRow<T> job = block;
-    job.rhs += done / kernels_.tile_width * job.panel_stride;
-    job.out += done;
-    job.columns -= done;
-    for (int64_t left = block.rows; left > 0; left -= job.rows) {
-      job.rows = next_tile_rows(left);
-      kernels_.multiply_tiles(job);
-      job.lhs += job.rows * job.lhs_stride;
-      job.out += job.rows * job.out_stride;
     }
   }
 
@@ -227,10 +201,11 @@ class TileMethod final : public Method {
     }
     job.lhs = buffer;
     job.lhs_prefetch = 0;
-    if (lhs_source_is_transposed_) {
+    if (is_lhs_transposed_) {
       job.lhs_stride = 1;
       job.lhs_depth_stride = padded_stride<T>(rows.size());
-      return read_block(lhs, depth, rows, buffer, job.lhs_depth_stride);
+      return read_block(lhs.source != nullptr ? lhs : lhs.transposed(), depth, rows, buffer,
+                        job.lhs_depth_stride);
     }
     job.lhs_stride = padded_stride<T>(block_depth_);
     job.lhs_depth_stride = 1;
@@ -256,7 +231,8 @@ class TileMethod final : public Method {
       job.panel_stride = panel_stride(depth.size());
       job.rhs_depth_stride = width;
       job.prefetch = 8 * width;
-      const int64_t later = rhs_is_plain_ && rhs.values.stride == 1 ? whole_panel_columns(job) : 0;
+      const int64_t later =
+          rhs_is_plain_ && rhs.values.stride == 1 ? panels_.whole_columns(job) : 0;
       if (later > 0) {
         job.source = element<T>(rhs.values, columns.begin, depth.begin);
         job.source_stride = rhs.values.depth_stride;
@@ -294,9 +270,9 @@ class TileMethod final : public Method {
   }
 
   const DenseKernels<T>& kernels_ = NYBBLE_FOR_THIS_CPU(dense_kernels<T>());
-  void (*multiply_panels_)(PanelBlock<T>&) = panel_kernel();
+  Panels<T> panels_;
   bool rhs_is_plain_;
-  bool lhs_source_is_transposed_;
+  bool is_lhs_transposed_;  // A block of it is copied as it lies.
   int64_t all_columns_;
   bool by_panels_ = false;
   bool lhs_in_place_;
