@@ -191,7 +191,7 @@ def test_a_network_in_nchw_keeps_its_values():
 
 
 @pytest.mark.parametrize("features_last", [False, True])
-@pytest.mark.parametrize("inputs", [3, 16])
+@pytest.mark.parametrize("inputs", [3, 16, 67])
 def test_gradient_of_weights_reads_the_input_in_place(inputs, features_last):
     rng = np.random.default_rng(0)
     x, dy = small_integers(rng, (5, inputs, 13, 14)), small_integers(rng, (5, 24, 13, 14))
@@ -249,3 +249,26 @@ def test_highest_precision_multiplies_only_what_is_written():
     w = np.zeros((16, 16, 3, 3), np.float32)
     w[:, :, 1, 1] = np.eye(16)
     np.testing.assert_array_equal(same_size(x, w, precision="highest"), x)
+
+
+@pytest.mark.parametrize("odd_one", [0, np.inf])
+@pytest.mark.parametrize("padding", [(1, 1), (0, 3)])
+def test_winograd_gradient_of_weights(padding, odd_one):
+    rng = np.random.default_rng(0)
+    x = small_integers(rng, (9, 20, 23, 26))
+    x[2, 1, 0, 0] = odd_one
+    dy = small_integers(rng, (9, 75, *(size - 2 + sum(padding) for size in x.shape[2:])))
+
+    def loss(w, x, dy):
+        numbers = ("NHWC", "OIHW", "NHWC")
+        return (
+            lax.conv_general_dilated(x, w, (1, 1), [padding] * 2, None, None, numbers) * dy
+        ).sum()
+
+    arrays = np.zeros((75, 20, 3, 3), np.float32), np.moveaxis(x, 1, 3), np.moveaxis(dy, 1, 3)
+    compiled = jax.jit(jax.grad(loss)).lower(*arrays).compile()
+    assert "winograd gradient" in compiled.as_text()
+    with np.errstate(invalid="ignore"):
+        window = ([1, 1], [padding] * 2, [1, 1], [1, 1], 1, 1)
+        expected = reference(x.swapaxes(0, 1), dy.swapaxes(0, 1), *window).swapaxes(0, 1)
+    np.testing.assert_array_equal(compiled(*arrays), expected)

@@ -15,19 +15,24 @@ constexpr int64_t kBlockTiles = 64;
 constexpr int64_t kBlockDepth = 256;
 constexpr int64_t kTasksPerThread = 4;
 
-// The strips of some tiles, each within one row of tiles of one image.
-void for_each_strip(const WinogradSpec& spec, Range tiles,
-                    FunctionRef<void(int64_t first, int64_t image, TileStrip)> visit) {
+}  // namespace
+
+void WinogradSpec::for_each_strip(Range tiles, FunctionRef<void(const Strip&)> visit) const {
   for (int64_t first = tiles.begin; first < tiles.end;) {
-    const int64_t row = first / spec.tiles_across();
-    const int64_t column = first % spec.tiles_across();
-    const int64_t count = std::min(tiles.end - first, spec.tiles_across() - column);
-    visit(first, row / spec.tiles_down(), {2 * (row % spec.tiles_down()), 2 * column, count});
+    const int64_t row = first / tiles_across();
+    const int64_t image = row / tiles_down();
+    const int64_t top = 2 * (row % tiles_down());
+    const int64_t left = 2 * (first % tiles_across());
+    const int64_t count = std::min(tiles.end - first, tiles_across() - left / 2);
+    visit({first,
+           image * height.size * width.size * features,
+           image * height.outputs * width.outputs * columns,
+           {top + height.start, left + width.start, count, height.size, width.size, features,
+            features},
+           {top, left, count, height.outputs, width.outputs, columns, columns}});
     first += count;
   }
 }
-
-}  // namespace
 
 bool WinogradSpec::is_worthwhile() const {
   const auto suits = [](const Sliding& axis) {
@@ -82,43 +87,33 @@ void Winograd::run_part(const Arrays& arrays, Range tiles, Range columns) const 
 }
 
 void Winograd::run_block(const Arrays& arrays, Range tiles, Range columns) const {
-  const auto& [images, height, width, features, all_columns] = spec_;
   const auto places_for = [&](int64_t length) {
     const int64_t stride = padded_stride<float>(length);
     return Places{nullptr, padded_stride<float>(tiles.size() * stride), stride};
   };
-  Places inputs = places_for(features);
+  Places inputs = places_for(spec_.features);
   Places sums = places_for(columns.size());
   const Scratch<float> scratch(kPlaces * (inputs.place_stride + sums.place_stride));
   inputs.data = scratch.data();
   sums.data = inputs.data + kPlaces * inputs.place_stride;
-  const auto from = [&](Places places, int64_t tile) {
-    places.data += (tile - tiles.begin) * places.stride;
-    return places;
-  };
 
-  for_each_strip(spec_, tiles, [&](int64_t first, int64_t image, TileStrip strip) {
-    kernels_.spread_input(arrays.input + image * height.size * width.size * features,
-                          {strip.top + height.start, strip.left + width.start, strip.tiles,
-                           height.size, width.size, features, features},
-                          from(inputs, first));
+  spec_.for_each_strip(tiles, [&](const WinogradSpec::Strip& strip) {
+    kernels_.spread_input(arrays.input + strip.input_offset, strip.input,
+                          inputs.from((strip.first_tile - tiles.begin) * inputs.stride));
   });
   multiply_places(arrays.prepared, inputs, sums, tiles.size(), columns);
-  for_each_strip(spec_, tiles, [&](int64_t first, int64_t image, TileStrip strip) {
-    strip = {strip.top,     strip.left,  strip.tiles,   height.outputs,
-             width.outputs, all_columns, columns.size()};
-    const int64_t first_pixel = image * height.outputs * width.outputs;
-    float* out =
-        static_cast<float*>(arrays.result.data) + first_pixel * all_columns + columns.begin;
-    const bool is_finite = kernels_.collect_output(from(sums, first), strip, out);
-    for (int64_t y = strip.top; y < std::min(strip.top + 2, height.outputs); ++y) {
-      const int64_t line = first_pixel + y * width.outputs;
-      const Range pixels{line + strip.left,
-                         line + std::min(strip.left + 2 * strip.tiles, width.outputs)};
+  spec_.for_each_strip(tiles, [&](const WinogradSpec::Strip& strip) {
+    const TileStrip part = strip.output.with(columns.size());
+    const bool is_finite = kernels_.collect_output(
+        sums.from((strip.first_tile - tiles.begin) * sums.stride), part,
+        static_cast<float*>(arrays.result.data) + strip.output_offset + columns.begin);
+    for (int64_t y = part.top; y < std::min(part.top + 2, part.height); ++y) {
+      const int64_t line = strip.output_offset / spec_.columns + y * part.width;
+      const Range pixels{line + part.left, line + std::min(part.left + 2 * part.tiles, part.width)};
       if (!is_finite) replace_unusual(arrays, pixels, columns);
       if (arrays.result.sink == nullptr) continue;
-      arrays.result.sink->take(
-          {pixels.begin * all_columns + columns.begin, columns.size(), all_columns, pixels.size()});
+      arrays.result.sink->take({pixels.begin * spec_.columns + columns.begin, columns.size(),
+                                spec_.columns, pixels.size()});
     }
   });
 }

@@ -22,6 +22,18 @@ struct WinogradSpec {
   int64_t tiles_across() const { return ceil_div(width.outputs, 2); }
   int64_t tiles_down() const { return ceil_div(height.outputs, 2); }
   int64_t tiles() const { return images * tiles_down() * tiles_across(); }
+  double flops() const { return 2.0 * kPlaces * tiles() * features * columns; }
+
+  // Some tiles within one row of tiles, and where their image starts in the input and the result.
+  struct Strip {
+    int64_t first_tile;
+    int64_t input_offset;
+    int64_t output_offset;
+    TileStrip input;
+    TileStrip output;
+  };
+  void for_each_strip(Range tiles, FunctionRef<void(const Strip&)> visit) const;
+
   bool is_worthwhile() const;
   std::string describe() const;
 };

@@ -14,6 +14,8 @@ struct Places {
   float* data;
   int64_t place_stride;
   int64_t stride;
+
+  Places from(int64_t offset) const { return {data + offset, place_stride, stride}; }
 };
 
 // Tiles side by side in an image of pixels that are `stride` apart. The corner of the first may lie
@@ -26,6 +28,10 @@ struct TileStrip {
   int64_t width;
   int64_t stride;
   int64_t features;
+
+  TileStrip with(int64_t some_features) const {
+    return {top, left, tiles, height, width, stride, some_features};
+  }
 };
 
 struct WinogradKernels {
@@ -34,6 +40,9 @@ struct WinogradKernels {
   void (*spread_input)(const float* image, const TileStrip& strip, Places out);
   // False if an output is not finite.
   bool (*collect_output)(Places sums, const TileStrip& strip, float* image);
+  // The transposes of the last and the first. Each tile has a row of each panel.
+  void (*spread_slopes)(const float* image, const TileStrip& strip, Places panels);
+  void (*collect_weights)(Places sums, int64_t columns, float* weights, int64_t tap_stride);
 };
 
 NYBBLE_PER_ISA(const WinogradKernels& winograd_kernels();)

@@ -15,6 +15,10 @@ NYBBLE_INLINE Floats load_some(const float* from, int64_t left) {
   return left >= kWidth ? load(from) : load_first(from, static_cast<int>(left));
 }
 
+NYBBLE_INLINE void store_some(float* to, Floats value, int64_t left) {
+  left >= kWidth ? store(to, value) : store_first(to, value, static_cast<int>(left));
+}
+
 NYBBLE_INLINE void spread_taps(Floats a, Floats b, Floats c, Floats (&out)[4]) {
   out[0] = a;
   out[1] = (a + c + b) * 0.5F;
@@ -110,7 +114,6 @@ bool collect_output(Places sums, const TileStrip& shared, float* image) {
     const bool has_right = left + 1 < strip.width;
     float* out = image + strip.top * line + left * strip.stride;
     for (int64_t j = 0; j < strip.features; j += kWidth) {
-      const int64_t lanes = strip.features - j;
       Floats across[4][2];
       const float* from = sums.data + j;
       NYBBLE_UNROLL
@@ -122,7 +125,7 @@ bool collect_output(Places sums, const TileStrip& shared, float* image) {
       }
       const auto put = [&](float* to, Floats value) __attribute__((always_inline)) {
         unusual |= as<Vec<uint32_t>>(value * 0);
-        lanes >= kWidth ? store(to, value) : store_first(to, value, static_cast<int>(lanes));
+        store_some(to, value, strip.features - j);
       };
       NYBBLE_UNROLL
       for (int x = 0; x < 2; ++x) {
@@ -136,10 +139,71 @@ bool collect_output(Places sums, const TileStrip& shared, float* image) {
   return sum_lanes((unusual << 1) >> 24) == 0;
 }
 
+NYBBLE_INLINE void spread_pair(Floats a, Floats b, Floats (&out)[4]) {
+  out[0] = a;
+  out[1] = a + b;
+  out[2] = a - b;
+  out[3] = -b;
+}
+
+void spread_slopes(const float* image, const TileStrip& shared, Places panels) {
+  const TileStrip strip = shared;
+  for (int64_t tile = 0; tile < strip.tiles; ++tile, panels.data += kPanelWidth) {
+    const int64_t left = strip.left + 2 * tile;
+    for (int64_t j = 0; j < strip.features; j += kWidth) {
+      const auto pixel = [&](int64_t y, int64_t x) __attribute__((always_inline)) {
+        if (y == strip.height || x == strip.width) return Floats{};
+        return load_some(image + (y * strip.width + x) * strip.stride + j, strip.features - j);
+      };
+      Floats down[2][4];
+      NYBBLE_UNROLL
+      for (int x = 0; x < 2; ++x)
+        spread_pair(pixel(strip.top, left + x), pixel(strip.top + 1, left + x), down[x]);
+      float* out = panels.data + j / kPanelWidth * panels.stride + j % kPanelWidth;
+      NYBBLE_UNROLL
+      for (int y = 0; y < 4; ++y) {
+        Floats across[4];
+        spread_pair(down[0][y], down[1][y], across);
+        NYBBLE_UNROLL
+        for (int x = 0; x < 4; ++x, out += panels.place_stride) store(out, across[x]);
+      }
+    }
+  }
+}
+
+NYBBLE_INLINE void collect_taps(const Floats (&places)[4], Floats (&out)[3]) {
+  const Floats mean = (places[1] + places[2]) * 0.5F;
+  out[0] = places[0] + mean;
+  out[1] = (places[1] - places[2]) * 0.5F;
+  out[2] = places[3] + mean;
+}
+
+void collect_weights(Places sums, int64_t columns, float* weights, int64_t tap_stride) {
+  for (int64_t j = 0; j < columns; j += kWidth) {
+    Floats across[4][3];
+    NYBBLE_UNROLL
+    for (int y = 0; y < 4; ++y) {
+      const auto place = [&](int x) __attribute__((always_inline)) {
+        return load(sums.data + (4 * y + x) * sums.place_stride + j);
+      };
+      collect_taps({place(0), place(1), place(2), place(3)}, across[y]);
+    }
+    NYBBLE_UNROLL
+    for (int x = 0; x < 3; ++x) {
+      Floats down[3];
+      collect_taps({across[0][x], across[1][x], across[2][x], across[3][x]}, down);
+      NYBBLE_UNROLL
+      for (int y = 0; y < 3; ++y)
+        store_some(weights + (3 * y + x) * tap_stride + j, down[y], columns - j);
+    }
+  }
+}
+
 }  // namespace
 
 const WinogradKernels& winograd_kernels() {
-  static constexpr WinogradKernels kKernels{spread_weights, spread_input, collect_output};
+  static constexpr WinogradKernels kKernels{spread_weights, spread_input, collect_output,
+                                            spread_slopes, collect_weights};
   return kKernels;
 }
 

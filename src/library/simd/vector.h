@@ -129,6 +129,12 @@ NYBBLE_INLINE V opaque(V v) {
   return v;
 }
 
+template <class T>
+NYBBLE_INLINE T opaque_scalar(T x) {
+  asm("" : "+r"(x));
+  return x;
+}
+
 // Loads and stores need no alignment.
 template <class V>
 NYBBLE_INLINE V load_as(const void* from) {

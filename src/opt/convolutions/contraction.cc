@@ -74,22 +74,35 @@ Value place_weights(Builder& builder, const Contraction& sum, const Dims& depth,
       concat(group, is_depth_inner ? concat(columns, depth) : concat(depth, columns)));
 }
 
+// For a convolution of images in NHWC or, with `is_gradient`, for the gradient of its weights. In
+// that the images are summed, the features are rows, and outputs and taps change places.
 std::optional<library::WinogradSpec> as_winograd(const Contraction& sum,
-                                                 const library::WindowProductSpec& plain) {
+                                                 const library::WindowProductSpec& plain,
+                                                 bool is_gradient) {
   if (sum.is_plain || plain.type != ElementType::F32 || plain.groups != 1 ||
       sum.spatial.size() != 2)
     return std::nullopt;
   const bool is_swapped = sum.spatial[0].tap_loop > sum.spatial[1].tap_loop;
-  const Contraction::Spatial& height = sum.spatial[is_swapped ? 1 : 0];
-  const Contraction::Spatial& width = sum.spatial[is_swapped ? 0 : 1];
-  const library::WinogradSpec spec{sum.images, height.sliding, width.sliding, sum.loops.back().size,
-                                   plain.columns};
-  const bool are_features_last =
-      sum.loops.back().input_stride == 1 &&
-      sum.loops[width.tap_loop].input_stride == spec.features &&
-      plain.depth() == 9 * spec.features &&
-      sum.input.count() == spec.images * height.sliding.size * width.sliding.size * spec.features;
-  return are_features_last && spec.is_worthwhile() ? std::optional(spec) : std::nullopt;
+  const auto axis = [&](bool is_second) {
+    const library::Sliding& sliding = sum.spatial[is_second != is_swapped ? 1 : 0].sliding;
+    return is_gradient ? sliding.transposed() : sliding;
+  };
+  library::WinogradSpec spec{0, axis(false), axis(true),
+                             (is_gradient ? plain.rows() : plain.depth()) / 9, plain.columns};
+  spec.images =
+      (is_gradient ? plain.depth() : plain.rows()) / (spec.height.outputs * spec.width.outputs);
+  const auto is_walk = [](const Walk& walk, const Dims& sizes, const Dims& strides) {
+    const Walk actual = merge_axes(walk.sizes, walk.strides);
+    const Walk wanted = merge_axes(sizes, strides);
+    return actual.sizes == wanted.sizes && actual.strides == wanted.strides;
+  };
+  const library::WindowSpec windows = is_gradient ? plain.windows.transposed() : plain.windows;
+  const int64_t line = spec.width.size * spec.features;
+  const bool fits = spec.is_worthwhile() &&
+                    is_walk(windows.along, {3, 3, spec.features}, {line, spec.features, 1}) &&
+                    is_walk(windows.lines, {spec.images, spec.height.outputs, spec.width.outputs},
+                            {spec.height.size * line, line, spec.features});
+  return fits ? std::optional(spec) : std::nullopt;
 }
 
 }  // namespace
@@ -138,17 +151,21 @@ Value contract_as_matrices(Builder& builder, const Contraction& sum, ElementType
   const auto is_one_axis = [&](const Dims& loops) {
     return merged(sum, loops, &Loop::input_stride).sizes.size() <= 1;
   };
+  spec.weights = {sum.kernel.type(), 1, spec.columns, 0, {0}};
+  const auto dense_weights = [&] {
+    return builder.reshape(kernel_view(builder, sum, concat(depth, columns)),
+                           {spec.depth(), spec.columns});
+  };
   Value result;
   if (spec.groups == 1 && spec.windows.edges.empty() && is_one_axis(rows) && is_one_axis(depth)) {
     const Value windows =
         builder.reshape(input_view(builder, sum, concat(rows, depth)), {spec.rows(), spec.depth()});
-    const Value weights = builder.reshape(kernel_view(builder, sum, concat(depth, columns)),
-                                          {spec.depth(), spec.columns});
-    result = ir::dot(builder, windows, weights, {{}, {}, {1}, {0}}, type);
-  } else if (const auto tiled = as_winograd(sum, spec)) {
-    const Value weights = kernel_view(builder, sum, concat(depth, columns));
-    spec.weights = {type, 1, spec.columns, 0, {0}};
-    result = call_winograd(builder, {*tiled, spec, machine}, sum.input, weights, shape);
+    result = ir::dot(builder, windows, dense_weights(), {{}, {}, {1}, {0}}, type);
+  } else if (const auto tiled = as_winograd(sum, spec, false)) {
+    result = call_winograd(builder, {*tiled, spec, machine}, sum.input, dense_weights(), shape);
+  } else if (const auto transposed = as_winograd(sum, spec, true)) {
+    result = ir::call_routine(builder, gradient_routine({*transposed, spec, machine}),
+                              {sum.input, dense_weights()}, {shape})[0];
   } else {
     const Value weights = place_weights(builder, sum, depth, spec.weights);
     result = ir::call_routine(builder, convolution_routine(spec, sum.images, machine),

@@ -112,9 +112,7 @@ class WinogradRoutine final : public ir::Routine {
   void run(const ir::RoutineCall& call) const override {
     winograd_.run(arrays_of(call), call.pool);
   }
-  double flops() const override {
-    return 2.0 * library::kPlaces * spec().tiles() * spec().features * spec().columns;
-  }
+  double flops() const override { return spec().flops(); }
 
   std::vector<ir::Cut> cuts(const ir::Node& /*node*/) const override {
     const int64_t units = spec().tiles() / unit_tiles();
@@ -147,7 +145,29 @@ class WinogradRoutine final : public ir::Routine {
   library::Winograd winograd_;
 };
 
+class GradientRoutine final : public ir::Routine {
+ public:
+  explicit GradientRoutine(library::WinogradGradient gradient) : gradient_(std::move(gradient)) {}
+
+  std::string describe() const override {
+    return "winograd gradient " + gradient_.spec().describe();
+  }
+  void run(const ir::RoutineCall& call) const override {
+    gradient_.run(
+        {floats(call.inputs[0]), floats(call.inputs[1]), reinterpret_cast<float*>(call.outputs[0])},
+        call.pool);
+  }
+  double flops() const override { return gradient_.spec().flops(); }
+
+ private:
+  library::WinogradGradient gradient_;
+};
+
 }  // namespace
+
+std::shared_ptr<const ir::Routine> gradient_routine(const library::WinogradGradient& gradient) {
+  return std::make_shared<GradientRoutine>(gradient);
+}
 
 ir::Value call_winograd(ir::Builder& builder, const library::Winograd& winograd, ir::Value input,
                         ir::Value weights, const Shape& result) {

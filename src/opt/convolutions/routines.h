@@ -5,7 +5,7 @@
 
 #include "ir/routine.h"
 #include "library/convolution/depthwise.h"
-#include "library/convolution/winograd.h"
+#include "library/convolution/winograd_gradient.h"
 
 namespace nybble::opt {
 
@@ -13,6 +13,7 @@ namespace nybble::opt {
 std::shared_ptr<const ir::Routine> convolution_routine(const library::WindowProductSpec& spec,
                                                        int64_t images, const Machine& machine);
 std::shared_ptr<const ir::Routine> depthwise_routine(const library::DepthwiseSpec& spec);
+std::shared_ptr<const ir::Routine> gradient_routine(const library::WinogradGradient& gradient);
 // Two routines: the first prepares the weights, so that it can leave a loop or be kept.
 ir::Value call_winograd(ir::Builder& builder, const library::Winograd& winograd, ir::Value input,
                         ir::Value weights, const Shape& result);

@@ -18,7 +18,8 @@ template <class T, int kRows, Pass kPass>
 [[gnu::noinline]] void multiply_tile(PanelBlock<T>& block, const T* lhs, T* panel, const T* source,
                                      T* out) {
   const int64_t out_stride = block.out_stride;
-  const int64_t lhs_stride = block.lhs_stride;
+  const int64_t row_bytes = opaque_scalar(block.lhs_stride * int64_t{sizeof(T)});
+  const T* halves[] = {lhs, kRows > 3 ? lhs + 3 * block.lhs_stride : lhs};
   const int64_t lhs_step = block.lhs_depth_stride;
   const int64_t source_stride = block.source_stride;
   Vec<T> sums[kRows][kVectors] = {};
@@ -36,11 +37,14 @@ template <class T, int kRows, Pass kPass>
     }
     NYBBLE_UNROLL
     for (int r = 0; r < kRows; ++r) {
-      const Vec<T> factor = splat(lhs[r * lhs_stride]);
+      const Vec<T> factor =
+          splat(load_as<T>(reinterpret_cast<const std::byte*>(halves[r / 3]) + r % 3 * row_bytes));
       NYBBLE_UNROLL
       for (int v = 0; v < kVectors; ++v) sums[r][v] = multiply_add(factor, columns[v], sums[r][v]);
     }
-    lhs += lhs_step;
+    // The compiler would rather find each row's address by adding to the last, in one long chain.
+    NYBBLE_UNROLL
+    for (int i = 0; i * 3 < kRows; ++i) halves[i] = opaque_scalar(halves[i] + lhs_step);
     panel += kWidth<T>;
     if (kPass == Pass::Packs) source += source_stride;
   };
@@ -79,14 +83,15 @@ constexpr void (*kByRows[])(PanelBlock<T>&, const T*, T*, const T*, T*) = {
 template <class T>
 void multiply_panels(PanelBlock<T>& block) {
   block.ahead.limit_pace(kLinesAhead);
-  const auto* later_rows = block.ahead ? kByRows<T, Pass::LooksAhead> : kByRows<T, Pass::Plain>;
-  const auto* first_rows = block.source != nullptr ? kByRows<T, Pass::Packs> : later_rows;
   const int64_t panels = block.columns / kWidth<T>;
   const auto multiply = [&](int64_t row, int64_t rows, int64_t panel) {
-    (row == 0 ? first_rows : later_rows)[rows - kLeastPanelRows](
+    const bool packs = row == 0 && block.source != nullptr;
+    (packs         ? kByRows<T, Pass::Packs>
+     : block.ahead ? kByRows<T, Pass::LooksAhead>
+                   : kByRows<T, Pass::Plain>)[rows - kLeastPanelRows](
         block, block.lhs + row * block.lhs_stride,
         const_cast<T*>(block.rhs) + panel * block.panel_stride,
-        row == 0 && block.source != nullptr ? block.source + panel * kWidth<T> : nullptr,
+        packs ? block.source + panel * kWidth<T> : nullptr,
         block.out + row * block.out_stride + panel * kWidth<T>);
   };
   for (int64_t panel = 0; block.by_panels && panel < panels; ++panel) {

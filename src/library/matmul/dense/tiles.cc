@@ -22,10 +22,7 @@ class TileMethod final : public Method {
  public:
   TileMethod(const MatmulSpec& spec, const Machine& machine)
       : rhs_is_plain_(is_plain(spec, spec.rhs, spec.rhs_quantization)),
-        is_lhs_transposed_(spec.lhs_on_demand
-                               ? spec.lhs_source_is_transposed
-                               : spec.lhs.stride == 1 && spec.rows >= kLhsRows &&
-                                     is_plain(spec, spec.lhs, spec.lhs_quantization)),
+        is_source_transposed_(spec.lhs_source_is_transposed),
         all_columns_(spec.columns) {
     choose_blocks(spec);
     // The rows of a transposed operand would each take a cache line for every step in depth.
@@ -172,13 +169,20 @@ class TileMethod final : public Method {
         job.rows = task.rows.size();
         place_rhs(task.rhs, block_columns, depth, rhs_buffer.data(), job);
         job.ahead = {};
+        bool looks_past = false;
         for (int64_t i = task.rows.begin; i < task.rows.end; i += job.rows) {
           const int64_t left = task.rows.end - i;
           const Range rows = task.rows.part(i, left < kLhsRows + kTileRows ? left : kLhsRows);
-          if (rhs_ == Rhs::Panels && !job.ahead && left <= kLookaheadRows) {
-            const int64_t tiles = ceil_div(left, kTileRows) * (job.columns / kernels_.tile_width);
-            job.ahead = look_past(task, block_columns, depth, all_columns_,
-                                  tiles * (job.depth / kStepsPerFetch));
+          const auto fetches = [&](int64_t count) {
+            return ceil_div(count, kTileRows) * (job.columns / kernels_.tile_width) *
+                   (job.depth / kStepsPerFetch);
+          };
+          if (!lhs_in_place_ && task.lhs.source == nullptr && rows.end < task.rows.end) {
+            job.ahead = {task.lhs.values, task.rows.part(rows.end, kLhsRows), depth,
+                         fetches(rows.size())};
+          } else if (rhs_ == Rhs::Panels && left <= kLookaheadRows &&
+                     !std::exchange(looks_past, true)) {
+            job.ahead = look_past(task, block_columns, depth, all_columns_, fetches(left));
           }
           place_lhs(task.lhs, rows, depth, lhs_buffer.data(), job);
           job.out = task.result<T>(i, j);
@@ -201,11 +205,10 @@ class TileMethod final : public Method {
     }
     job.lhs = buffer;
     job.lhs_prefetch = 0;
-    if (is_lhs_transposed_) {
+    if (is_source_transposed_) {
       job.lhs_stride = 1;
       job.lhs_depth_stride = padded_stride<T>(rows.size());
-      return read_block(lhs.source != nullptr ? lhs : lhs.transposed(), depth, rows, buffer,
-                        job.lhs_depth_stride);
+      return read_block(lhs, depth, rows, buffer, job.lhs_depth_stride);
     }
     job.lhs_stride = padded_stride<T>(block_depth_);
     job.lhs_depth_stride = 1;
@@ -272,7 +275,7 @@ class TileMethod final : public Method {
   const DenseKernels<T>& kernels_ = NYBBLE_FOR_THIS_CPU(dense_kernels<T>());
   Panels<T> panels_;
   bool rhs_is_plain_;
-  bool is_lhs_transposed_;  // A block of it is copied as it lies.
+  bool is_source_transposed_;
   int64_t all_columns_;
   bool by_panels_ = false;
   bool lhs_in_place_;
