@@ -5,6 +5,7 @@
 
 #include "library/matmul/byte_tiles/method.h"
 #include "library/matmul/bytes/method.h"
+#include "library/matmul/dense/bands.h"
 #include "library/matmul/dense/dots.h"
 #include "library/matmul/dense/tiles.h"
 #include "library/matmul/execution.h"
@@ -43,6 +44,7 @@ MatmulSpec swapped(MatmulSpec spec) {
   std::swap(spec.rows, spec.columns);
   std::swap(spec.lhs, spec.rhs);
   std::swap(spec.lhs_quantization, spec.rhs_quantization);
+  if (spec.banded) spec.banded = spec.banded == Side::Rows ? Side::Columns : Side::Rows;
   std::swap(spec.out.row_stride, spec.out.column_stride);
   return spec;
 }
@@ -51,7 +53,7 @@ std::unique_ptr<Method> cheapest_method(const MatmulSpec& spec, const Machine& m
   if (spec.lhs_on_demand)
     return spec.lhs.type == spec.type ? tile_method(spec, machine) : byte_method(spec);
   std::unique_ptr<Method> best = tile_method(spec, machine);
-  for (const auto make : {dot_method, byte_method, small_integer_method, stream_method,
+  for (const auto make : {dot_method, band_method, byte_method, small_integer_method, stream_method,
                           crossed_group_method, byte_tile_method}) {
     std::unique_ptr<Method> other = make(spec);
     if (other && other->cycles < best->cycles) best = std::move(other);

@@ -57,6 +57,8 @@ struct ResultLayout {
 
 enum class ResultMode : uint8_t { Store, Add, Subtract };
 
+enum class Side : uint8_t { Rows, Columns };
+
 struct MatmulSpec {
   // Of the arithmetic and the result: F32, F64, I32 or I64. Integers wrap. Each operand is of any
   // real type, and is converted to this one; floats do not convert to integers.
@@ -74,6 +76,7 @@ struct MatmulSpec {
   Arithmetic arithmetic = Arithmetic::Grouped;
   bool lhs_on_demand = false;  // It comes from a RowSource, and only its type counts.
   bool lhs_source_is_transposed = false;
+  std::optional<Side> banded;  // The operand with these lines is likely to be mostly zeros.
 
   std::string describe() const;
   double flops() const { return 2.0 * product(batch) * rows * columns * depth; }
@@ -119,8 +122,6 @@ struct Result {
   void* data;
   const TileSink* sink = nullptr;  // Only if the product has a line_length().
 };
-
-enum class Side : uint8_t { Rows, Columns };
 
 // Planned once, which takes about a microsecond, and then run any number of times, from any
 // threads. The result has the same bits at any thread count, and however it is cut into parts.

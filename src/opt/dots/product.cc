@@ -4,6 +4,8 @@
 #include <cstdlib>
 #include <utility>
 
+#include "opt/dots/bands.h"
+
 namespace nybble::opt::dots {
 namespace {
 
@@ -46,6 +48,8 @@ class ProductBuilder {
         .out = {innermost(result_strides, rows_), innermost(result_strides, columns_),
                 pick(result_strides, batch_)},
         .arithmetic = arithmetic};
+    if (may_be_banded(lhs_.values.array)) spec.banded = library::Side::Rows;
+    if (may_be_banded(rhs_.values.array)) spec.banded = library::Side::Columns;
     OperandInputs lhs = add_operand(lhs_, rows_, spec.lhs, spec.lhs_quantization);
     OperandInputs rhs = add_operand(rhs_, columns_, spec.rhs, spec.rhs_quantization);
 
