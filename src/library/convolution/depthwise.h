@@ -15,11 +15,13 @@ struct DepthwiseSpec {
   int64_t features;
 };
 
-// One row of the result, counted on through the images.
-NYBBLE_PER_ISA(void convolve_depthwise(const DepthwiseSpec& spec, const float* input,
-                                       const float* weights, float* out, int64_t row);)
+// Some rows of one image.
+NYBBLE_PER_ISA(void convolve_depthwise(const DepthwiseSpec& spec, const float* image,
+                                       const float* weights, float* out, Range rows);)
 
-using DepthwiseRow = decltype(&baseline::convolve_depthwise);
-inline DepthwiseRow depthwise_row_for_this_cpu() { return NYBBLE_FOR_THIS_CPU(convolve_depthwise); }
+using DepthwiseRows = decltype(&baseline::convolve_depthwise);
+inline DepthwiseRows depthwise_rows_for_this_cpu() {
+  return NYBBLE_FOR_THIS_CPU(convolve_depthwise);
+}
 
 }  // namespace nybble::library

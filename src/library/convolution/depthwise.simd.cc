@@ -1,159 +1,164 @@
+// A cache line of features at a time: a patch of the input is copied with its padding, and then
+// convolved with no test and no stride but constant ones.
 #include "library/convolution/depthwise.h"
 
 #include <algorithm>
 
 #include "base/arithmetic.h"
+#include "library/matmul/method.h"
 #include "library/simd/vector.h"
 
 NYBBLE_SIMD_BEGIN
 namespace {
 
-// Neighbouring outputs share the inputs and weights that they load.
-constexpr int kOutputs = 8;
+using Floats = Vec<float>;
+constexpr int kWidth = kLanes<float>;
+constexpr int kFeatures = 16;
+// Of the input in a patch, if its windows allow.
+constexpr int64_t kPatchColumns = 32;
 
-// The taps of the height that a row of the result has within the input.
-struct Row {
-  const float* input;
-  const float* weights;
-  float* out;
-  int64_t taps;
-  int64_t input_tap_stride;
-  int64_t weight_tap_stride;
-  intptr_t ahead;  // The input that the next row is the first to read.
+NYBBLE_INLINE Floats load_some(const float* from, int64_t left) {
+  return left >= kWidth ? load(from)
+                        : load_first(from, static_cast<int>(std::max<int64_t>(left, 0)));
+}
+
+int64_t reach(const Sliding& axis, int64_t outputs) {
+  return (outputs - 1) * axis.output_step + (axis.taps - 1) * axis.tap_step + 1;
+}
+
+struct Patch {
+  float* pixels;   // [lines, columns, kFeatures]
+  float* weights;  // [taps, taps, kFeatures]
+  int64_t columns;
+  int64_t features;  // That are left in the arrays from its first on.
 };
 
-// Bit i is set if column first + i * step is within the input.
-uint32_t columns_inside(int64_t first, int64_t step, int count, int64_t size) {
-  uint32_t bits = 0;
-  for (int i = 0; i < count; ++i)
-    bits |= static_cast<uint32_t>(first + i * step >= 0 && first + i * step < size) << i;
-  return bits;
-}
-
-template <bool kIsPartial>
-NYBBLE_INLINE Vec<float> load_features(const float* from, int lanes) {
-  return kIsPartial ? load_first(from, lanes) : load(from);
-}
-
-// Adds kTaps neighbouring taps of the width, for outputs that are kStep columns apart. Columns are
-// `stride` elements apart from input[place] on.
-template <int kTaps, int kStep, bool kIsPartial>
-NYBBLE_INLINE void add_taps(Vec<float> (&sums)[kOutputs], const float* input, int64_t place,
-                            int64_t stride, uint32_t inside, const float* weights, int64_t features,
-                            int lanes) {
-  Vec<float> factors[kTaps];
-  NYBBLE_UNROLL
-  for (int t = 0; t < kTaps; ++t)
-    factors[t] = load_features<kIsPartial>(weights + t * features, lanes);
-  NYBBLE_UNROLL
-  for (int column = 0; column < (kOutputs - 1) * kStep + kTaps; ++column, place += stride) {
-    if ((inside >> column & 1) == 0) continue;
-    const Vec<float> x = load_features<kIsPartial>(input + place, lanes);
+// Copies pixels that are `stride` apart, and fetches the next features of each.
+NYBBLE_INLINE void copy_pixels(const float* from, int64_t stride, int64_t count, int64_t features,
+                               float* to) {
+  for (; count > 0; --count, from += stride, to += kFeatures) {
+    __builtin_prefetch(from + kFeatures, 0, 2);
     NYBBLE_UNROLL
-    for (int o = 0; o < kOutputs; ++o) {
-      const int tap = column - o * kStep;
-      if (tap >= 0 && tap < kTaps) sums[o] = multiply_add(x, factors[tap], sums[o]);
-    }
+    for (int j = 0; j < kFeatures; j += kWidth)
+      store(to + j, features >= kFeatures ? load(from + j) : load_some(from + j, features - j));
   }
 }
 
-// With no kTaps, for any taps and steps.
-template <int kTaps, int kStep, bool kIsPartial, bool kIsInside>
-NYBBLE_INLINE void convolve_vector(const Row& row, const Sliding& width, int64_t features,
-                                   int64_t output, int64_t feature, uint32_t inside) {
-  const int lanes = static_cast<int>(features - feature);
-  const int64_t first = width.start + output * width.output_step;
-  Vec<float> sums[kOutputs] = {};
-  for (int64_t tap = 0; tap < row.taps; ++tap) {
-    const float* input = row.input + tap * row.input_tap_stride + feature;
-    const float* weights = row.weights + tap * row.weight_tap_stride + feature;
+// Neighbouring outputs share the inputs and weights that they load. With no kTaps, it takes any
+// taps and steps.
+template <int kOutputs, int kTaps, int kStep>
+NYBBLE_INLINE void sum_outputs(const DepthwiseSpec& spec, int64_t lines, const float* pixels,
+                               int64_t tap_stride, const float* weights, Floats (&sums)[kOutputs]) {
+  for (int64_t y = 0; y < lines; ++y, pixels += tap_stride) {
     if constexpr (kTaps > 0) {
-      add_taps<kTaps, kStep, kIsPartial>(sums, input, first * features, features,
-                                         kIsInside ? ~0U : inside, weights, features, lanes);
-    }
-    for (int64_t t = 0; kTaps == 0 && t < width.taps; ++t) {
-      const int64_t column = first + t * width.tap_step;
-      add_taps<1, 1, kIsPartial>(
-          sums, input, column * features, width.output_step * features,
-          kIsInside ? ~0U : columns_inside(column, width.output_step, kOutputs, width.size),
-          weights + t * features, features, lanes);
-    }
-  }
-  float* out = row.out + output * features + feature;
-  NYBBLE_UNROLL
-  for (int o = 0; o < kOutputs; ++o, out += features) {
-    if (!kIsInside && output + o == width.outputs) break;
-    kIsPartial ? store_first(out, sums[o], lanes) : store(out, sums[o]);
-  }
-}
-
-// The processor would not foresee the reads of so many columns side by side.
-template <int kVectorsPerOutput, int kLocality>
-NYBBLE_INLINE void fetch(intptr_t& place) {
-  NYBBLE_UNROLL
-  for (int i = 0; i < kVectorsPerOutput * kOutputs * kVectorBytes; i += 64, place += 64)
-    __builtin_prefetch(reinterpret_cast<const void*>(place), 0, kLocality);
-}
-
-template <int kTaps, int kStep>
-void convolve_row(const Row row, const Sliding width, int64_t features) {
-  intptr_t next_input = row.ahead;
-  intptr_t next_out = reinterpret_cast<intptr_t>(row.out + kOutputs * features);
-  for (int64_t output = 0; output < width.outputs; output += kOutputs) {
-    Sliding part = width;
-    part.start += output * width.output_step;
-    part.outputs = kOutputs;
-    const bool is_inside = !part.pads() && output + kOutputs <= width.outputs;
-    const uint32_t inside =
-        is_inside ? ~0U : columns_inside(part.start, 1, (kOutputs - 1) * kStep + kTaps, width.size);
-    int64_t feature = 0;
-    for (; feature + kLanes<float> <= features; feature += kLanes<float>) {
-      fetch<kStep * kStep, 2>(next_input);
-      fetch<1, 3>(next_out);
-      if (is_inside) {
-        convolve_vector<kTaps, kStep, false, true>(row, width, features, output, feature, inside);
-      } else {
-        convolve_vector<kTaps, kStep, false, false>(row, width, features, output, feature, inside);
+      Floats factors[kTaps];
+      NYBBLE_UNROLL
+      for (int t = 0; t < kTaps; ++t, weights += kFeatures) factors[t] = load(weights);
+      NYBBLE_UNROLL
+      for (int column = 0; column < (kOutputs - 1) * kStep + kTaps; ++column) {
+        const Floats x = load(pixels + column * kFeatures);
+        NYBBLE_UNROLL
+        for (int o = 0; o < kOutputs; ++o) {
+          const int tap = column - o * kStep;
+          if (tap >= 0 && tap < kTaps) sums[o] = multiply_add(x, factors[tap], sums[o]);
+        }
       }
     }
-    if (feature < features)
-      convolve_vector<kTaps, kStep, true, false>(row, width, features, output, feature, inside);
+    for (int64_t t = 0; kTaps == 0 && t < spec.width.taps; ++t, weights += kFeatures) {
+      NYBBLE_UNROLL
+      for (int o = 0; o < kOutputs; ++o) {
+        const int64_t column = t * spec.width.tap_step + o * spec.width.output_step;
+        sums[o] = multiply_add(load(pixels + column * kFeatures), load(weights), sums[o]);
+      }
+    }
   }
 }
 
-auto row_loop_for(const Sliding& width) {
+template <int kOutputs, int kTaps, int kStep>
+void convolve_patch(const DepthwiseSpec& shared, const Patch patch, Range rows, int64_t outputs,
+                    float* out) {
+  const DepthwiseSpec spec = shared;
+  const int64_t line = patch.columns * kFeatures;
+  const Sliding& height = spec.height;
+  for (int64_t row = rows.begin; row < rows.end; ++row, out += spec.width.outputs * spec.features) {
+    Range taps{0, height.taps};
+    const int64_t top = height.start + row * height.output_step;
+    while (taps.size() > 0 && top + taps.begin * height.tap_step < 0) ++taps.begin;
+    while (taps.size() > 0 && top + (taps.end - 1) * height.tap_step >= height.size) --taps.end;
+    const int64_t first_line =
+        (row - rows.begin) * height.output_step + taps.begin * height.tap_step;
+    const float* weights = patch.weights + taps.begin * spec.width.taps * kFeatures;
+    for (int64_t first = 0; first < outputs; first += kOutputs) {
+      const float* pixels =
+          patch.pixels + first_line * line + first * spec.width.output_step * kFeatures;
+      for (int j = 0; j < kFeatures && j < patch.features; j += kWidth) {
+        Floats sums[kOutputs] = {};
+        sum_outputs<kOutputs, kTaps, kStep>(spec, taps.size(), pixels + j, height.tap_step * line,
+                                            weights + j, sums);
+        float* to = out + first * spec.features + j;
+        if (first + kOutputs <= outputs && j + kWidth <= patch.features) [[likely]] {
+          NYBBLE_UNROLL
+          for (int o = 0; o < kOutputs; ++o, to = opaque_scalar(to + spec.features)) {
+            store(to, sums[o]);
+          }
+          continue;
+        }
+        const int lanes = static_cast<int>(std::min<int64_t>(patch.features - j, kWidth));
+        NYBBLE_UNROLL
+        for (int o = 0; o < kOutputs; ++o) {
+          if (first + o < outputs) store_first(to + o * spec.features, sums[o], lanes);
+        }
+      }
+    }
+  }
+}
+
+template <int kOutputs>
+auto patch_loop_for(const Sliding& width) {
   const auto is = [&](int64_t taps, int64_t step) {
     return width.taps == taps && width.output_step == step && width.tap_step == 1;
   };
-  return is(3, 1)   ? convolve_row<3, 1>
-         : is(3, 2) ? convolve_row<3, 2>
-         : is(5, 1) ? convolve_row<5, 1>
-         : is(5, 2) ? convolve_row<5, 2>
-         : is(7, 1) ? convolve_row<7, 1>
-                    : convolve_row<0, 1>;
+  return is(3, 1)   ? convolve_patch<kOutputs, 3, 1>
+         : is(3, 2) ? convolve_patch<kOutputs, 3, 2>
+         : is(5, 1) ? convolve_patch<kOutputs, 5, 1>
+         : is(5, 2) ? convolve_patch<kOutputs, 5, 2>
+         : is(7, 1) ? convolve_patch<kOutputs, 7, 1>
+                    : convolve_patch<kOutputs, 0, 1>;
 }
 
 }  // namespace
 
-void convolve_depthwise(const DepthwiseSpec& spec, const float* input, const float* weights,
-                        float* out, int64_t row) {
+void convolve_depthwise(const DepthwiseSpec& spec, const float* image, const float* weights,
+                        float* out, Range rows) {
   const auto& [images, height, width, features] = spec;
-  const int64_t top = height.start + row % height.outputs * height.output_step;
-  const auto taps_before = [&](int64_t line) {
-    return std::min(ceil_div(std::max<int64_t>(line - top, 0), height.tap_step), height.taps);
-  };
-  const int64_t first_tap = taps_before(0);
-  const int64_t taps = taps_before(height.size) - first_tap;
-  const int64_t line = taps > 0 ? top + first_tap * height.tap_step : 0;
-  const int64_t line_length = width.size * features;
-  const float* image = input + row / height.outputs * height.size * line_length;
-  const int64_t next_line = top + (height.taps - 1) * height.tap_step + 1;
-  row_loop_for(width)(
-      {image + line * line_length, weights + first_tap * width.taps * features,
-       out + row * width.outputs * features, taps, height.tap_step * line_length,
-       width.taps * features,
-       reinterpret_cast<intptr_t>(image) + next_line * line_length * intptr_t{sizeof(float)}},
-      width, features);
+  const int64_t at_once = round_up(width.outputs, 7) < round_up(width.outputs, 8) ? 7 : 8;
+  const auto convolve = at_once == 7 ? patch_loop_for<7>(width) : patch_loop_for<8>(width);
+  const int64_t most_outputs = round_up(
+      even_block(width.outputs, std::max(kPatchColumns / width.output_step, at_once), at_once),
+      at_once);
+  const int64_t top = height.start + rows.begin * height.output_step;
+  const int64_t lines = reach(height, rows.size());
+  const int64_t columns = reach(width, most_outputs);
+  const Scratch<float> scratch((lines * columns + height.taps * width.taps) * kFeatures);
+  Patch patch{scratch.data(), &scratch[lines * columns * kFeatures], columns};
+  for (int64_t output = 0; output < width.outputs; output += most_outputs) {
+    const int64_t left = width.start + output * width.output_step;
+    const Range across{std::max<int64_t>(left, 0), std::min(left + columns, width.size)};
+    std::fill(patch.pixels, patch.weights, 0.0F);
+    for (int64_t feature = 0; feature < features; feature += kFeatures) {
+      patch.features = features - feature;
+      copy_pixels(weights + feature, features, height.taps * width.taps, patch.features,
+                  patch.weights);
+      for (int64_t y = std::max<int64_t>(top, 0);
+           y < std::min(top + lines, height.size) && across.size() > 0; ++y) {
+        copy_pixels(image + (y * width.size + across.begin) * features + feature, features,
+                    across.size(), patch.features,
+                    patch.pixels + ((y - top) * columns + across.begin - left) * kFeatures);
+      }
+      convolve(spec, patch, rows, std::min(most_outputs, width.outputs - output),
+               out + (rows.begin * width.outputs + output) * features + feature);
+    }
+  }
 }
 
 NYBBLE_SIMD_END

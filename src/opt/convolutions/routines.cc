@@ -54,9 +54,13 @@ class DepthwiseRoutine final : public ir::Routine {
 
   void run(const ir::RoutineCall& call) const override {
     constexpr double kTaskFlops = 1e5;
-    const auto grain = static_cast<int64_t>(kTaskFlops * rows() / flops()) + 1;
-    call.pool.parallel_ranges(rows(), grain,
-                              [&](int64_t first, int64_t end) { run_part(call, 0, first, end); });
+    const int64_t threads = call.pool.threads();
+    const int64_t bands = spec_.images * ceil_div(spec_.height.outputs, kBandRows);
+    const int64_t most = std::min(rows(), static_cast<int64_t>(flops() / kTaskFlops) + 1);
+    const int64_t parts = std::min(round_up(std::min(bands, 8 * threads), threads), most);
+    call.pool.parallel_for(parts, [&](int64_t part) {
+      run_part(call, 0, rows() * part / parts, rows() * (part + 1) / parts);
+    });
   }
 
   double flops() const override {
@@ -64,27 +68,40 @@ class DepthwiseRoutine final : public ir::Routine {
   }
 
   std::vector<ir::Cut> cuts(const ir::Node& /*node*/) const override {
-    return {{rows(), 1, {spec_.images, 1, rows()}}};
+    return {{rows(), 3, {spec_.images, 1, rows()}}};
   }
 
   void run_part(const ir::RoutineCall& call, size_t /*cut*/, int64_t first,
                 int64_t end) const override {
-    for (int64_t row = first; row < end; ++row) {
-      convolve_(spec_, floats(call.inputs[0]), floats(call.inputs[1]),
-                reinterpret_cast<float*>(call.outputs[0]), row);
+    const int64_t height = spec_.height.outputs;
+    while (first < end) {
+      const int64_t image = first / height;
+      const int64_t count =
+          library::even_block(std::min(end, (image + 1) * height) - first, kBandRows, 1);
+      convolve_(
+          spec_,
+          floats(call.inputs[0]) + image * spec_.height.size * spec_.width.size * spec_.features,
+          floats(call.inputs[1]),
+          reinterpret_cast<float*>(call.outputs[0]) + image * height * row_length(),
+          {first % height, first % height + count});
       if (call.sink != nullptr)
-        call.sink->take({row * row_length(), spec_.features, spec_.features, spec_.width.outputs});
+        call.sink->take(
+            {first * row_length(), spec_.features, spec_.features, count * spec_.width.outputs});
+      first += count;
     }
   }
 
   int64_t line_length() const override { return spec_.features; }
 
  private:
+  // Each band copies the lines around it too.
+  static constexpr int64_t kBandRows = 14;
+
   int64_t rows() const { return spec_.images * spec_.height.outputs; }
   int64_t row_length() const { return spec_.width.outputs * spec_.features; }
 
   library::DepthwiseSpec spec_;
-  library::DepthwiseRow convolve_ = library::depthwise_row_for_this_cpu();
+  library::DepthwiseRows convolve_ = library::depthwise_rows_for_this_cpu();
 };
 
 class WinogradWeights final : public ir::Routine {

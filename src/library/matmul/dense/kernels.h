@@ -11,13 +11,16 @@ namespace nybble::library {
 constexpr int kTileRows = 6;
 constexpr int kDotColumns = 4;
 
-// Two tiles of four rows are faster than one of six and one of two.
+// Tiles are as even as can be: a short one would wait for its own sums.
 inline int64_t next_tile_rows(int64_t left) {
-  return left <= kTileRows ? left : left < kTileRows + 4 ? (left + 1) / 2 : kTileRows;
+  if (left >= kTileRows * (kTileRows - 1)) return kTileRows;
+  const int tiles = (static_cast<int>(left) + kTileRows - 1) / kTileRows;
+  return (static_cast<int>(left) + tiles - 1) / tiles;
 }
 
-// Up to kTileRows rows against any number of columns, which come in panels of a tile's width:
-// rhs[k, j] is at (j / width) * panel_stride + k * rhs_depth_stride + j % width.
+// Up to kTileRows rows, or twice as many floats against one vector, against columns, which come in
+// panels of a tile's width: rhs[k, j] is at (j / width) * panel_stride + k * rhs_depth_stride + j %
+// width.
 template <class T>
 struct TileRow {
   const T* lhs;

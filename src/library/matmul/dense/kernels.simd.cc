@@ -31,7 +31,10 @@ NYBBLE_INLINE void multiply_tile(const TileRow<T>& job, const T* rhs, T* out, in
     NYBBLE_UNROLL
     for (int v = 0; v < kVectors; ++v) sums[r][v] = Vec<T>{};
   }
-  const T* lhs = job.lhs;
+  const int64_t row_bytes = opaque_scalar(lhs_stride * int64_t{sizeof(T)});
+  const T* thirds[(kRows + 2) / 3];
+  NYBBLE_UNROLL
+  for (int r = 0; r < kRows; r += 3) thirds[r / 3] = job.lhs + r * lhs_stride;
   const auto step = [&](int64_t lhs_step, int64_t rhs_step,
                         int64_t prefetch) __attribute__((always_inline)) {
     Vec<T> columns[kVectors];
@@ -45,11 +48,13 @@ NYBBLE_INLINE void multiply_tile(const TileRow<T>& job, const T* rhs, T* out, in
     }
     NYBBLE_UNROLL
     for (int r = 0; r < kRows; ++r) {
-      const Vec<T> factor = splat(lhs[r * lhs_stride]);
+      const Vec<T> factor =
+          splat(load_as<T>(reinterpret_cast<const std::byte*>(thirds[r / 3]) + r % 3 * row_bytes));
       NYBBLE_UNROLL
       for (int v = 0; v < kVectors; ++v) sums[r][v] = multiply_add(factor, columns[v], sums[r][v]);
     }
-    lhs += lhs_step;
+    NYBBLE_UNROLL
+    for (const T*& third : thirds) third = opaque_scalar(third + lhs_step);
     rhs += rhs_step;
   };
   for (int64_t left = job.depth; left > 0; --left)
@@ -131,7 +136,9 @@ void multiply_tiles(const TileRow<T>& job) {
     static constexpr void (*kByRows[kTileRows])(const TileRow<T>&) = {
         multiply_rows<T, 1>, multiply_rows<T, 2>, multiply_rows<T, 3>,
         multiply_rows<T, 4>, multiply_rows<T, 5>, multiply_rows<T, 6>};
-    kByRows[job.rows - 1](job);
+    if (job.rows <= kTileRows) return kByRows[job.rows - 1](job);
+    multiply_tile<T, 2 * kTileRows, 1, true>(TileRow<T>(job), job.rhs, job.out,
+                                             static_cast<int>(job.columns));
   } else {
     // Integer multiplies are slow enough that smaller tiles keep up with them.
     TileRow<T> rest = job;

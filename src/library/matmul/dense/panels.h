@@ -53,8 +53,9 @@ class Panels {
     job.rhs += done / width() * job.panel_stride;
     job.out += done;
     job.columns -= done;
+    const bool is_narrow = std::is_floating_point_v<T> && job.columns <= lanes();
     for (int64_t left = block.rows; left > 0; left -= job.rows) {
-      job.rows = next_tile_rows(left);
+      job.rows = is_narrow && left >= 2 * kTileRows ? 2 * kTileRows : next_tile_rows(left);
       kernels_.multiply_tiles(job);
       job.lhs += job.rows * job.lhs_stride;
       job.out += job.rows * job.out_stride;

@@ -87,15 +87,15 @@ class TileMethod final : public Method {
       most_columns = (rhs_is_plain_ ? 16384 : 2048) / sizeof(T);
       least_columns = most_columns;
       longest_run = 256 * most_depth;
-    } else if (contiguous && spec.rows <= 32) {
-      // Memory sets the pace here, and delivers long lines faster.
-      most_depth = 96;
-      most_columns = 1536 / sizeof(T);
+    } else if (contiguous && spec.rows < kLhsRows + kTileRows) {
+      // With the fewest rows memory sets the pace, and it delivers long lines faster.
+      most_depth = spec.rows <= 32 ? 96 : 192;
+      most_columns = (spec.rows <= 32 ? 1536 : 1024) / sizeof(T);
       by_panels_ = true;
     } else if (spec.depth < 128) {
       most_columns *= 256 / spec.depth;
-    } else if (contiguous && spec.rows <= 96) {
-      most_depth = 128;
+    } else if (contiguous && spec.rows <= kLookaheadRows) {
+      most_depth = 192;
     }
     block_depth_ = even_block(spec.depth, most_depth, most_depth >= 32 ? 32 : most_depth);
     block_columns_ = std::min(most_columns, round_up(spec.columns, kernels_.tile_width));
