@@ -28,20 +28,24 @@ def relative_error(result: np.ndarray, expected: np.ndarray) -> float:
 def run(name: str, options: argparse.Namespace, peak: float) -> float:
     """Prints a row, and returns the ratio to ONNX Runtime."""
     model = MODELS[name]()
-    exported = options.onnx / (re.sub(r"\W+", "_", name) + ".onnx")
+    graphs = peers.in_onnx_runtime(model, options.onnx / re.sub(r"\W+", "_", name))
     calls = {
         "Nybble": compiled_on("nybble", model.function, model.weights, *model.inputs),
-        "ONNX Runtime": peers.in_onnx_runtime(model, exported),
         "PyTorch": peers.in_pytorch(model),
+        **graphs,
     }
-    error = relative_error(calls["Nybble"](), calls["PyTorch"]())
-    if not error < (INT8_TOLERANCE if model.is_int8 else TOLERANCE):
-        sys.exit(f"{name} differs from PyTorch's output by {error:.2g} of its norm")
-    ours, onnx, pytorch = race(calls, options.budget, rounds=5).values()
+    expected = calls["PyTorch"]()
+    errors = {who: relative_error(call(), expected) for who, call in calls.items()}
+    if not all(
+        error < (INT8_TOLERANCE if model.is_int8 else TOLERANCE) for error in errors.values()
+    ):
+        sys.exit(f"{name} differs from PyTorch's output by these shares of its norm: {errors}")
+    ours, pytorch, *of_graphs = race(calls, options.budget, rounds=5).values()
+    onnx = min(of_graphs)
     speed = peers.count_flops(model) / ours / 1e9
     print(
         f"| {name} | {ours * 1e3:.3g} | {speed:.0f} | {speed / peak:.0%} | {onnx / ours:.2f} "
-        f"| {pytorch / ours:.2f} | {error:.0e} |",
+        f"| {pytorch / ours:.2f} | {errors['Nybble']:.0e} |",
         flush=True,
     )
     return onnx / ours
@@ -53,7 +57,6 @@ def main() -> None:
     parser.add_argument("--budget", type=float, default=3, help="seconds for each contestant")
     parser.add_argument("--onnx", type=Path, default=BUILD / "onnx", help="keeps exported models")
     options = parser.parse_args()
-    options.onnx.mkdir(parents=True, exist_ok=True)
 
     peak = peers.THREADS * float(subprocess.check_output(BUILD / "tests" / "fma_peak"))
     print(f"{peers.THREADS} threads, with a peak of {peak:.0f} GFLOP/s in f32\n")

@@ -90,7 +90,9 @@ def minilm(batch: int, length: int, *, is_int8: bool) -> Model:
     tokens = rng.integers(1000, 20000, (batch, length), np.int32)
     mask = np.arange(length) < rng.integers(length * 3 // 4, length + 1, (batch, 1))
     function = functools.partial(bert, layers=6, heads=12)
-    return Model(function, weights, (tokens, mask.astype(np.int32)), LastState(hub), (), is_int8)
+    return Model(
+        function, weights, (tokens, mask.astype(np.int32)), LastState(hub), (), is_int8, "bert"
+    )
 
 
 for _suffix in ("", ", int8"):
@@ -128,7 +130,7 @@ def vit_base() -> Model:
     hub = transformers.ViTModel.from_pretrained(
         "google/vit-base-patch16-224", add_pooling_layer=False
     )
-    return Model(vit, for_jax(hub), (normal(1, 3, 224, 224),), LastState(hub))
+    return Model(vit, for_jax(hub), (normal(1, 3, 224, 224),), LastState(hub), family="vit")
 
 
 def whisper(w: Weights, spectrogram: Array) -> Array:
@@ -147,4 +149,4 @@ def whisper(w: Weights, spectrogram: Array) -> Array:
 @model("Whisper-tiny's encoder")
 def whisper_encoder() -> Model:
     hub = transformers.WhisperModel.from_pretrained("openai/whisper-tiny").encoder
-    return Model(whisper, for_jax(hub), (normal(1, 80, 3000) / 2,), LastState(hub))
+    return Model(whisper, for_jax(hub), (normal(1, 80, 3000) / 2,), LastState(hub), family="bart")

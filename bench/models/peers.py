@@ -11,6 +11,7 @@ import onnx
 import onnxruntime
 import torch
 from onnxruntime.quantization import quantize_dynamic
+from onnxruntime.transformers.optimizer import optimize_model
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
@@ -41,21 +42,32 @@ def in_pytorch(model: Model) -> Callable[[], np.ndarray]:
     return torch.inference_mode()(lambda: module(*inputs).numpy())
 
 
-def export(model: Model, path: Path) -> None:
-    program: Any = torch.onnx.export(model.module.eval(), tensors_of(model), verbose=False)
-    proto = program.model_proto
-    if not model.is_int8:
-        return onnx.save(proto, path)
-    del proto.graph.value_info[:]  # The quantiser infers them again.
-    quantize_dynamic(proto, path, per_channel=True, op_types_to_quantize=["MatMul"])
+def export(model: Model, folder: Path) -> None:
+    """As it is and, for a transformer, as ONNX Runtime's own tool fuses it."""
+    module: Any = copy.deepcopy(model.module).eval()
+    if model.family:
+        module.encoder.set_attn_implementation("eager")  # The default has slow tests for NaN.
+    folder.mkdir(parents=True)
+    torch.onnx.export(module, tensors_of(model), folder / "plain.onnx", dynamo=False)
+    if model.family:
+        fused = optimize_model(str(folder / "plain.onnx"), model.family, opt_level=0)
+        fused.save_model_to_file(str(folder / "fused.onnx"))
+    for path in list(folder.iterdir()) if model.is_int8 else []:
+        options = {"DefaultTensorType": onnx.TensorProto.FLOAT}
+        operations = ["MatMul", "Attention"]
+        quantize_dynamic(path, path, operations, per_channel=True, extra_options=options)
 
 
-def in_onnx_runtime(model: Model, path: Path) -> Callable[[], np.ndarray]:
-    """With fixed shapes, constant weights and every graph optimisation."""
-    if not path.exists():
-        export(model, path)
+def session_call(model: Model, path: Path) -> Callable[[], np.ndarray]:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = THREADS
     session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
     feed = {slot.name: x for slot, x in zip(session.get_inputs(), model.module_inputs, strict=True)}
     return lambda: session.run(None, feed)[0]
+
+
+def in_onnx_runtime(model: Model, folder: Path) -> dict[str, Callable[[], np.ndarray]]:
+    """Each graph, with fixed shapes, constant weights and every optimisation."""
+    if not folder.exists():
+        export(model, folder)
+    return {path.name: session_call(model, path) for path in folder.iterdir()}

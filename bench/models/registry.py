@@ -20,6 +20,7 @@ class Model:
     module: torch.nn.Module
     module_inputs: tuple[np.ndarray, ...] = ()  # If they differ.
     is_int8: bool = False  # The peers then quantise the module in their own way.
+    family: str = ""  # Of a transformer, by ONNX Runtime's names.
 
     def __post_init__(self) -> None:
         self.module_inputs = self.module_inputs or self.inputs

@@ -80,8 +80,7 @@ Reg logistic(Reg x) {
   const Reg clamped = clamp(-x, -40, by_precision(x, 110, 750));
   const Rounded n = round_product(clamped, log2e, exponent_bias(x) - kHeadroom);
   const double c = two_to(-kHeadroom);
-  const Reg scale = scale_of(n);
-  return c / fma(expm1_near_zero(remainder_of(clamped, n.value)), scale, scale + c);
+  return c / fma(exp_near_zero(remainder_of(clamped, n.value)), scale_of(n), c);
 }
 
 // The addition formula for x = n ln 2 / 2 + r, where tanh(n ln 2 / 2) = (2^n - 1) / (2^n + 1).

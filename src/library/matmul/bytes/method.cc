@@ -17,9 +17,9 @@ class ByteMethod final : public Method {
   explicit ByteMethod(const MatmulSpec& spec)
       : is_lhs_signed_(is_signed(spec.lhs.type)), all_columns_(spec.columns) {
     const bool has_few_rows = spec.rows <= kRows && spec.rhs.stride == 1;
-    const int64_t most_words = has_few_rows ? 64 : 256;
+    const int64_t most_words = has_few_rows ? 96 : 256;
     block_depth_ = even_block(spec.depth, most_words / kernels_.step_words * kStepBytes, 64);
-    block_columns_ = has_few_rows ? 512 : 256;
+    block_columns_ = has_few_rows ? 384 : 256;
     name = "byte products";
     row_grain = kernels_.tile_rows;
     column_grain = kernels_.width;
