@@ -121,6 +121,15 @@ Value constant_element(Builder& builder, const Node& view) {
   return builder.splat_bits(view.shape(), constant->bits(view.attrs<ir::ViewAttrs>().offset));
 }
 
+// The gradient of a broadcast along axes of one element.
+Value reduce_single_elements(Builder& builder, const Node& node) {
+  const Shape& shape = node.shape();
+  const std::optional<Op> monoid = ir::monoid_of(*node.regions[0]);
+  if (!monoid || node.operands[0].count() != shape.count()) return {};
+  return builder.binary(*monoid, builder.broadcast(node.operands[1], shape.dims),
+                        builder.reshape(node.operands[0], shape.dims));
+}
+
 Value gather_at_constants(Builder& builder, const Node& node) {
   const auto& gather = node.attrs<ir::GatherAttrs>();
   int64_t offset = 0;
@@ -145,7 +154,10 @@ Value simpler_value(Builder& builder, const Node& node, bool folds) {
     }
     return compute_before_broadcast(builder, node);
   }
-  if (node.op == Op::Reduce) return reduce_each_part(builder, node);
+  if (node.op == Op::Reduce) {
+    const Value single = reduce_single_elements(builder, node);
+    return single ? single : reduce_each_part(builder, node);
+  }
   if (node.op == Op::View) {
     if (const Value folded = folds ? constant_element(builder, node) : Value()) return folded;
     return view_of_part(builder, node);

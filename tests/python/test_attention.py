@@ -93,6 +93,13 @@ def keys_first_with_their_sum(xp, q, k, v):
     return mix(xp, (xp.exp(s) / total).swapaxes(2, 3), v) + xp.log(total).transpose(0, 3, 1, 2)
 
 
+def learned_scale_and_bias(xp, q, k, v):
+    """Their gradients sum the scores' along other axes than the keys."""
+    s = scores_of(xp, q, k) * v[0, 0, 0, 0] + k[:, None, None, :, 0, 0]
+    removed = 1 - causal(xp, s).astype(s.dtype)
+    return mix(xp, softmax(xp, s - 1e9 * removed), v)
+
+
 def builtin(xp, q, k, v):
     if xp is np:
         return by_hand(xp, q, k, v)
@@ -109,6 +116,7 @@ SPELLINGS = [
     stored_mask_and_dropout,
     heads_in_the_batch,
     keys_first_with_their_sum,
+    learned_scale_and_bias,
     builtin,
 ]
 

@@ -78,8 +78,7 @@ Shape BlockBuilder::shape_of(const Outlet& outlet) const {
   const ElementType type = outlet.node->shape().type;
   Shape shape{is_narrow_float(type) ? ElementType::F32 : type,
               {outlet.kind == Outlet::OverQueries ? tiling_.chunks.total : tiling_.blocks.size}};
-  if (outlet.kind != Outlet::Reduction)
-    shape.dims.push_back(sweep_.inputs[outlet.input].inner.sizes[0]);
+  if (outlet.kind != Outlet::Reduction) shape.dims.push_back(product(outlet.features));
   return shape;
 }
 
@@ -106,7 +105,7 @@ void BlockBuilder::load_block(Tile& tile, int pass) const {
     }
   }
   for (const Outlet& outlet : sweep_.outlets) {
-    if (outlet.kind == Outlet::OverQueries) tile.matrix(outlet.input, false);
+    if (outlet.kind == Outlet::OverQueries && outlet.input >= 0) tile.matrix(outlet.input, false);
   }
 }
 
@@ -118,13 +117,20 @@ Value BlockBuilder::part_of(Tile& tile, const Outlet& outlet) const {
     if (combiner_of(outlet) == Op::Add) x = tile.without_repeats(x, true, 0);
     return builder.reduce(x, {tiling_.key_axis()}, combiner_of(outlet));
   }
+  Value scores = tile.without_repeats(tile.wide(outlet.term), true, 0);
+  const bool sums_queries = outlet.kind == Outlet::OverQueries;
+  if (sums_queries) scores = tile.without_repeats(scores, false, 0);
+  if (outlet.input < 0) {
+    const Value sums =
+        builder.reduce(builder.convert(scores, type),
+                       {sums_queries ? tiling_.query_axis() : tiling_.key_axis()}, Op::Add);
+    return builder.reshape(sums,
+                           sums_queries ? Dims{sums.count(), 1} : tiling_.ordered(sums.count(), 1));
+  }
   const bool highest = outlet.node->attrs<ir::DotAttrs>().highest;
   const Value other = tile.matrix(outlet.input, false);
-  const Value scores = tile.without_repeats(tile.wide(outlet.term), true, 0);
-  if (outlet.kind == Outlet::OverQueries) {
-    return ir::dot(builder, tile.without_repeats(scores, false, 0), other,
-                   {{}, {}, {tiling_.query_axis()}, {0}, highest}, type);
-  }
+  if (sums_queries)
+    return ir::dot(builder, scores, other, {{}, {}, {tiling_.query_axis()}, {0}, highest}, type);
   return tiling_.are_keys_inner
              ? ir::dot(builder, scores, other, {{}, {}, {1}, {0}, highest}, type)
              : ir::dot(builder, other, scores, {{}, {}, {0}, {0}, highest}, type);

@@ -118,9 +118,11 @@ class SweepBuilder {
     Value all;
     for (const auto& [keeps, term, limit] : masks_.masks) {
       Value kept = tile.wide(term);
-      if (keeps == Masks::Mask::IfAbove) {
+      if (keeps == Masks::Mask::IfAbove || keeps == Masks::Mask::IfBelow) {
         kept = builder.convert(kept, bit_width(kept.type()) < 32 ? ElementType::F32 : kept.type());
-        kept = builder.binary(Op::LessEqual, kept, builder.splat(kept.shape(), limit));
+        const Value bound = builder.splat(kept.shape(), limit);
+        kept = keeps == Masks::Mask::IfAbove ? builder.binary(Op::LessEqual, kept, bound)
+                                             : builder.binary(Op::LessEqual, bound, kept);
       }
       if (keeps != Masks::Mask::IfTrue) kept = builder.unary(Op::Not, kept);
       all = all ? builder.binary(Op::And, all, kept) : kept;

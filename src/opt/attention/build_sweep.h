@@ -3,7 +3,7 @@
 
 #include "base/machine.h"
 #include "ir/builder.h"
-#include "opt/attention/scores.h"
+#include "opt/attention/sweep.h"
 
 namespace nybble::opt::attention {
 

@@ -34,6 +34,8 @@ void collect(const Sweep& sweep, int index, double limit, std::vector<Mask>& mas
     limit = std::min(2 * limit, kRemovingBias);
     masks.push_back({Mask::IfAbove, term.operands[1 - score], limit});
     collect(sweep, term.operands[score], limit, masks);
+  } else if (is(term, Op::Subtract) && has_one_score && score == 0) {
+    masks.push_back({Mask::IfBelow, term.operands[1], -std::min(2 * limit, kRemovingBias)});
   } else if (has_one_score && (is(term, Op::Multiply) || (is(term, Op::Divide) && score == 0))) {
     const double factor = number(1 - score).value_or(0);
     if (factor > 0 && std::isfinite(factor))
@@ -42,25 +44,31 @@ void collect(const Sweep& sweep, int index, double limit, std::vector<Mask>& mas
   }
 }
 
-// Which terms are zero, or false, where `scores` is far below `maximum`.
-std::vector<bool> find_zeros(const Sweep& sweep, int scores, int maximum) {
-  std::vector<bool> zeros;
-  const std::vector<int> pair = {scores, maximum};
-  for (const Term& term : sweep.terms) {
-    const auto zero = [&](size_t i) { return static_cast<bool>(zeros[term.operands[i]]); };
-    const auto is_shifted = [&](const Term& x) {
-      return is(x, Op::Subtract) && x.operands == pair;
-    };
-    zeros.push_back(is(term, Op::Exp)        ? is_shifted(sweep.terms[term.operands[0]])
-                    : is(term, Op::Equal)    ? std::ranges::is_permutation(term.operands, pair)
-                    : is(term, Op::Multiply) ? zero(0) || zero(1)
-                    : is(term, Op::Add) || is(term, Op::Subtract)  ? zero(0) && zero(1)
-                    : is(term, Op::Select)                         ? (zero(0) || zero(1)) && zero(2)
-                    : is(term, Op::Divide) || is(term, Op::Negate) ? zero(0)
-                    : is(term, Op::Convert) ? zero(0) && term.value.type() != ElementType::F8E8M0FNU
-                                            : ir::splat_number(term.value) == 0);
+// Whether a term is zero, or false, where the first of `pair` is far below the second.
+bool is_zero(const Sweep& sweep, const Term& term, const std::vector<int>& pair,
+             const std::vector<bool>& earlier) {
+  if (term.kind != Term::Elementwise) return ir::splat_number(term.value) == 0;
+  const auto zero = [&](size_t i) { return earlier[term.operands[i]]; };
+  const Term& first = sweep.terms[term.operands[0]];
+  switch (term.value.op()) {
+    case Op::Exp:
+      return is(first, Op::Subtract) && first.operands == pair;
+    case Op::Equal:
+      return std::ranges::is_permutation(term.operands, pair);
+    case Op::Multiply:
+      return zero(0) || zero(1);
+    case Op::Add:
+    case Op::Subtract:
+      return zero(0) && zero(1);
+    case Op::Select:
+      return (zero(0) || zero(1)) && zero(2);
+    case Op::Divide:
+    case Op::Negate:
+    case Op::Convert:
+      return zero(0) && term.value.type() != ElementType::F8E8M0FNU;
+    default:
+      return false;
   }
-  return zeros;
 }
 
 }  // namespace
@@ -72,7 +80,9 @@ Masks find_masks(const Sweep& sweep) {
   const int scores = shifted.operands[0];
   if (sweep.terms[scores].pass > 0) return {};
   Masks found{{}, shifted.operands[1]};
-  const std::vector<bool> zeros = find_zeros(sweep, scores, found.maximum);
+  std::vector<bool> zeros;
+  for (const Term& term : sweep.terms)
+    zeros.push_back(is_zero(sweep, term, shifted.operands, zeros));
   for (const Outlet& outlet : sweep.outlets) {
     const Term& term = sweep.terms[outlet.term];
     if (outlet.term == found.maximum) continue;

@@ -1,7 +1,7 @@
 // Finds when a tile of scores adds nothing to any result, because a softmax gives it no weight.
 #pragma once
 
-#include "opt/attention/scores.h"
+#include "opt/attention/sweep.h"
 
 namespace nybble::opt::attention {
 
@@ -14,7 +14,7 @@ constexpr double kRemovingBias = -1e8;
 struct Masks {
   // A term that no score leads to.
   struct Mask {
-    enum Keeps : uint8_t { IfTrue, IfFalse, IfAbove } keeps;
+    enum Keeps : uint8_t { IfTrue, IfFalse, IfAbove, IfBelow } keeps;
     int term;
     double limit = 0;
   };

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "opt/attention/build_sweep.h"
+#include "opt/attention/find_sweeps.h"
 
 namespace nybble::opt {
 namespace {

@@ -3,7 +3,7 @@
 
 #include "base/arithmetic.h"
 #include "base/machine.h"
-#include "opt/attention/scores.h"
+#include "opt/attention/sweep.h"
 
 namespace nybble::opt::attention {
 

@@ -1,13 +1,14 @@
 // What becomes of an array of scores, as a description of one tile.
 #pragma once
 
-#include <optional>
 #include <vector>
 
 #include "base/walk.h"
 #include "ir/core_attrs.h"
 
 namespace nybble::opt::attention {
+
+constexpr size_t kMostAxes = 16;
 
 // The axes of the scores. All but two, such as the batch and the heads, are outer axes.
 struct ScoreSpace {
@@ -43,12 +44,12 @@ struct Term {
 
 // A node of the program whose result the loops give.
 struct Outlet {
-  enum Kind : uint8_t { Reduction, OverKeys, OverQueries };  // The last two are products.
+  enum Kind : uint8_t { Reduction, OverKeys, OverQueries };  // The last two are sums.
 
   Kind kind;
   const ir::Node* node;
   int term;
-  int input = -1;    // A product's other operand.
+  int input = -1;    // The other operand, if it is a product.
   int divisor = -1;  // A term for each query, by which the product is still to be divided.
   Dims strides;      // Of the result, along the axes of the space and then its features.
   Dims features;
@@ -63,13 +64,5 @@ struct Sweep {
   // If not, only the loops themselves want the reductions.
   bool gives_reductions = false;
 };
-
-// A quick look at a node alone.
-bool may_give_scores(const ir::Node& node);
-
-// Nothing unless the result of `dot` is such scores, and nothing else wants them whole. No input
-// depends on a node that is `taken`, or has effects, and that follows its sweep's first outlet.
-std::vector<Sweep> find_sweeps(const ir::Graph& graph, const ir::Node& dot,
-                               const std::vector<bool>& taken);
 
 }  // namespace nybble::opt::attention
