@@ -99,6 +99,7 @@ void convolve_patch(const DepthwiseSpec& shared, const Patch patch, Range rows, 
         if (first + kOutputs <= outputs && j + kWidth <= patch.features) [[likely]] {
           NYBBLE_UNROLL
           for (int o = 0; o < kOutputs; ++o, to = opaque_scalar(to + spec.features)) {
+            if (j == 0) __builtin_prefetch(to + kFeatures, 1, 2);
             store(to, sums[o]);
           }
           continue;
