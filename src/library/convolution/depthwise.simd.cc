@@ -17,11 +17,6 @@ constexpr int kFeatures = 16;
 // Of the input in a patch, if its windows allow.
 constexpr int64_t kPatchColumns = 32;
 
-NYBBLE_INLINE Floats load_some(const float* from, int64_t left) {
-  return left >= kWidth ? load(from)
-                        : load_first(from, static_cast<int>(std::max<int64_t>(left, 0)));
-}
-
 int64_t reach(const Sliding& axis, int64_t outputs) {
   return (outputs - 1) * axis.output_step + (axis.taps - 1) * axis.tap_step + 1;
 }

@@ -26,7 +26,8 @@ class Cursor {
   void advance(int64_t steps = 1) {
     for (size_t axis = walk_.sizes.size(); axis-- > 0; steps = 1) {
       place_ += steps * walk_.strides[axis];
-      if ((coordinates_[axis] += steps) < walk_.sizes[axis]) break;
+      coordinates_[axis] += steps;
+      if (coordinates_[axis] < walk_.sizes[axis]) break;
       place_ -= std::exchange(coordinates_[axis], 0) * walk_.strides[axis];
     }
   }

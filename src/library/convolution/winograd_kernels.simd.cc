@@ -11,14 +11,6 @@ using Floats = Vec<float>;
 constexpr int kWidth = kLanes<float>;
 constexpr int kPanelWidth = kRegisters / 8 * kWidth;
 
-NYBBLE_INLINE Floats load_some(const float* from, int64_t left) {
-  return left >= kWidth ? load(from) : load_first(from, static_cast<int>(left));
-}
-
-NYBBLE_INLINE void store_some(float* to, Floats value, int64_t left) {
-  left >= kWidth ? store(to, value) : store_first(to, value, static_cast<int>(left));
-}
-
 NYBBLE_INLINE void spread_taps(Floats a, Floats b, Floats c, Floats (&out)[4]) {
   out[0] = a;
   out[1] = (a + c + b) * 0.5F;

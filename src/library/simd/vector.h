@@ -129,6 +129,7 @@ NYBBLE_INLINE V opaque(V v) {
   return v;
 }
 
+// The same for an address or a stride.
 template <class T>
 NYBBLE_INLINE T opaque_scalar(T x) {
   asm("" : "+r"(x));
@@ -200,6 +201,17 @@ NYBBLE_INLINE void store_first(T* to, Vec<std::type_identity_t<T>> v, int count)
     done += piece;
   }
 #endif
+}
+
+// The same, where `left` lanes remain, which may be more than all or fewer than none.
+template <class T>
+NYBBLE_INLINE Vec<T> load_some(const T* from, int64_t left) {
+  return left >= kLanes<T> ? load(from) : load_first(from, left > 0 ? static_cast<int>(left) : 0);
+}
+
+template <class T>
+NYBBLE_INLINE void store_some(T* to, Vec<std::type_identity_t<T>> v, int64_t left) {
+  left >= kLanes<T> ? store(to, v) : store_first(to, v, left > 0 ? static_cast<int>(left) : 0);
 }
 
 // a * b + c. Floats round once, but for SSE2, which has no such instruction.

@@ -81,6 +81,7 @@ Masks find_masks(const Sweep& sweep) {
   if (sweep.terms[scores].pass > 0) return {};
   Masks found{{}, shifted.operands[1]};
   std::vector<bool> zeros;
+  zeros.reserve(sweep.terms.size());
   for (const Term& term : sweep.terms)
     zeros.push_back(is_zero(sweep, term, shifted.operands, zeros));
   for (const Outlet& outlet : sweep.outlets) {

@@ -82,8 +82,8 @@ std::optional<Masked> as_masked(Space& space, const Access& operand) {
   Access below = space.trace(operand_of(both, 1));
   if (from.array.op() == Op::Less) std::swap(from, below);
   if (from.array.op() != Op::LessEqual || below.array.op() != Op::Less) return std::nullopt;
-  const Masked masked{operand_of(select, 1), space.trace(operand_of(from, 0)),
-                      space.trace(operand_of(below, 1)), space.trace(operand_of(from, 1))};
+  Masked masked{operand_of(select, 1), space.trace(operand_of(from, 0)),
+                space.trace(operand_of(below, 1)), space.trace(operand_of(from, 1))};
   const Access position = space.trace(operand_of(below, 0));
   const ElementType type = from.array.node->operands[0].type();
   if (!is_integer(type) || type == ElementType::U64 ||

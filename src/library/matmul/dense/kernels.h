@@ -35,9 +35,7 @@ struct TileRow {
   int64_t columns;
   int64_t depth;
   ResultMode mode;
-  // The elements from each one of rhs, and of lhs, to one that will be wanted soon.
-  int64_t prefetch;
-  int64_t lhs_prefetch;
+  int64_t prefetch;  // The elements from each one of rhs to one that will be wanted soon.
 };
 
 // Any number of rows against any number of columns, all contiguous along the depth.

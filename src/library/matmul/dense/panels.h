@@ -20,6 +20,7 @@ struct PanelBlock : TileRow<T> {
   int64_t source_stride = 0;
   // All rows pass along one panel before the next, which may then take its place.
   bool by_panels = false;
+  bool fetches_lhs = false;  // Its next rows, which are contiguous.
   Lookahead ahead;
 };
 

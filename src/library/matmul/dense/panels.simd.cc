@@ -82,6 +82,7 @@ constexpr void (*kByRows[])(PanelBlock<T>&, const T*, T*, const T*, T*) = {
 
 template <class T>
 void multiply_panels(PanelBlock<T>& block) {
+  constexpr int64_t kLineElements = 64 / sizeof(T);
   block.ahead.limit_pace(kLinesAhead);
   const int64_t panels = block.columns / kWidth<T>;
   const auto multiply = [&](int64_t row, int64_t rows, int64_t panel) {
@@ -100,14 +101,15 @@ void multiply_panels(PanelBlock<T>& block) {
   }
   for (int64_t row = 0, rows = 0; !block.by_panels && row < block.rows; row += rows) {
     rows = next_tile_rows(block.rows - row);
-    const int64_t lines = block.lhs_prefetch != 0 ? ceil_div(block.depth * sizeof(T), 64) : 0;
+    // Each tile fetches a part of the next rows.
+    const int64_t lines = block.fetches_lhs ? ceil_div(block.depth, kLineElements) : 0;
     const int64_t lines_each = lines > 0 ? ceil_div(lines, panels) : 0;
     const T* next = block.lhs + (row + rows) * block.lhs_stride;
     for (int64_t panel = 0, line = 0; panel < panels; ++panel) {
       for (const int64_t end = line + lines_each; line < end && line < lines; ++line) {
         NYBBLE_UNROLL
         for (int r = 0; r < kTileRows; ++r)
-          __builtin_prefetch(next + r * block.lhs_stride + line * 64 / sizeof(T), 0, 2);
+          __builtin_prefetch(next + r * block.lhs_stride + line * kLineElements, 0, 2);
       }
       multiply(row, rows, panel);
     }

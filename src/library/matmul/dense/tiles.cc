@@ -34,8 +34,8 @@ class TileMethod final : public Method {
     row_grain = kTileRows;
     column_grain = kernels_.tile_width;
     depth_grain = 256;
-    good_rows = 190;
-    good_columns = by_panels_ ? block_columns_ : 128;
+    good_rows = kGoodRows;
+    good_columns = by_panels_ ? block_columns_ : kGoodColumns;
     cycles = estimate(spec);
     fit_to(machine, spec);
   }
@@ -69,6 +69,10 @@ class TileMethod final : public Method {
   // overflow a set of the first-level cache if their stride is a power of two.
   static constexpr int64_t kStreamDepth = 8;
   static constexpr int64_t kLhsRows = 8 * kTileRows;
+  // A last few rows go with those before them.
+  static constexpr int64_t kMostLhsRows = kLhsRows + kTileRows - 1;
+  static constexpr int64_t kGoodRows = 4 * kLhsRows;
+  static constexpr int64_t kGoodColumns = 128;
 
   void choose_blocks(const MatmulSpec& spec) {
     const bool contiguous = spec.rhs.stride == 1;
@@ -81,13 +85,16 @@ class TileMethod final : public Method {
         ((is_compact && (spec.rows <= 2 * kTileRows || spec.columns * sizeof(T) < 64)) ||
          (few_rows && spec.columns * sizeof(T) <= 512))) {
       rhs_ = Rhs::InPlace;
-    } else if (contiguous && few_rows && (rhs_is_plain_ || spec.rows <= kTileRows)) {
+    } else if (contiguous && few_rows) {
       rhs_ = rhs_is_plain_ ? Rhs::InPlace : Rhs::DecodedLines;
-      most_depth = spec.columns <= 128 ? 4 * kStreamDepth : kStreamDepth;
+      // More rows have more sums to store between the steps.
+      most_depth = kStreamDepth * (spec.columns <= 128              ? 4
+                                   : rhs_is_plain_ && spec.rows > 3 ? 2
+                                                                    : 1);
       most_columns = (rhs_is_plain_ ? 16384 : 2048) / sizeof(T);
       least_columns = most_columns;
       longest_run = 256 * most_depth;
-    } else if (contiguous && spec.rows < kLhsRows + kTileRows) {
+    } else if (contiguous && spec.rows <= kMostLhsRows) {
       // With the fewest rows memory sets the pace, and it delivers long lines faster.
       most_depth = spec.rows <= 32 ? 96 : 192;
       most_columns = (spec.rows <= 32 ? 1536 : 1024) / sizeof(T);
@@ -154,57 +161,55 @@ class TileMethod final : public Method {
   void multiply(const Task& task, Finished finished) const {
     const int64_t columns = even_block(task.columns.size(), block_columns_, kTileGrain);
     const Scratch<T> rhs_buffer(rhs_buffer_size(columns));
-    const Scratch<T> lhs_buffer(lhs_in_place_ ? 0
-                                              : padded_stride<T>(kLhsRows + kTileRows) *
-                                                    padded_stride<T>(block_depth_));
-    PanelBlock<T> job;
-    job.out_stride = task.row_stride;
+    const int64_t lhs_size = padded_stride<T>(kMostLhsRows) * padded_stride<T>(block_depth_);
+    const Scratch<T> lhs_buffer(lhs_in_place_ ? 0 : lhs_size);
     for (int64_t j = task.columns.begin; j < task.columns.end; j += columns) {
-      const Range block_columns = task.columns.part(j, columns);
-      job.columns = block_columns.size();
       for (int64_t k = task.depth.begin; k < task.depth.end; k += block_depth_) {
-        const Range depth = task.depth.part(k, block_depth_);
-        job.depth = depth.size();
-        job.mode = task.mode_at(k);
-        job.rows = task.rows.size();
-        place_rhs(task.rhs, block_columns, depth, rhs_buffer.data(), job);
-        job.ahead = {};
-        bool looks_past = false;
-        for (int64_t i = task.rows.begin; i < task.rows.end; i += job.rows) {
-          const int64_t left = task.rows.end - i;
-          const Range rows = task.rows.part(i, left < kLhsRows + kTileRows ? left : kLhsRows);
-          const auto fetches = [&](int64_t count) {
-            return ceil_div(count, kTileRows) * (job.columns / kernels_.tile_width) *
-                   (job.depth / kStepsPerFetch);
-          };
-          if (!lhs_in_place_ && task.lhs.source == nullptr && rows.end < task.rows.end) {
-            job.ahead = {task.lhs.values, task.rows.part(rows.end, kLhsRows), depth,
-                         fetches(rows.size())};
-          } else if (rhs_ == Rhs::Panels && left <= kLookaheadRows &&
-                     !std::exchange(looks_past, true)) {
-            job.ahead = look_past(task, block_columns, depth, all_columns_, fetches(left));
-          }
-          place_lhs(task.lhs, rows, depth, lhs_buffer.data(), job);
-          job.out = task.result<T>(i, j);
-          job.rows = rows.size();
-          panels_.multiply(job);
-          if (depth.end == task.depth.end) finished(rows, block_columns);
-        }
+        multiply_block(task, task.columns.part(j, columns), task.depth.part(k, block_depth_),
+                       lhs_buffer.data(), rhs_buffer.data(), finished);
       }
     }
   }
 
-  void place_lhs(const Matrix& lhs, Range rows, Range depth, T* buffer, TileRow<T>& job) const {
+  void multiply_block(const Task& task, Range columns, Range depth, T* lhs_buffer, T* rhs_buffer,
+                      Finished finished) const {
+    PanelBlock<T> job{{.out_stride = task.row_stride,
+                       .rows = task.rows.size(),
+                       .columns = columns.size(),
+                       .depth = depth.size(),
+                       .mode = task.mode_at(depth.begin)}};
+    place_rhs(task.rhs, columns, depth, rhs_buffer, job);
+    const auto fetches = [&](int64_t rows) {
+      return ceil_div(rows, kTileRows) * (job.columns / kernels_.tile_width) *
+             (job.depth / kStepsPerFetch);
+    };
+    bool looks_past = false;
+    for (int64_t i = task.rows.begin; i < task.rows.end; i += job.rows) {
+      const int64_t left = task.rows.end - i;
+      job.rows = left <= kMostLhsRows ? left : kLhsRows;
+      const Range rows{i, i + job.rows};
+      if (!lhs_in_place_ && task.lhs.source == nullptr && job.rows < left) {
+        job.ahead = {task.lhs.values, task.rows.part(rows.end, kLhsRows), depth, fetches(job.rows)};
+      } else if (rhs_ == Rhs::Panels && left <= kLookaheadRows &&
+                 !std::exchange(looks_past, true)) {
+        job.ahead = look_past(task, columns, depth, all_columns_, fetches(left));
+      }
+      place_lhs(task.lhs, rows, depth, lhs_buffer, job);
+      job.out = task.result<T>(i, columns.begin);
+      panels_.multiply(job);
+      if (depth.end == task.depth.end) finished(rows, columns);
+    }
+  }
+
+  void place_lhs(const Matrix& lhs, Range rows, Range depth, T* buffer, PanelBlock<T>& job) const {
     if (lhs_in_place_) {
       job.lhs = element<T>(lhs.values, rows.begin, depth.begin);
       job.lhs_stride = lhs.values.stride;
       job.lhs_depth_stride = lhs.values.depth_stride;
-      job.lhs_prefetch =
-          job.lhs_depth_stride == 1 && rhs_ == Rhs::Panels ? kTileRows * job.lhs_stride : 0;
+      job.fetches_lhs = job.lhs_depth_stride == 1 && rhs_ == Rhs::Panels;
       return;
     }
     job.lhs = buffer;
-    job.lhs_prefetch = 0;
     if (is_source_transposed_) {
       job.lhs_stride = 1;
       job.lhs_depth_stride = padded_stride<T>(rows.size());
