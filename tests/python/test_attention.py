@@ -180,6 +180,16 @@ def test_removed_tiles_are_not_read():
     np.testing.assert_allclose(actual[:, :384], expected[:, :384], atol=1e-5)
 
 
+@pytest.mark.parametrize("seen", [100, 512])
+def test_a_mask_that_is_an_argument_removes_tiles_or_none(seen):
+    q, k, v = operands(1, 512, 512, 2, 2)
+    expected = plain(np, q, k[:, :seen], v[:, :seen])
+    v[:, 2 * seen :] = np.nan
+    bias = np.where(np.arange(512) < seen, 0, -np.inf).astype(np.float32) * np.ones((512, 1), "f4")
+    actual = jax.jit(jax.nn.dot_product_attention)(q, k, v, bias)
+    np.testing.assert_allclose(actual, expected, atol=1e-5)
+
+
 def test_weights_that_are_returned_are_whole():
     q, k, v = operands(1, 300, 300, 2, 2)
 

@@ -18,26 +18,25 @@ using ir::Values;
 
 // With fewer, the chunks would cost more than a mask saves.
 constexpr int64_t kLeastSkippingKeys = 192;
+constexpr double kMostLiveShare = 0.8;
 
 class SweepBuilder {
  public:
-  SweepBuilder(Builder& builder, Sweep sweep, Values arrays, const Machine& machine)
+  SweepBuilder(Builder& builder, Sweep sweep, Values arrays, Masks masks, const Machine& machine)
       : builder_(builder),
         sweep_(std::move(sweep)),
         space_(sweep_.space),
         arrays_(std::move(arrays)),
-        masks_(space_.dims[space_.keys] >= kLeastSkippingKeys ? find_masks(sweep_) : Masks()),
+        masks_(std::move(masks)),
         tiling_(choose_tiling(sweep_, !masks_.masks.empty(), machine)),
         blocks_(sweep_, tiling_, masks_) {
-    if (tiling_.chunks.count() == 1) masks_ = {};
-    place_inputs(builder, tiling_, sweep_, arrays_);
+    place_inputs(builder, sweep_, arrays_, &tiling_);
   }
 
-  Values build() {
+  // `order` is from order_chunks(), if there are masks. Gives the outlets that are given.
+  Values build(const Values& order) {
     Values operands = arrays_;
-    if (!masks_.masks.empty())
-      std::ranges::copy(order_chunks(builder_, sweep_, tiling_, masks_, arrays_),
-                        std::back_inserter(operands));
+    operands.insert(operands.end(), order.begin(), order.end());
     const int64_t pieces = product(pick(space_.dims, space_.outer_axes())) * tiling_.strands;
     const auto strand = [&](Builder& builder, Value piece, const Values& arrays) {
       return build_strand(builder, piece, arrays);
@@ -45,16 +44,13 @@ class SweepBuilder {
     const Values wholes = in_pieces(builder_, pieces, operands, strand);
     Values results;
     auto whole = wholes.begin();
-    for (const Outlet& outlet : sweep_.outlets)
-      results.push_back(is_given(outlet) ? assemble(outlet, *whole++) : Value());
+    for (const Outlet& outlet : sweep_.outlets) {
+      if (sweep_.gives(outlet)) results.push_back(assemble(outlet, *whole++));
+    }
     return results;
   }
 
  private:
-  bool is_given(const Outlet& outlet) const {
-    return outlet.kind != Outlet::Reduction || sweep_.gives_reductions;
-  }
-
   Values build_block(Tile& tile, Value block, const Values& state) const {
     Builder& builder = tile.builder();
     tile.enter_block(block);
@@ -86,7 +82,7 @@ class SweepBuilder {
                                             : loop_over_blocks(tile, first, state);
     Values given;
     for (size_t i = 0; i < sweep_.outlets.size(); ++i) {
-      if (is_given(sweep_.outlets[i])) given.push_back(state[i]);
+      if (sweep_.gives(sweep_.outlets[i])) given.push_back(state[i]);
     }
     return given;
   }
@@ -173,10 +169,45 @@ class SweepBuilder {
   BlockBuilder blocks_;
 };
 
+// Whether there is enough to skip to pay for the smaller tiles, as 0 or 1.
+Value is_worth_skipping(Builder& builder, const Values& order) {
+  const Value live =
+      builder.reduce(builder.convert(order[1], ElementType::F32), {0, 1, 2}, Op::Add);
+  const Value most =
+      builder.scalar(live.type(), kMostLiveShare * static_cast<double>(order[0].count()));
+  return builder.convert(builder.binary(Op::Less, live, most), I32);
+}
+
 }  // namespace
 
 Values build_sweep(Builder& builder, Sweep sweep, Values arrays, const Machine& machine) {
-  return SweepBuilder(builder, std::move(sweep), std::move(arrays), machine).build();
+  const int64_t keys = sweep.space.dims[sweep.space.keys];
+  const Masks masks = keys >= kLeastSkippingKeys ? find_masks(sweep) : Masks();
+  const Tiling tiling = choose_tiling(sweep, true, machine);
+  if (masks.masks.empty() || tiling.chunks.count() == 1)
+    return SweepBuilder(builder, std::move(sweep), std::move(arrays), {}, machine).build({});
+  const bool is_known = masks.follow_from_positions(sweep);
+  place_inputs(builder, sweep, arrays, nullptr);
+  const Values order = order_chunks(builder, sweep, tiling, masks, arrays);
+  if (is_known || choose_tiling(sweep, false, machine).chunks.count() > 1)
+    return SweepBuilder(builder, std::move(sweep), std::move(arrays), masks, machine).build(order);
+
+  // An argument may be a mask, or a bias that removes nothing.
+  ir::Node choice{Op::Case, arrays};
+  choice.operands.insert(choice.operands.end(), order.begin(), order.end());
+  for (const bool skips : {false, true}) {
+    const auto branch = [&](Builder& inner, const Values& values) {
+      inner.set_location(builder.location());
+      const auto own_order = values.begin() + std::ssize(arrays);
+      return SweepBuilder(inner, sweep, {values.begin(), own_order}, skips ? masks : Masks(),
+                          machine)
+          .build(skips ? Values(own_order, values.end()) : Values());
+    };
+    choice.regions.push_back(ir::make_region(ir::shapes_of(choice.operands), branch));
+  }
+  choice.operands.insert(choice.operands.begin(), is_worth_skipping(builder, order));
+  choice.shapes = ir::shapes_of(choice.regions[0]->results);
+  return builder.add(std::move(choice));
 }
 
 }  // namespace nybble::opt::attention

@@ -7,8 +7,7 @@
 
 namespace nybble::opt::attention {
 
-// `arrays` stand for those of the inputs. Gives a value for each outlet, or null for a reduction
-// that the sweep does not give.
+// `arrays` stand for those of the inputs. Gives a value for each outlet that the sweep gives.
 ir::Values build_sweep(ir::Builder& builder, Sweep sweep, ir::Values arrays,
                        const Machine& machine);
 

@@ -35,14 +35,7 @@ Value kept_scores(Tile& tile, const Masks& masks) {
 
 // The outer axes along which a mask changes.
 Dims find_mask_axes(const Sweep& sweep, const Masks& masks) {
-  std::vector<bool> is_wanted(sweep.terms.size());
-  std::vector<const Input*> inputs;
-  for (const Mask& mask : masks.masks) is_wanted[mask.term] = true;
-  for (size_t index = is_wanted.size(); index-- > 0;) {
-    if (!is_wanted[index]) continue;
-    for (const int operand : sweep.terms[index].operands) is_wanted[operand] = true;
-    for (const int input : sweep.terms[index].inputs) inputs.push_back(&sweep.inputs[input]);
-  }
+  const std::vector<const Input*> inputs = masks.inputs(sweep);
   Dims axes = sweep.space.outer_axes();
   std::erase_if(axes, [&](int64_t axis) {
     return std::ranges::all_of(inputs,

@@ -73,6 +73,29 @@ bool is_zero(const Sweep& sweep, const Term& term, const std::vector<int>& pair,
 
 }  // namespace
 
+std::vector<const Input*> Masks::inputs(const Sweep& sweep) const {
+  std::vector<bool> is_wanted(sweep.terms.size());
+  std::vector<const Input*> found;
+  for (const Mask& mask : masks) is_wanted[mask.term] = true;
+  for (size_t index = is_wanted.size(); index-- > 0;) {
+    if (!is_wanted[index]) continue;
+    for (const int operand : sweep.terms[index].operands) is_wanted[operand] = true;
+    for (const int input : sweep.terms[index].inputs) found.push_back(&sweep.inputs[input]);
+  }
+  return found;
+}
+
+// A bias that is computed from positions, as ALiBi's is, seldom removes anything.
+bool Masks::follow_from_positions(const Sweep& sweep) const {
+  const auto is_position = [](const Input* input) {
+    return input->array.op() == Op::Iota || ir::splat_bits(input->array);
+  };
+  const auto selects = [](const Mask& mask) {
+    return mask.keeps == Mask::IfTrue || mask.keeps == Mask::IfFalse;
+  };
+  return std::ranges::any_of(masks, selects) && std::ranges::all_of(inputs(sweep), is_position);
+}
+
 Masks find_masks(const Sweep& sweep) {
   const auto weight = std::ranges::find(sweep.terms, true, &Term::is_weight);
   if (weight == sweep.terms.end()) return {};

@@ -21,6 +21,10 @@ struct Masks {
 
   std::vector<Mask> masks;  // A score counts only if all of them keep it.
   int maximum = -1;         // The term that is subtracted.
+
+  // The inputs that they read.
+  std::vector<const Input*> inputs(const Sweep& sweep) const;
+  bool follow_from_positions(const Sweep& sweep) const;
 };
 
 // There are none unless every outlet allows it.

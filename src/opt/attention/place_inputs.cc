@@ -36,7 +36,7 @@ Placed copied(ir::Builder& builder, Value view, const Dims& dims, bool transpose
 
 }  // namespace
 
-void place_inputs(ir::Builder& builder, const Tiling& tiling, Sweep& sweep, ir::Values& arrays) {
+void place_inputs(ir::Builder& builder, Sweep& sweep, ir::Values& arrays, const Tiling* tiling) {
   const ScoreSpace& space = sweep.space;
   for (size_t index = 0; index < arrays.size(); ++index) {
     auto& [array, access, inner] = sweep.inputs[index];
@@ -47,15 +47,15 @@ void place_inputs(ir::Builder& builder, const Tiling& tiling, Sweep& sweep, ir::
         builder.view(arrays[index], concat(sizes, inner.sizes),
                      concat(pick(access.strides, axes), inner.strides), access.offset);
     const int64_t features = product(inner.sizes);
-    const bool is_reread = features > 1 && access.strides[space.keys] != 0 &&
-                           tiling.blocks.count() > kMostBlocksInPlace;
+    const bool is_reread = features > 1 && access.strides[space.keys] != 0 && tiling != nullptr &&
+                           tiling->blocks.count() > kMostBlocksInPlace;
     const bool gives_scores = std::ranges::any_of(sweep.terms, [&](const Term& term) {
       return term.kind == Term::Product && term.inputs[1] == index;
     });
     std::optional<Placed> placed = is_reread ? std::nullopt : in_place(view, axes.size());
     if (!placed)
       placed = copied(builder, view, concat(sizes, Dims{features}),
-                      is_reread && gives_scores && tiling.are_keys_inner);
+                      is_reread && gives_scores && tiling->are_keys_inner);
 
     arrays[index] = placed->array;
     access.offset = placed->access.offset;

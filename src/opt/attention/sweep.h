@@ -63,6 +63,10 @@ struct Sweep {
   std::vector<Outlet> outlets;
   // If not, only the loops themselves want the reductions.
   bool gives_reductions = false;
+
+  bool gives(const Outlet& outlet) const {
+    return outlet.kind != Outlet::Reduction || gives_reductions;
+  }
 };
 
 }  // namespace nybble::opt::attention

@@ -77,10 +77,11 @@ class Rebuilder {
     }
     const Values results =
         build_sweep(builder_, *sweep, mapped(needs_of(node)), settings_.machine());
-    for (size_t i = 0; i < results.size(); ++i) {
-      const Node& outlet = *sweep->outlets[i].node;
+    auto result = results.begin();
+    for (const attention::Outlet& outlet : sweep->outlets) {
       // What uses a reduction that is not given is dropped in the end.
-      record(outlet, {results[i] ? results[i] : builder_.splat(outlet.shape(), 0)});
+      record(*outlet.node,
+             {sweep->gives(outlet) ? *result++ : builder_.splat(outlet.node->shape(), 0)});
     }
   }
 
