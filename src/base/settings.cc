@@ -1,5 +1,6 @@
 #include "base/settings.h"
 
+#include <algorithm>
 #include <array>
 #include <cctype>
 #include <charconv>
