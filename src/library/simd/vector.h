@@ -129,7 +129,8 @@ NYBBLE_INLINE V opaque(V v) {
   return v;
 }
 
-// The same for an address or a stride.
+// The same for an address or a stride. It keeps several addresses as one base and a stride, where
+// the compiler would hoist each, and spill them.
 template <class T>
 NYBBLE_INLINE T opaque_scalar(T x) {
   asm("" : "+r"(x));

@@ -198,13 +198,13 @@ class LimbLines {
     int64_t fetched_lines = 0;
     for (; count > 0; --count, ++step, ++sums, byte += kVectorBytes, weights += kVectorBytes) {
       for (int half = 0; half < ceil_div(2 * kVectorBytes, kCacheLine); ++half) {
-        const std::byte* const soon = opaque_address(weights + ahead + fetched_lines);
+        const std::byte* const soon = opaque_scalar(weights + ahead + fetched_lines);
         NYBBLE_UNROLL
         for (int i = 0; i < kLineStreams / 2; ++i) __builtin_prefetch(soon + i * stride);
         fetched_lines ^= kLineStreams / 2 * stride;
       }
       __builtin_prefetch(scale_to_fetch += scale_step);
-      const Sums& before = *opaque_address(pass.is_first ? &pass.corrections : sums);
+      const Sums& before = *opaque_scalar(pass.is_first ? &pass.corrections : sums);
       if constexpr (kIsLast) {
         const int64_t column = byte * Planes::kCount;
         float* const totals = job.totals + step * kColumns;
@@ -235,8 +235,7 @@ class LimbLines {
   NYBBLE_INLINE static void add_lines(const Pass& pass, const std::byte* weights, int64_t stride,
                                       const Codes& codes, const Sums& before, const Take& take) {
     // Lines tend to share a set of the cache, so each is read only once.
-    const std::byte* const fours[2] = {opaque_address(weights),
-                                       opaque_address(weights + 4 * stride)};
+    const std::byte* const fours[2] = {opaque_scalar(weights), opaque_scalar(weights + 4 * stride)};
     Words pairs[2][kPairs];
     NYBBLE_UNROLL
     for (int i = 0; i < kPairs; ++i) {

@@ -16,13 +16,6 @@ constexpr int kLinePrefetch = 256;
 // Keeps the compiler from interleaving streams, for which there are too few registers.
 NYBBLE_INLINE void keep_order() { asm volatile("" ::: "memory"); }
 
-// Keeps several addresses as one base and a stride. The compiler would hoist each, and spill them.
-template <class T>
-NYBBLE_INLINE const T* opaque_address(const T* address) {
-  asm("" : "+r"(address));
-  return address;
-}
-
 template <class Format>
 NYBBLE_INLINE const float* decode_scales_as(const std::byte* from, int64_t count,
                                             const Codes& codes, float* out) {
