@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -68,8 +69,30 @@ class QuantizedArray:
         def pick(array: jax.Array) -> jax.Array:
             return jnp.broadcast_to(array, (len(self.values), *array.shape[1:]))[index]
 
-        picked: QuantizedArray = jax.tree.map(pick, self)
-        return picked
+        return self._map_first_axis(pick)
+
+    def _map_first_axis(self, change: Callable[[jax.Array], jax.Array]) -> QuantizedArray:
+        changed: QuantizedArray = jax.tree.map(change, self)
+        return changed
+
+    def _stored_numbers(self) -> jax.Array:
+        """With any padding, and in the order in which they are stored."""
+        numbers = self._by_group(jnp.multiply, self.values.astype(jnp.float32), self.scales)
+        return numbers if self.tensor_scale is None else numbers * self.tensor_scale
+
+    def _stored_order(self) -> jax.Array | None:
+        """The true place along the last axis of each stored element, unless that is its own."""
+        return None
+
+    def _by_group(
+        self, combine: Callable[..., jax.Array], many: jax.Array, few: jax.Array
+    ) -> jax.Array:
+        """Combines each of `few` with a run of `many` along the axis."""
+        axis = self.ndim + self.axis
+        runs = few.shape[axis], many.shape[axis] // max(few.shape[axis], 1)
+        grouped = many.reshape(*many.shape[:axis], *runs, *many.shape[axis + 1 :])
+        spread = jnp.expand_dims(few.astype(jnp.float32), axis + 1)
+        return combine(grouped, spread).reshape(many.shape)
 
     def __matmul__(self, other: Any) -> jax.Array:
         return _multiply(self, other)
@@ -99,28 +122,39 @@ jax.tree_util.register_dataclass(_Transposed, ["T"], [])
 Operand = QuantizedArray | _Transposed | ArrayLike
 
 
-def _padded(array: QuantizedArray) -> jax.Array:
-    axis = array.ndim + array.axis
-    shape = array.values.shape
-    grouped = (*shape[:axis], array.scales.shape[axis], array.group_size, *shape[axis + 1 :])
-    scales = jnp.expand_dims(array.scales.astype(jnp.float32), axis + 1)
-    numbers = (array.values.astype(jnp.float32).reshape(grouped) * scales).reshape(shape)
-    return numbers if array.tensor_scale is None else numbers * array.tensor_scale
+def _reorder(array: jax.Array, order: jax.Array, axis: int) -> jax.Array:
+    """Takes along one of the last two axes. Leading axes of `order` go with those of matrices."""
+    if order.ndim == 1:
+        return jnp.take(array, order, axis, mode="clip")
+    order = jnp.expand_dims(order, -2 if axis == -1 else -1)
+    rank = max(array.ndim, order.ndim)
+    array, order = (jnp.expand_dims(x, range(rank - x.ndim)) for x in (array, order))
+    return jnp.take_along_axis(array, order, axis, mode="clip")
 
 
 @jax.jit
 def _dequantize(array: QuantizedArray) -> jax.Array:
-    return _padded(array)[tuple(slice(size) for size in array.shape)]
+    numbers = array._stored_numbers()[tuple(slice(size) for size in array.shape)]
+    order = array._stored_order()
+    return numbers if order is None else _reorder(numbers, jnp.argsort(order), -1)
 
 
-def _expand(operand: Operand) -> tuple[jax.Array, tuple[int, ...]]:
-    """The numbers with any padding, and their shape without it."""
+class _Expanded(NamedTuple):
+    numbers: jax.Array  # With any padding.
+    shape: tuple[int, ...]  # Without it.
+    depth_order: jax.Array | None = None
+
+
+def _expand(operand: Operand, depth_axis: int, may_reorder: bool = True) -> _Expanded:
     if isinstance(operand, _Transposed):
-        numbers, shape = _expand(operand.T)
-        return numbers.swapaxes(-1, -2), (*shape[:-2], shape[-1], shape[-2])
+        numbers, shape, order = _expand(operand.T, -3 - depth_axis, may_reorder)
+        return _Expanded(numbers.swapaxes(-1, -2), (*shape[:-2], shape[-1], shape[-2]), order)
     if not isinstance(operand, QuantizedArray):
-        return jnp.asarray(operand), jnp.shape(operand)
-    return (_padded(operand) if operand.axis >= -2 else _dequantize(operand)), operand.shape
+        return _Expanded(jnp.asarray(operand), jnp.shape(operand))
+    order = operand._stored_order()
+    if operand.axis < -2 or (order is not None and not (may_reorder and depth_axis == -1)):
+        return _Expanded(_dequantize(operand), operand.shape)
+    return _Expanded(operand._stored_numbers(), operand.shape, order)
 
 
 def _pad_to(array: jax.Array, axis: int, size: int) -> jax.Array:
@@ -132,14 +166,24 @@ def _pad_to(array: jax.Array, axis: int, size: int) -> jax.Array:
 # Jitted, so that `@` outside `jit` writes out no wide weights either.
 @jax.jit
 def _multiply(left: Operand, right: Operand) -> jax.Array:
-    (a, a_shape), (b, b_shape) = _expand(left), _expand(right)
+    quantized = (QuantizedArray, _Transposed)
+    may_reorder = not (isinstance(left, quantized) and isinstance(right, quantized))
+    a, a_shape, a_order = _expand(left, -1, may_reorder)
+    b, b_shape, b_order = _expand(right, -2, may_reorder)
     wanted = jax.eval_shape(
         jnp.matmul, jax.ShapeDtypeStruct(a_shape, a.dtype), jax.ShapeDtypeStruct(b_shape, b.dtype)
     )
+    # Weights stay in their stored order, and the other side follows.
+    if b_order is not None:
+        a = _reorder(a, b_order, -1)
+    if a_order is not None:
+        b = _reorder(b.reshape(-1, 1) if b.ndim == 1 else b, a_order, -2)
     # Cutting the weights' padding off would split their last group, so the other side gains some.
     b_axis = max(b.ndim - 2, 0)
     depth = max(a.shape[-1], b.shape[b_axis])
     product = _pad_to(a, -1, depth) @ _pad_to(b, b_axis, depth)
+    if product.ndim > wanted.ndim:  # A vector has become a matrix.
+        product = product.squeeze(-1 if len(b_shape) == 1 else -2)
     plain = [x for x in (left, right) if isinstance(x, jax.Array)]
     is_narrow = plain and plain[0].dtype in (jnp.bfloat16, jnp.float16)
     product = product[tuple(slice(size) for size in wanted.shape)]
