@@ -13,6 +13,7 @@ from nybble.paths import bridge_path, library_path
 _LAZY: dict[str, str] = {
     "QuantizedArray": "nybble.quantized_array",
     "from_packed": "nybble.packing",
+    "gguf_metadata": "nybble.gguf_files",
     "load_gguf": "nybble.gguf_files",
     "load_safetensors": "nybble.safetensors_files",
     "quantize": "nybble.quantization",

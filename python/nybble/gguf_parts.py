@@ -4,22 +4,17 @@ import collections
 import dataclasses
 import re
 from pathlib import Path
+from typing import Any
+
+from nybble.gguf_header import Tensor, read_header
 
 _NUMBERED = re.compile(r"(.*)-\d{5}-of-\d{5}(\.[^.]*)")
 
 
 @dataclasses.dataclass(frozen=True)
-class Tensor:
-    name: str
-    kind: str
-    shape: tuple[int, ...]
-    offset: int
-    size: int
-
-
-@dataclasses.dataclass(frozen=True)
 class Part:
     path: Path
+    metadata: dict[str, Any]
     tensors: list[Tensor]
     number: int  # From 1, as in the file's name.
     count: int
@@ -41,25 +36,12 @@ def read_parts(path: Path) -> list[Part]:
 
 
 def _read_part(path: Path) -> Part:
-    import gguf
-
-    try:
-        reader = gguf.GGUFReader(path)
-        split = {
-            key: int(field.parts[-1][0])
-            for key in ("no", "count", "tensors.count")
-            if (field := reader.get_field(f"split.{key}"))
-        }
-    except (ValueError, IndexError, KeyError) as error:
-        raise ValueError(f"{path} is not a valid GGUF file: {error}") from error
-    if reader.byte_order != "I":
-        raise ValueError(f"{path} is big-endian; gguf-convert-endian converts it")
-    tensors = [
-        Tensor(t.name, t.tensor_type.name, tuple(map(int, t.shape[::-1])), t.data_offset, t.n_bytes)
-        for t in reader.tensors
-    ]
-    number, count = split.get("no", 0) + 1, split.get("count", 1)
-    return Part(path, tensors, number, count, split.get("tensors.count"))
+    metadata, tensors = read_header(path)
+    for key in ("split.no", "split.count", "split.tensors.count"):
+        if not isinstance(metadata.get(key, 0), int):
+            raise ValueError(f"{path} is not a valid GGUF file: {key} is not an integer")
+    number, count = metadata.get("split.no", 0) + 1, metadata.get("split.count", 1)
+    return Part(path, metadata, tensors, number, count, metadata.get("split.tensors.count"))
 
 
 def _ending(number: int, count: int) -> str:
