@@ -86,7 +86,7 @@ class _Parser:
             layout = struct.Struct(f"<{count}{_SCALARS[kind]}")
             return list(layout.unpack(self.take(layout.size)))
         if kind == _STRING:
-            return [self.string() for _ in range(count)]
+            return self.strings(count)
         if kind != _ARRAY:
             raise self.invalid(f"has the unknown type {kind}")
         if nesting == _MOST_NESTING:
@@ -128,8 +128,21 @@ class _Parser:
         return count
 
     def string(self) -> str:
-        # Some vocabularies hold tokens that are not UTF-8.
-        return self.take(self.unsigned(8)).decode("utf-8", "surrogateescape")
+        return self.strings(1)[0]
+
+    def strings(self, count: int) -> list[str]:
+        """A vocabulary has 300,000 of them, so this loop calls no method of ours."""
+        strings = []
+        read, as_integer, room = self.file.read, int.from_bytes, self.room
+        for _ in range(count):
+            size = as_integer(read(8), "little")
+            room -= 8 + size
+            if room < 0:
+                raise self.too_long(f"has a string of {size} bytes")
+            # Some tokens are not UTF-8.
+            strings.append(read(size).decode("utf-8", "surrogateescape"))
+        self.room = room
+        return strings
 
     def unsigned(self, size: int) -> int:
         return int.from_bytes(self.take(size), "little")

@@ -142,7 +142,7 @@ DAMAGED = {
     "big-endian": header(version=3 << 24),
     f"claims {2**60} tensors": b"GGUF" + struct.pack("<IQQ", 3, 2**60, 0),
     "has 1000 keys, so the file is truncated": b"GGUF" + struct.pack("<IQQ", 3, 0, 1000),
-    f"key 'k' needs {2**62} more bytes": header([key("IQ", 8, 2**62)]),
+    f"key 'k' has a string of {2**62} bytes": header([key("IQ", 8, 2**62)]),
     f"key 'k' claims {2**40} elements": header([key("IIQ", 9, 0, 2**40)]),
     "key 'k' has the unknown type 13": header([key("I", 13)]),
     "key 'k' nests arrays": header([key("I", 9) + struct.pack("<IQ", 9, 1) * 5000]),
