@@ -1,6 +1,5 @@
 """Greedy decoding with a key-value cache."""
 
-import functools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -16,7 +15,8 @@ Model = Llama | Gpt2
 
 def empty_cache(model: Model, positions: int, device: Any) -> list[LayerCache]:
     def zeros() -> jax.Array:
-        return jnp.zeros((model.key_heads, positions, model.head_size), jnp.float32, device=device)
+        shape = (model.key_heads, positions, model.head_size)
+        return jnp.zeros(shape, model.cache_dtype, device=device)
 
     return [(zeros(), zeros()) for _ in range(model.layers)]
 
@@ -25,8 +25,7 @@ def logits_of(weights: Weights, hidden: jax.Array) -> jax.Array:
     return linear(hidden, weights["embedding"] if weights["head"] is None else weights["head"])
 
 
-@functools.partial(jax.jit, static_argnames="model", donate_argnames="cache")
-def step(
+def _step(
     model: Model, weights: Weights, cache: list[LayerCache], tokens: jax.Array, start: jax.Array
 ) -> tuple[list[LayerCache], jax.Array, jax.Array]:
     """Reads some tokens, and gives the next step its cache, likeliest token and position."""
@@ -34,15 +33,31 @@ def step(
     return cache, logits_of(weights, hidden[-1:]).argmax(-1), start + len(tokens)
 
 
+def _compiled_step(**options: bool) -> Any:
+    return jax.jit(
+        _step, static_argnames="model", donate_argnames="cache", compiler_options=options or None
+    )
+
+
+step = _compiled_step()
+eight_bit_step = _compiled_step(nybble_eight_bit_activations=True)
+
+
 def generate(
-    model: Model, weights: Weights, prompt: Sequence[int], most_tokens: int, device: Any
+    model: Model,
+    weights: Weights,
+    prompt: Sequence[int],
+    most_tokens: int,
+    device: Any,
+    eight_bit_activations: bool = False,
 ) -> Iterator[int]:
+    advance = eight_bit_step if eight_bit_activations else step
     cache = empty_cache(model, len(prompt) + most_tokens, device)
     tokens, start = jax.device_put((np.array(prompt, np.int32), np.int32(0)), device)
-    cache, tokens, start = step(model, weights, cache, tokens, start)
+    cache, tokens, start = advance(model, weights, cache, tokens, start)
     for left in reversed(range(most_tokens)):
         latest = tokens
         # The next step starts before this token is read, so the device never waits for Python.
         if left > 0:
-            cache, tokens, start = step(model, weights, cache, tokens, start)
+            cache, tokens, start = advance(model, weights, cache, tokens, start)
         yield int(np.asarray(latest)[0])

@@ -16,6 +16,7 @@ class Gpt2:
     head_size: int
     positions: int
     epsilon: float
+    cache_dtype: str = "float32"
 
     # With these tables in int4, the model writes nonsense.
     kept_in_f32: ClassVar[tuple[str, ...]] = ("embedding", "positions")
@@ -66,6 +67,7 @@ class Gpt2:
         for layer, layer_cache in zip(each_layer(weights), cache, strict=True):
             qkv = affine(norm(x, layer["ln_1"]), layer["attn.c_attn"])
             q, k, v = jnp.split(qkv.reshape(count, -1, self.head_size), 3, axis=1)
+            k, v = k.astype(layer_cache[0].dtype), v.astype(layer_cache[1].dtype)
             attended, layer_cache = attend(q, k, v, layer_cache, start)
             new_cache.append(layer_cache)
             x += affine(attended, layer["attn.c_proj"])

@@ -1,11 +1,14 @@
 """What the models share. This is plain JAX, and runs on any backend."""
 
+import dataclasses
 import operator
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+
+from nybble import QuantizedArray
 
 GROUP = 32
 
@@ -20,6 +23,25 @@ class Int4Matrix(NamedTuple):
     scales: Any  # float16[outputs, inputs / GROUP]
 
 
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Stacks:
+    """Layers whose weights differ in format. Those that agree share a stack."""
+
+    arrays: dict[str, Any]
+    # For each layer, its pieces: the name of a weight, a key of `arrays` and an index into that.
+    places: tuple[tuple[tuple[str, str, int], ...], ...] = dataclasses.field(
+        metadata={"static": True}
+    )
+
+    def layer(self, index: int) -> Weights:
+        """Each weight is a list of pieces, which follow each other along the first axis."""
+        weights: dict[str, list[Any]] = {}
+        for name, key, place in self.places[index]:
+            weights.setdefault(name, []).append(self.arrays[key][place])
+        return weights
+
+
 def quantize(matrix: np.ndarray) -> Int4Matrix:
     """In each group, the weight of greatest magnitude becomes -8."""
     groups = matrix.reshape(len(matrix), -1, GROUP)
@@ -31,8 +53,12 @@ def quantize(matrix: np.ndarray) -> Int4Matrix:
 
 
 def as_floats(matrix: Any) -> jax.Array:
+    if isinstance(matrix, list):
+        return jnp.concatenate([as_floats(piece) for piece in matrix])
+    if isinstance(matrix, QuantizedArray):
+        return matrix.dequantize()
     if not isinstance(matrix, Int4Matrix):
-        return jnp.asarray(matrix)
+        return jnp.asarray(matrix, jnp.float32)
     rows, columns = matrix.values.shape
     groups = matrix.values.astype(jnp.float32).reshape(rows, -1, GROUP)
     floats: jax.Array = groups * matrix.scales.astype(jnp.float32)[..., None]
@@ -49,16 +75,24 @@ def each_layer(weights: Weights) -> list[Weights]:
     layers = weights["layers"]
     if isinstance(layers, list):
         return layers
+    if isinstance(layers, Stacks):
+        return [layers.layer(index) for index in range(len(layers.places))]
     count = len(jax.tree.leaves(layers)[0])
     return [jax.tree.map(operator.itemgetter(index), layers) for index in range(count)]
 
 
 def linear(x: jax.Array, matrix: Any) -> jax.Array:
+    if isinstance(matrix, list):
+        return jnp.concatenate([linear(x, piece) for piece in matrix], axis=-1)
+    if isinstance(matrix, QuantizedArray):
+        return x @ matrix.T
     # Nybble never computes as_floats(matrix): it multiplies by the packed weights.
     return x @ as_floats(matrix).T
 
 
 def embed(tokens: jax.Array, table: Any) -> jax.Array:
+    if isinstance(table, QuantizedArray):
+        return table[tokens].dequantize()
     return as_floats(jax.tree.map(lambda array: array[tokens], table))
 
 

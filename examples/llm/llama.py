@@ -1,4 +1,4 @@
-"""The Llama architecture, which SmolLM2 has."""
+"""The Llama architecture, which SmolLM2 and Mistral have, and which Qwen2 and Qwen3 extend."""
 
 import dataclasses
 from typing import Any, ClassVar
@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import jax
 import jax.numpy as jnp
 import numpy as np
-from layers import LayerCache, Weights, attend, each_layer, embed, linear
+from layers import LayerCache, Weights, as_floats, attend, each_layer, embed, linear
 
 
 @dataclasses.dataclass(frozen=True)
@@ -18,6 +18,11 @@ class Llama:
     positions: int
     rope_base: float
     epsilon: float
+    # Positions are divided by this.
+    rope_scale: float = 1.0
+    # Whether element 2i of a head turns with 2i + 1, and not i with i + head_size / 2.
+    rope_interleaved: bool = False
+    cache_dtype: str = "float32"
 
     kept_in_f32: ClassVar[tuple[str, ...]] = ()
 
@@ -65,26 +70,41 @@ class Llama:
         """The final hidden state of each token, and the cache with those tokens in it."""
         count = len(tokens)
         frequencies = self.rope_base ** (-np.arange(0, self.head_size, 2) / self.head_size)
-        angles = (start + jnp.arange(count))[:, None, None] * frequencies.astype(np.float32)
+        frequencies = (frequencies / self.rope_scale).astype(np.float32)
+        if "rope_divisors" in weights:
+            frequencies = frequencies / as_floats(weights["rope_divisors"])
+        angles = (start + jnp.arange(count))[:, None, None] * frequencies
         cos, sin = jnp.cos(angles), jnp.sin(angles)
 
         def rotate(x: jax.Array) -> jax.Array:
-            a, b = jnp.split(x, 2, axis=-1)
+            # The order of the result is free, as queries and keys only meet in a sum.
+            if self.rope_interleaved:
+                a, b = jnp.unstack(x.reshape(*x.shape[:-1], -1, 2), axis=-1)
+            else:
+                a, b = jnp.split(x, 2, axis=-1)
             return jnp.concatenate([a * cos - b * sin, b * cos + a * sin], axis=-1)
 
-        def norm(x: jax.Array, gain: jax.Array) -> jax.Array:
-            return x * jax.lax.rsqrt(jnp.mean(x * x, -1, keepdims=True) + self.epsilon) * gain
+        def norm(x: jax.Array, gain: Any) -> jax.Array:
+            mean_square = jnp.mean(x * x, -1, keepdims=True)
+            return x * jax.lax.rsqrt(mean_square + self.epsilon) * as_floats(gain)
+
+        def project(x: jax.Array, layer: Weights, name: str) -> jax.Array:
+            product, bias = linear(x, layer[name]), layer.get(f"{name}_bias")
+            return product if bias is None else product + as_floats(bias)
 
         x = embed(tokens, weights["embedding"])
         new_cache = []
         for layer, layer_cache in zip(each_layer(weights), cache, strict=True):
-            qkv = linear(norm(x, layer["attention_norm"]), layer["qkv"])
+            qkv = project(norm(x, layer["attention_norm"]), layer, "qkv")
             qkv = qkv.reshape(count, -1, self.head_size)
             q, k, v = jnp.split(qkv, [self.heads, self.heads + self.key_heads], axis=1)
-            attended, layer_cache = attend(rotate(q), rotate(k), v, layer_cache, start)
+            if "q_norm" in layer:
+                q, k = norm(q, layer["q_norm"]), norm(k, layer["k_norm"])
+            k, v = rotate(k).astype(layer_cache[0].dtype), v.astype(layer_cache[1].dtype)
+            attended, layer_cache = attend(rotate(q), k, v, layer_cache, start)
             new_cache.append(layer_cache)
-            x += linear(attended, layer["attention_out"])
+            x += project(attended, layer, "attention_out")
 
-            gate, up = jnp.split(linear(norm(x, layer["mlp_norm"]), layer["gate_up"]), 2, axis=-1)
-            x += linear(jax.nn.silu(gate) * up, layer["down"])
+            gate, up = jnp.split(project(norm(x, layer["mlp_norm"]), layer, "gate_up"), 2, axis=-1)
+            x += project(jax.nn.silu(gate) * up, layer, "down")
         return norm(x, weights["norm"]), new_cache
