@@ -29,19 +29,24 @@ class CodedArray(QuantizedArray):
     # These multiply runs of the scales and of the biases.
     outer_scales: jax.Array | None = None
     outer_biases: jax.Array | None = None
-    # Integers, without the axis of the rows. Stored column i is the true column order[i].
+    # Integers. Stored column i is the true column order[i]. Any further axes are the first of the
+    # values', as when layers are stacked.
     order: jax.Array | None = None
     table: tuple[float, ...] | None = None
     zero: int = 0
 
     def _map_first_axis(self, change: Callable[[jax.Array], jax.Array]) -> QuantizedArray:
         changed = jax.tree.map(change, dataclasses.replace(self, order=None))
-        has_first_axis = self.order is not None and 1 < self.order.ndim == self.ndim - 1
-        order = change(self.order) if self.order is not None and has_first_axis else self.order
+        order = change(self.order) if self.order is not None and self.order.ndim > 1 else self.order
         return dataclasses.replace(changed, order=order)
 
     def _stored_order(self) -> jax.Array | None:
-        return self.order
+        if self.order is None or self.order.ndim == 1:
+            return self.order
+        return jnp.expand_dims(self.order, range(self.order.ndim - 1, self.ndim - 2))
+
+    def _padding_is_zero(self) -> bool:
+        return self.values.shape[-1] == self.length
 
     def _stored_numbers(self) -> jax.Array:
         numbers = self._codes_as_numbers()

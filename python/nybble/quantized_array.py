@@ -84,6 +84,9 @@ class QuantizedArray:
         """The true place along the last axis of each stored element, unless that is its own."""
         return None
 
+    def _padding_is_zero(self) -> bool:
+        return True
+
     def _by_group(
         self, combine: Callable[..., jax.Array], many: jax.Array, few: jax.Array
     ) -> jax.Array:
@@ -136,7 +139,11 @@ def _reorder(array: jax.Array, order: jax.Array, axis: int) -> jax.Array:
 def _dequantize(array: QuantizedArray) -> jax.Array:
     numbers = array._stored_numbers()[tuple(slice(size) for size in array.shape)]
     order = array._stored_order()
-    return numbers if order is None else _reorder(numbers, jnp.argsort(order), -1)
+    if order is None:
+        return numbers
+    if order.ndim == numbers.ndim:  # Each row has its own.
+        return jnp.take_along_axis(numbers, jnp.argsort(order), -1, mode="clip")
+    return _reorder(numbers, jnp.argsort(order), -1)
 
 
 class _Expanded(NamedTuple):
@@ -152,7 +159,12 @@ def _expand(operand: Operand, depth_axis: int, may_reorder: bool = True) -> _Exp
     if not isinstance(operand, QuantizedArray):
         return _Expanded(jnp.asarray(operand), jnp.shape(operand))
     order = operand._stored_order()
-    if operand.axis < -2 or (order is not None and not (may_reorder and depth_axis == -1)):
+    if order is None:
+        # Only a plain array on the other side is sure to meet the padding with zeros.
+        stays = operand.axis >= -2 and (may_reorder or operand._padding_is_zero())
+    else:
+        stays = may_reorder and depth_axis == -1 and order.ndim < max(operand.ndim, 2)
+    if not stays:
         return _Expanded(_dequantize(operand), operand.shape)
     return _Expanded(operand._stored_numbers(), operand.shape, order)
 
