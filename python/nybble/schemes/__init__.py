@@ -1,0 +1,1 @@
+"""The ways in which quantizers store a linear layer in safetensors files, a module for each."""
