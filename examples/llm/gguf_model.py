@@ -14,7 +14,7 @@ from nybble.gguf_reading import Joined, read_arrays
 
 ARCHITECTURES = ("llama", "qwen2", "qwen3")
 # Stacking only saves the time of passing arguments, which means nothing beside this many weights.
-MOST_WEIGHTS_IN_A_STACK = 1 << 28
+MOST_WEIGHTS_IN_A_STACK = 1 << 26
 
 Shape = tuple[int, ...]
 

@@ -9,11 +9,11 @@ from typing import Any
 
 from nybble.paths import bridge_path, library_path
 
-# Public names that need JAX, with the modules that define them.
+# Public names that load on first use, with the modules that define them.
 _LAZY: dict[str, str] = {
     "QuantizedArray": "nybble.quantized_array",
     "from_packed": "nybble.packing",
-    "gguf_metadata": "nybble.gguf_files",
+    "gguf_metadata": "nybble.gguf_parts",
     "load_gguf": "nybble.gguf_files",
     "load_safetensors": "nybble.safetensors_files",
     "quantize": "nybble.quantization",

@@ -1,142 +1,71 @@
-"""Takes GGUF's blocks apart, a word at a time: NumPy is slow along short axes.
+"""Puts the bits of a GGUF block in order. Each function takes and gives the bytes of one block."""
 
-Each function makes a `Fill`, which writes one field of some blocks. Offsets count bytes in a block.
-"""
-
-from collections.abc import Callable
-
-import numpy as np
-
-# From the blocks to the field. Both are bytes, with a row for each block.
-Fill = Callable[[np.ndarray, np.ndarray], None]
-
-_EACH_BYTE = 0x01010101
+import jax
+import jax.numpy as jnp
+from jax import lax
 
 
-def _items(blocks: np.ndarray, start: int, size: int) -> np.ndarray:
-    """A range of each block as one element, which NumPy copies at once."""
-    return blocks[:, start : start + size].view(f"V{size}")[:, 0]
+def _words(data: jax.Array, dtype: type) -> jax.Array:
+    size = jnp.dtype(dtype).itemsize
+    return lax.bitcast_convert_type(data.reshape(*data.shape[:-1], -1, size), dtype)
 
 
-def _words(blocks: np.ndarray, start: int, size: int, word_bytes: int) -> np.ndarray:
-    return _items(blocks, start, size).copy().view(f"<u{word_bytes}")
+def _bytes(*words: jax.Array) -> jax.Array:
+    return lax.bitcast_convert_type(jnp.concatenate(words), jnp.uint8).reshape(-1)
 
 
-def copied(start: int) -> Fill:
-    def fill(blocks: np.ndarray, field: np.ndarray) -> None:
-        size = field.shape[1]
-        _items(field, 0, size)[:] = _items(blocks, start, size)
-
-    return fill
-
-
-def then(first: Fill, change: Callable[[np.ndarray], object]) -> Fill:
-    """`change` works in place."""
-
-    def fill(blocks: np.ndarray, field: np.ndarray) -> None:
-        first(blocks, field)
-        change(field)
-
-    return fill
+def every_other(data: jax.Array, bits: int, first: int) -> jax.Array:
+    """The even or the odd fields of each pair of bytes, as one byte in which the two take turns."""
+    mask = {1: 0x5555, 2: 0x3333, 4: 0x0F0F}[bits]
+    fields = _words(data, jnp.uint16) >> first * bits & mask
+    return (fields | fields >> 8 - bits).astype(jnp.uint8)
 
 
-def in_order(start: int, bits: int, run: int) -> Fill:
+def in_order(data: jax.Array, bits: int, run: int) -> jax.Array:
     """In GGUF, byte j of each `run` holds elements j, j + run and so on. Ours holds neighbours."""
-    side = 8 // bits
-
-    # A word of `side` bytes is a square of elements. These swaps transpose it.
-    def swap(step: int) -> tuple[int, int]:
-        places = [(y, x) for y in range(side) for x in range(side) if x & step and not y & step]
-        return (8 - bits) * step, sum(2**bits - 1 << 8 * y + bits * x for y, x in places)
-
-    swaps = [swap(step) for step in (1, 2, 4) if step < side]
-
-    def fill(blocks: np.ndarray, field: np.ndarray) -> None:
-        words = _words(blocks, start, field.shape[1], side)
-        changes = np.empty_like(words)
-        for distance, mask in swaps:
-            np.right_shift(words, distance, out=changes)
-            changes ^= words
-            changes &= mask
-            changes *= 1 + (1 << distance)
-            words ^= changes
-        # Byte i of each word now belongs to piece i of its run.
-        pieces = field.reshape(-1, run).view(f"V{run // side}")
-        for index in range(side):
-            if index:
-                words >>= 8
-            pieces[:, index] = words.astype(np.uint8).view(pieces.dtype)
-
-    return fill
+    pieces = data.reshape(-1, 1, run)
+    # Each round joins two neighbours into a field of twice the width.
+    while bits < 8:
+        pieces = jnp.concatenate([every_other(pieces, bits, first) for first in (0, 1)], axis=1)
+        bits *= 2
+    return pieces.reshape(-1)
 
 
-def nibbles(start: int, shift: int) -> Fill:
-    """The same half of each byte."""
-
-    def fill(blocks: np.ndarray, field: np.ndarray) -> None:
-        pairs = _words(blocks, start, 2 * field.shape[1], 2) >> shift & 0x0F0F
-        field.reshape(-1)[:] = pairs | pairs >> 4
-
-    return fill
-
-
-def q4_k_numbers(start: int, index: int) -> Fill:
+def q4_k_numbers(data: jax.Array, index: int) -> jax.Array:
     """Eight scales (index 0) or minimums (1) of 6 bits, from three words.
 
     Word `index` holds four, under the top bits of the rest. Their low bits are in the last word.
     """
-
-    def fill(blocks: np.ndarray, field: np.ndarray) -> None:
-        own, shared = (_words(blocks, start + 4 * word, 4, 4) for word in (index, 2))
-        halves = field.view("<u4")
-        halves[:, 0] = own & 0x3F * _EACH_BYTE
-        halves[:, 1] = own >> 2 & 0x30 * _EACH_BYTE | shared >> 4 * index & 0x0F * _EACH_BYTE
-
-    return fill
+    own, shared = (_words(data[4 * word : 4 * word + 4], jnp.uint32) for word in (index, 2))
+    return _bytes(own & 0x3F3F3F3F, own >> 2 & 0x30303030 | shared >> 4 * index & 0x0F0F0F0F)
 
 
-def q3_k_scales(start: int) -> Fill:
+def q3_k_scales(data: jax.Array) -> jax.Array:
     """Sixteen of 6 bits, plus 32: a run of 8 bytes has their low bits, and one of 4 the rest."""
-
-    def fill(blocks: np.ndarray, field: np.ndarray) -> None:
-        *lows, high = (_words(blocks, start + 4 * word, 4, 4) for word in range(3))
-        for index, quarter in enumerate(field.view("<u4").T):
-            low = lows[index % 2] >> index // 2 * 4 & 0x0F * _EACH_BYTE
-            quarter[:] = low | (high >> 2 * index & 0x03 * _EACH_BYTE) << 4
-        field -= 32
-
-    return fill
+    *lows, high = (_words(data[start : start + 4], jnp.uint32) for start in (0, 4, 8))
+    quarters = (
+        lows[i % 2] >> i // 2 * 4 & 0x0F0F0F0F | (high >> 2 * i & 0x03030303) << 4 for i in range(4)
+    )
+    return _bytes(*quarters) - 32
 
 
-def iq4_xs_scales(start: int) -> Fill:
+def iq4_xs_scales(data: jax.Array) -> jax.Array:
     """Eight of 6 bits, plus 32: two bytes have their high bits in order, and four the rest."""
-    places = np.arange(8, dtype=np.uint8)[:, None]
-
-    def fill(blocks: np.ndarray, field: np.ndarray) -> None:
-        high, low = _words(blocks, start, 2, 2), _words(blocks, start + 2, 4, 4)
-        field.T[:] = low >> 4 * places & 15 | (high >> 2 * places & 3) << 4
-        field -= 32
-
-    return fill
+    high, low = _words(data[:2], jnp.uint16).astype(jnp.uint32), _words(data[2:], jnp.uint32)
+    places = jnp.arange(8, dtype=jnp.uint32)
+    return (low >> 4 * places & 15 | (high >> 2 * places & 3) << 4).astype(jnp.uint8) - 32
 
 
-def negate_halves(field: np.ndarray) -> None:
-    field.view("<u2")[:] ^= 0x8000
+def negated_half(data: jax.Array) -> jax.Array:
+    return _bytes(_words(data, jnp.uint16) ^ 0x8000)
 
 
-def subtract_eight(field: np.ndarray) -> None:
-    field ^= 0x88
-
-
-def clear_negative_zeros(field: np.ndarray) -> None:
+def without_negative_zeros(data: jax.Array) -> jax.Array:
     """Code 8 is -0 in FP4, but 0 in GGUF."""
-    kept = field & 0x77
-    kept += 0x77  # Carries into the sign's place, unless the magnitude is zero.
-    kept |= 0x77
-    field &= kept
+    # The sum carries into the place of a sign, unless the magnitude is zero.
+    return data & ((data & 0x77) + 0x77 | 0x77)
 
 
-def as_signed_e4m3(field: np.ndarray) -> None:
+def as_signed_e4m3(data: jax.Array) -> jax.Array:
     """GGUF reads 0x7F as zero, and ignores the top bit. So 0xFF, which it reads as 480, is NaN."""
-    field *= field != 0x7F
-    field &= 0x7F
+    return jnp.where(data == 0x7F, 0, data & 0x7F)

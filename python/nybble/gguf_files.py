@@ -23,11 +23,3 @@ def load_gguf(
     parts = read_parts(Path(os.fsdecode(path)))
     wanted = {t.name: Joined((t,), t.shape) for part in parts for t in part.tensors}
     return read_arrays(wanted, parts[0].path.name, device)
-
-
-def gguf_metadata(path: str | os.PathLike[str]) -> dict[str, Any]:
-    """The keys of a model, with their numbers, strings and lists. `path` is as for `load_gguf`.
-
-    A split model keeps them in its first part. No tensor is read.
-    """
-    return read_parts(Path(os.fsdecode(path)))[0].metadata

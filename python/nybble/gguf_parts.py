@@ -1,7 +1,8 @@
-"""Finds the files of a GGUF model, and the tensors that each holds."""
+"""Finds the files of a GGUF model, and the metadata and tensors that each holds."""
 
 import collections
 import dataclasses
+import os
 import re
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,14 @@ class Part:
     number: int  # From 1, as in the file's name.
     count: int
     tensors_in_all: int | None
+
+
+def gguf_metadata(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """The keys of a model, with their numbers, strings and lists. `path` is as for `load_gguf`.
+
+    A split model keeps them in its first part. No tensor is read.
+    """
+    return read_parts(Path(os.fsdecode(path)))[0].metadata
 
 
 def read_parts(path: Path) -> list[Part]:

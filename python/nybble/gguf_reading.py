@@ -1,4 +1,4 @@
-"""Reads GGUF tensors into arrays, a chunk at a time and on several threads."""
+"""Reads GGUF tensors into arrays, one at a time."""
 
 import dataclasses
 import functools
@@ -12,7 +12,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from nybble.gguf_blocks import BLOCK_TYPES
+from nybble.gguf_blocks import BLOCK_TYPES, from_blocks
 from nybble.gguf_header import Tensor
 from nybble.packing import adopt_packed, aligned_bytes
 from nybble.progress import progress
@@ -23,9 +23,14 @@ _PLAIN_TYPES = {
     **{f"F{bits}": f"float{bits}" for bits in (16, 32, 64)},
     **{f"I{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
 }
-# A chunk stays in the cache, yet keeps NumPy busy for longer than it takes to pass the GIL on.
-_CHUNK_BYTES = 1 << 19
+_BYTES_IN_A_READ = 1 << 21
 _MOST_THREADS = 4
+# Taking blocks apart needs twice their size for a moment, so a tensor that is much of its model
+# goes in slices. That costs a further copy.
+_SLICES_IN_A_MODEL = 64
+_LEAST_BYTES_IN_A_SLICE = 1 << 24
+# The gguf package makes several temporary arrays of the decoded size.
+_BLOCKS_DECODED_AT_A_TIME = 1 << 10
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,14 +55,18 @@ def read_arrays(
     tensors = [tensor for joined in wanted.values() for tensor in joined.tensors]
     _require_readable(tensors)
     _warn_of_floats(tensors, label)
+    total = sum(tensor.size for tensor in tensors)
+    slice_bytes = max(total // _SLICES_IN_A_MODEL, _LEAST_BYTES_IN_A_SLICE)
     with (
-        progress(label, sum(tensor.size for tensor in tensors)) as advance,
+        progress(label, total) as advance,
         ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as threads,
     ):
-        reader = _Reader(threads, advance, device)
-        # For a moment, an array is held twice. That adds least to the peak if the large come first.
+        # Temporary arrays add least to the peak if the large come first.
         by_size = sorted(wanted, key=lambda name: -wanted[name].size)
-        arrays = {name: reader.read(wanted[name]) for name in by_size}
+        arrays = {
+            name: _Reader(wanted[name], threads, advance).array(slice_bytes, device)
+            for name in by_size
+        }
     return {name: arrays[name] for name in wanted}
 
 
@@ -116,86 +125,58 @@ def _warn_of_floats(tensors: list[Tensor], label: str) -> None:
         )
 
 
+@dataclasses.dataclass
+class _Reader:
+    joined: Joined
+    threads: Executor
+    advance: Callable[[int], object]
+    reached: int = 0
+
+    def array(self, slice_bytes: int, device: Any) -> jax.Array | QuantizedArray:
+        kind, shape, size = self.joined.kind, self.joined.shape, self.joined.size
+        if kind in BLOCK_TYPES:
+            return from_blocks(self.rows, kind, shape, -(-size // slice_bytes), device)
+        if kind in _PLAIN_TYPES:
+            data, subject = self.blocks(0, size).reshape(-1), str(self.joined.tensors[0])
+            return adopt_packed(data, _PLAIN_TYPES[kind], shape, device, subject)
+        return adopt_packed(self.decoded(), "float32", shape, device)
+
+    def decoded(self) -> np.ndarray:
+        """The bytes of the floats."""
+        blocks = self.blocks(0, self.joined.size)
+        wide = aligned_bytes(4 * math.prod(self.joined.shape))
+        for start in range(0, len(blocks), _BLOCKS_DECODED_AT_A_TIME):
+            some = slice(start, start + _BLOCKS_DECODED_AT_A_TIME)
+            floats = wide.view(np.float32).reshape(len(blocks), -1)[some]
+            with np.errstate(all="ignore"):
+                floats[:] = _decode(self.joined.kind, blocks[some]).reshape(floats.shape)
+        return wide
+
+    def rows(self, first: int, count: int) -> np.ndarray:
+        row_bytes = self.joined.size // max(math.prod(self.joined.shape[:-1]), 1)
+        return self.blocks(first * row_bytes, (first + count) * row_bytes)
+
+    def blocks(self, start: int, stop: int) -> np.ndarray:
+        """A range of the bytes of the tensors, with a row for each block."""
+        data = aligned_bytes(stop - start)
+        reads = []
+        base = 0
+        for tensor in self.joined.tensors:
+            end = min(stop, base + tensor.size)
+            for first in range(max(start, base), end, _BYTES_IN_A_READ):
+                last = min(first + _BYTES_IN_A_READ, end)
+                reads.append((data[first - start : last - start], tensor, first - base))
+            base += tensor.size
+        run_all = self.threads.map if data.size > _BYTES_IN_A_READ else map
+        list(run_all(lambda read: _read_into(*read), reads))
+        self.advance(stop - self.reached)  # Ranges may overlap.
+        self.reached = stop
+        return data.reshape(-1, _block_bytes(self.joined.kind))
+
+
 def _read_into(target: np.ndarray, tensor: Tensor, start: int) -> None:
     # Through a memory map, the whole file would stay resident beside the arrays.
     with open(tensor.path, "rb") as file:
         file.seek(tensor.offset + start)
         if file.readinto(target.data) < target.size:
             raise _truncated(tensor)
-
-
-# Stores the bytes of a tensor from some offset on, as a range of the blocks of the whole array.
-_Store = Callable[[Tensor, int, slice], None]
-
-
-@dataclasses.dataclass(frozen=True)
-class _Reader:
-    threads: Executor
-    advance: Callable[[int], object]
-    device: Any
-
-    def read(self, joined: Joined) -> jax.Array | QuantizedArray:
-        if joined.kind in BLOCK_TYPES:
-            return self.read_packed(joined)
-        if joined.kind in _PLAIN_TYPES:
-            return self.read_plain(joined)
-        return self.read_as_floats(joined)
-
-    def read_plain(self, joined: Joined) -> jax.Array:
-        data = aligned_bytes(joined.size)
-        elements = data.reshape(-1, _block_bytes(joined.kind))
-        self.each_chunk(joined, lambda tensor, start, at: _read_into(elements[at], tensor, start))
-        dtype, subject = _PLAIN_TYPES[joined.kind], str(joined.tensors[0])
-        return adopt_packed(data, dtype, joined.shape, self.device, subject)
-
-    def read_packed(self, joined: Joined) -> QuantizedArray:
-        kind = BLOCK_TYPES[joined.kind]
-        count = math.prod(joined.shape) // kind.weights
-        data = {name: aligned_bytes(count * field.size) for name, field in kind.fields.items()}
-
-        def store(tensor: Tensor, start: int, at: slice) -> None:
-            blocks = _read_blocks(tensor, start, at.stop - at.start)
-            for name, field in kind.fields.items():
-                field.fill(blocks, data[name].reshape(count, -1)[at])
-
-        self.each_chunk(joined, store)
-        return kind.assemble(data, joined.shape, self.device)
-
-    def read_as_floats(self, joined: Joined) -> jax.Array:
-        data = aligned_bytes(4 * math.prod(joined.shape))
-        count = joined.size // _block_bytes(joined.kind)
-
-        def store(tensor: Tensor, start: int, at: slice) -> None:
-            blocks = _read_blocks(tensor, start, at.stop - at.start)
-            floats = data.view(np.float32).reshape(count, -1)[at]
-            with np.errstate(all="ignore"):
-                floats[:] = _decode(joined.kind, blocks).reshape(floats.shape)
-
-        # Decoding makes several temporary arrays, each up to 20 times the size of its chunk.
-        self.each_chunk(joined, store, _CHUNK_BYTES // 8)
-        return adopt_packed(data, "float32", joined.shape, self.device)
-
-    def each_chunk(self, joined: Joined, store: _Store, chunk_bytes: int = _CHUNK_BYTES) -> None:
-        block_bytes = _block_bytes(joined.kind)
-        step = chunk_bytes // block_bytes
-        chunks = []
-        done = 0
-        for tensor in joined.tensors:
-            count = tensor.size // block_bytes
-            for first in range(0, count, step):
-                at = slice(done + first, done + min(first + step, count))
-                chunks.append((tensor, first * block_bytes, at))
-            done += count
-
-        def run(chunk: tuple[Tensor, int, slice]) -> int:
-            store(*chunk)
-            return (chunk[2].stop - chunk[2].start) * block_bytes
-
-        for size in self.threads.map(run, chunks) if len(chunks) > 1 else map(run, chunks):
-            self.advance(size)
-
-
-def _read_blocks(tensor: Tensor, start: int, count: int) -> np.ndarray:
-    blocks = np.empty((count, _block_bytes(tensor.kind)), np.uint8)
-    _read_into(blocks, tensor, start)
-    return blocks

@@ -11,8 +11,8 @@ import pytest
 from test_low_bit_helpers import write_gguf
 
 import nybble
+from nybble import gguf_reading
 from nybble.gguf_parts import read_parts
-from nybble.gguf_reading import Joined, read_arrays
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -79,13 +79,18 @@ def test_empty_tensors_load(tmp_path):
     assert {tensor.shape for tensor in tensors.values()} == {(0, 256)}
 
 
-@pytest.mark.parametrize("kind", ["Q6_K", "F32"])
-def test_tensors_are_joined_as_they_are_read(tmp_path, kind):
+@pytest.mark.parametrize("backend", ["nybble", "cpu"])
+@pytest.mark.parametrize("kind", ["Q2_K", "Q6_K", "NVFP4", "F32"])
+def test_tensors_are_joined_from_slices_that_overlap(tmp_path, monkeypatch, kind, backend):
+    monkeypatch.setattr(gguf_reading, "_LEAST_BYTES_IN_A_SLICE", 1)
     stored = {f"w{rows}": random_blocks(kind, (rows, 512), seed=rows) for rows in (1500, 3, 497)}
     (part,) = read_parts(write_gguf(tmp_path / "model.gguf", stored))
-    array = read_arrays({"w": Joined(tuple(part.tensors), (2, 1000, 512))}, "model", None)["w"]
+    wanted = {"w": gguf_reading.Joined(tuple(part.tensors), (2, 1000, 512))}
+    device = jax.devices(backend)[1]
+    array = gguf_reading.read_arrays(wanted, "model", device)["w"]
+    assert {leaf.device for leaf in jax.tree.leaves(array)} == {device}
     data = np.concatenate([data for data, _ in stored.values()])
-    assert_decodes_as(array, (data.reshape(2, 1000, -1), Kind[kind]))
+    assert_decodes_as(array, (data.reshape(2, 1000, -1), Kind[kind]), signed_zeros=False)
 
 
 def test_other_types_become_floats_with_one_warning(tmp_path):
