@@ -15,7 +15,7 @@ from nybble.quantized_array import QuantizedArray
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class CodedArray(QuantizedArray):
-    """Stands for `((number - zeros) * scales + biases) * tensor_scale`, grouped along the last axis.
+    """Stands for `((number - zeros) * scales + biases) * tensor_scale`, with groups along rows.
 
     A number is one of `values` with its `high_bits` on top, or what that picks from `table`, less
     `zero`. Each array of group numbers has the leading axes of the values, and its length along the

@@ -1,5 +1,6 @@
 """Quantized checkpoints: their configurations, parts and raw tensors, and what is refused."""
 
+import contextlib
 import copy
 import json
 import pickle
@@ -232,3 +233,16 @@ def test_a_damaged_configuration_is_refused(tmp_path):
     (write(tmp_path, GPTQ) / "config.json").write_text('{"quantization_config": {')
     with pytest.raises(ValueError, match=r"'fc\.qweight' of .*config\.json is not a readable JSON"):
         nybble.load_safetensors(tmp_path)
+
+
+def test_progress_counts_each_stored_byte_once(tmp_path, monkeypatch):
+    counts = []
+
+    def progress(label, total_bytes):
+        counts.append(total_bytes)
+        return contextlib.nullcontext(counts.append)
+
+    monkeypatch.setattr("nybble.safetensors_files.progress", progress)
+    nybble.load_safetensors(write(tmp_path, GPTQ, norm=np.ones(3, np.float32)))
+    layer = sum(tensor.nbytes for tensor in GPTQ.tensors.values())
+    assert counts == [12 + layer, 12, layer]

@@ -63,7 +63,7 @@ def test_gptq(tmp_path, bits, sym, options):
 
 @pytest.mark.parametrize("bits", [3, 4])
 @pytest.mark.parametrize(
-    "shape, size", [((32, 160), 128), ((32, 96), 128), ((37, 203), 16), ((300, 2112), 128)]
+    "shape, size", [((32, 160), 128), ((32, 96), 128), ((37, 203), 16), ((600, 4224), 128)]
 )
 def test_gptq_of_awkward_sizes(tmp_path, bits, shape, size):
     load(tmp_path, gptq(shape, bits, size, desc_act=True))
@@ -102,7 +102,7 @@ def test_gptq_overrides(tmp_path):
 
 @pytest.mark.parametrize("version", ["gemm", "gemv"])
 @pytest.mark.parametrize(
-    "shape, size", [((24, 128), 32), ((8, 192), 64), ((16, 72), -1), ((2064, 2176), 128)]
+    "shape, size", [((24, 128), 32), ((8, 192), 64), ((16, 72), -1), ((520, 4224), 128)]
 )
 def test_awq(tmp_path, version, shape, size):
     load(tmp_path, awq(shape, size, version))

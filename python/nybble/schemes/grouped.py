@@ -54,7 +54,7 @@ def of_unsigned(
         places = columns[:, None] * bits + np.arange(bits)
         low = 2 if bits < 4 else 4
         codes, high = words.pick_fields(
-            codes, 1, [places[:, :low].flat[:], places[:, low:].flat[:]]
+            codes, 1, [places[:, :low].ravel(), places[:, low:].ravel()]
         )
         zero = middle if groups.zeros is None else 0
         return of_values(layer, codes, f"uint{low}", groups, (high, bits - low), zero)

@@ -3,14 +3,15 @@
 Each function works through its data in pieces that stay in the cache.
 """
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from nybble.schemes.layer import empty, runs
 
 _PIECE_WORDS = 1 << 16
-_TILE = 256
+_TILE = 512
 _ALL_ONES = 2**32 - 1
 
 
@@ -36,6 +37,17 @@ def transpose_into(target: np.ndarray, source: np.ndarray) -> None:
             target[column : column + _TILE, row : row + _TILE] = tile.T
 
 
+@contextlib.contextmanager
+def _short_buffers() -> Iterator[None]:
+    """NumPy copies the runs of a strided operand together if they are shorter than its buffer."""
+    usual = np.setbufsize(256)
+    try:
+        yield
+    finally:
+        np.setbufsize(usual)
+
+
+@_short_buffers()
 def exchange_fields(stacks: np.ndarray, width: int) -> None:
     """In contiguous [stacks, 32 / width, words], swaps field i of row j with field j of row i."""
     _, rows, words = stacks.shape
