@@ -9,6 +9,7 @@ import ggml_peer
 import jax
 import jax.numpy as jnp
 import numpy as np
+import random_gguf
 from jax import lax
 from timing import compiled_on, race
 
@@ -46,8 +47,9 @@ def ours(x: np.ndarray, w: jax.Array, axis: int, **settings: Any) -> Callable[[]
     return call
 
 
-def fastest_peer(seconds: dict[str, float]) -> float:
-    return min((s for name, s in seconds.items() if name.startswith("llama")), default=np.nan)
+def peer(x: np.ndarray, columns: int, name: str) -> dict[str, Callable[[], Any]]:
+    kind = random_gguf.Kind[name]
+    return ggml_peer.products(x, kind, random_gguf.blocks(kind, (columns, DEPTH)))
 
 
 def stored(dtype: str, columns: int, axis: int) -> jax.Array:
@@ -69,11 +71,12 @@ def one_row(formats: list[str], budget: float) -> None:
             for axis in (1, 0):
                 calls[f"8-bit {axis}"] = ours(x, weights[axis], axis, eight_bit_activations=True)
         if peer_format := {"int4": "Q4_0", "float4_e2m1fn": "MXFP4"}.get(dtype):
-            calls |= ggml_peer.products(x, VECTOR_COLUMNS, peer_format)
+            calls |= peer(x, VECTOR_COLUMNS, peer_format)
         seconds = race({**calls, "f32": ours(x, wide, 1)}, budget)
         times = [seconds.get(name, np.nan) for name in ("1", "0", "8-bit 1", "8-bit 0")]
         cells = [
-            f"{count / s / 1e9:.1f}" for s in (*times, fastest_peer(seconds), 4 * seconds["f32"])
+            f"{count / s / 1e9:.1f}"
+            for s in (*times, ggml_peer.fastest(seconds), 4 * seconds["f32"])
         ]
         bytes_each = (bit_width(dtype) + 16 / GROUP) / 8
         cells.append(" and ".join(f"{bytes_each * seconds['f32'] / s:.0%}" for s in times[2:]))
@@ -117,8 +120,8 @@ def more_rows(counts: list[int], budget: float) -> None:
             "f32": ours(x, wide, 1),
             "8-bit": ours(x, packed, 1, eight_bit_activations=True),
         }
-        seconds = race(calls | ggml_peer.products(x, MATRIX_COLUMNS, "Q4_0"), budget)
-        times = [*(seconds[name] for name in calls), fastest_peer(seconds)]
+        seconds = race(calls | peer(x, MATRIX_COLUMNS, "Q4_0"), budget)
+        times = [*(seconds[name] for name in calls), ggml_peer.fastest(seconds)]
         print(f"| {rows} |", " | ".join(f"{s * 1e3:.2f}" for s in times), "|", flush=True)
 
 

@@ -14,6 +14,8 @@ import gguf
 import numpy as np
 
 THREADS = int(os.environ.get("NYBBLE_THREADS") or len(os.sched_getaffinity(0)))
+# The types that it can repack on x86.
+_REPACKED = ("Q4_0", "Q4_K", "IQ4_NL", "MXFP4")
 
 
 class _Parameters(ctypes.Structure):
@@ -65,19 +67,20 @@ def _tensor(kind: int, data: np.ndarray, shape: tuple[int, int], buffer_type: c_
     return tensor
 
 
-def products(x: np.ndarray, columns: int, format: str) -> dict[str, Callable[[], Any]]:
-    """Calls that multiply `x` by random weights of a GGUF format, one for each storage."""
+def products(
+    x: np.ndarray, kind: gguf.GGMLQuantizationType, blocks: np.ndarray
+) -> dict[str, Callable[[], Any]]:
+    """Calls that multiply `x` by a matrix, given as rows of bytes. There is one for each storage."""
     if _library() is None:
         return {}
-    kind = gguf.GGMLQuantizationType[format]
-    some = np.random.default_rng(0).standard_normal((64, x.shape[1]), np.float32)
-    blocks = np.tile(gguf.quantize(some, kind), (columns // 64, 1))
     backend = _call("backend_cpu_init")
     _call("backend_cpu_set_n_threads", backend, THREADS)
     buffer_types = _buffer_types()
     calls: dict[str, Callable[[], Any]] = {}
     for index, buffer_type in enumerate(buffer_types):
-        weights = _tensor(int(kind), blocks, (columns, x.shape[1]), buffer_type)
+        if index > 0 and kind.name not in _REPACKED:
+            continue
+        weights = _tensor(int(kind), blocks, (len(blocks), x.shape[1]), buffer_type)
         context = _call("init", _Parameters(1 << 20, None, True))
         result = _call("mul_mat", context, weights, _tensor(0, x, x.shape, buffer_types[0]))
         graph = _call("new_graph", context)
@@ -86,3 +89,8 @@ def products(x: np.ndarray, columns: int, format: str) -> dict[str, Callable[[],
         compute = functools.partial(_call, "backend_graph_compute", backend, graph, returns=c_int)
         calls[f"llama.cpp {index}"] = compute
     return calls
+
+
+def fastest(seconds: dict[str, float]) -> float:
+    """Of the times of a race, the best of those calls."""
+    return min((s for name, s in seconds.items() if name.startswith("llama")), default=np.nan)

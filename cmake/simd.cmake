@@ -13,6 +13,6 @@ file(GLOB_RECURSE simd_sources CONFIGURE_DEPENDS src/library/*.simd.cc)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   nybble_simd(AVX2 NYBBLE_AVX2 ${simd_sources})
   nybble_simd(AVX512 NYBBLE_AVX512 ${simd_sources})
-  nybble_simd(VNNI "NYBBLE_AVX512;NYBBLE_VNNI" src/library/matmul/byte_tiles/kernels.simd.cc
+  nybble_simd(VNNI "NYBBLE_AVX512;NYBBLE_VNNI" src/library/matmul/integer_tiles/kernels.simd.cc
               src/library/matmul/bytes/kernels.simd.cc src/library/matmul/streams/limbs.simd.cc)
 endif()

@@ -3,13 +3,14 @@
 #include <cstring>
 #include <utility>
 
-#include "library/matmul/byte_tiles/method.h"
 #include "library/matmul/bytes/method.h"
 #include "library/matmul/dense/bands.h"
 #include "library/matmul/dense/dots.h"
 #include "library/matmul/dense/tiles.h"
 #include "library/matmul/execution.h"
 #include "library/matmul/factors.h"
+#include "library/matmul/integer_tiles/method.h"
+#include "library/matmul/narrow_rows/method.h"
 #include "library/matmul/small_integers/method.h"
 #include "library/matmul/streams/methods.h"
 
@@ -17,17 +18,18 @@ namespace nybble::library {
 namespace {
 
 std::string describe_layout(const MatrixLayout& layout) {
-  return fmt::format("{}@{}{}[{},{}]", layout.type, layout.offset, layout.batch_strides,
-                     layout.stride, layout.depth_stride);
+  return fmt::format("{}@{}{}[{},{}{}]", layout.type, layout.offset, layout.batch_strides,
+                     layout.stride, layout.depth_stride, layout.depth_run > 1 ? " in words" : "");
 }
 
 std::string describe_operand(const MatrixLayout& layout, const Quantization& quantization) {
-  std::string text = describe_layout(layout) + (quantization.has_table ? " in a table" : "");
+  std::string text = describe_layout(layout) + (quantization.has_table() ? " in a table" : "");
   for_each_term(
       [&](TermInfo term, const std::optional<GroupLayout>& groups) {
         if (!groups) return;
         text += fmt::format(" {} {} per {}x{}", term.name, describe_layout(groups->layout),
                             groups->group, groups->depth_group);
+        if (groups->gathered > 0) text += fmt::format(" of {}", groups->gathered);
       },
       quantization);
   return text;
@@ -54,7 +56,7 @@ std::unique_ptr<Method> cheapest_method(const MatmulSpec& spec, const Machine& m
     return spec.lhs.type == spec.type ? tile_method(spec, machine) : byte_method(spec);
   std::unique_ptr<Method> best = tile_method(spec, machine);
   for (const auto make : {dot_method, band_method, byte_method, small_integer_method, stream_method,
-                          crossed_group_method, byte_tile_method}) {
+                          crossed_group_method, narrow_row_method, integer_tile_method}) {
     std::unique_ptr<Method> other = make(spec);
     if (other && other->cycles < best->cycles) best = std::move(other);
   }

@@ -25,6 +25,9 @@ struct MatrixLayout {
   int64_t depth_stride = 0;
   int64_t offset = 0;
   Dims batch_strides;
+  // So many elements along the depth are neighbours, and the stride leads only to the first of
+  // them. They fill a byte, or 32 bits as GPTQ's do. For the values of F32 products only.
+  int64_t depth_run = 1;
 };
 
 // An array with one element for each block of an operand: [b, i, k] of the operand goes with
@@ -33,13 +36,17 @@ struct GroupLayout {
   MatrixLayout layout;
   int64_t group = 1;
   int64_t depth_group = 1;
+  // If not zero, it has so many groups along the depth, and Terms::group_indices picks one for each
+  // k.
+  int64_t gathered = 0;
 };
 
 // For F32 products only, and with a factor for ResultMode::Store only.
 struct Quantization : Terms<std::optional<GroupLayout>> {
-  bool has_table = false;  // Whether what is stored is a code that picks one of its floats.
+  Table table = Table::None;
 
-  bool any() const { return has_table || count_terms(*this) > 0; }
+  bool has_table() const { return table != Table::None; }
+  bool any() const { return has_table() || count_terms(*this) > 0; }
 };
 
 enum class Arithmetic : uint8_t {

@@ -89,8 +89,9 @@ Value lower_dot(ir::Builder& builder, const ir::Node& dot, const Settings& setti
   return builder.convert(builder.reshape(sums, shape.dims), shape.type);
 }
 
-bool is_shift(const ir::Node& node) {
-  return node.op == ir::Op::ShiftRightLogical || node.op == ir::Op::ShiftRightArithmetic;
+bool may_unpack(const ir::Node& node) {
+  return node.op == ir::Op::ShiftRightLogical || node.op == ir::Op::ShiftRightArithmetic ||
+         (node.op == ir::Op::Reinterpret && is_packed(node.shape().type));
 }
 
 bool reads_low_bits(const ir::Node& node) {
@@ -103,16 +104,21 @@ bool is_batched_dot(const ir::Node& node) {
 
 }  // namespace
 
+ir::Region expose_packed_weights(const ir::Region& graph, const Settings& /*settings*/) {
+  if (!ir::contains(*graph, ir::Op::Dot)) return graph;
+  ir::Region prepared = graph;
+  if (ir::contains(*graph, may_unpack)) {
+    prepared = ir::rewrite(*prepared, dots::unpack_by_bitcast);
+  }
+  if (ir::contains(*prepared, ir::Op::While) && ir::contains(*prepared, reads_low_bits)) {
+    prepared = ir::rewrite(*prepared, dots::dequantise_in_loop);
+  }
+  return prepared;
+}
+
 ir::Region lower_dots(const ir::Region& graph, const Settings& settings) {
   if (!ir::contains(*graph, ir::Op::Dot)) return graph;
   ir::Region prepared = graph;
-  if (settings.optimize && ir::contains(*graph, is_shift)) {
-    prepared = ir::rewrite(*prepared, dots::unpack_by_bitcast);
-  }
-  if (settings.optimize && ir::contains(*prepared, ir::Op::While) &&
-      ir::contains(*prepared, reads_low_bits)) {
-    prepared = ir::rewrite(*prepared, dots::dequantise_in_loop);
-  }
   if (settings.optimize && ir::contains(*prepared, ir::Op::While))
     prepared = ir::rewrite(*prepared, dots::transpose_before_loop);
   if (settings.optimize && ir::contains(*graph, is_batched_dot)) {

@@ -9,4 +9,8 @@ namespace nybble::opt {
 
 ir::Region lower_dots(const ir::Region& graph, const Settings& settings);
 
+// Makes unpacking by hand a change of type, and moves dequantisation into the loops that multiply
+// its result. It comes before any pass that makes loops or cuts them.
+ir::Region expose_packed_weights(const ir::Region& graph, const Settings& settings);
+
 }  // namespace nybble::opt

@@ -47,6 +47,7 @@ const std::initializer_list<Pass> kPasses = {
     {"lower_device_bodies", lower_device_bodies, false},
     {"split_complex", split_complex, false},
     {"simplify", simplify, true},
+    {"expose_packed_weights", expose_packed_weights, true},
     {"cut_loops", cut_loops, true},
     {"tile_attention", tile_attention, true},
     {"lower_sorts", lower_sorts, false},

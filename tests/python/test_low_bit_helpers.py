@@ -175,13 +175,6 @@ def test_gguf_is_bit_exact(tmp_path):
         np.testing.assert_array_equal(floats(decoded).view(np.uint32), expected.view(np.uint32))
 
 
-def test_gguf_names_a_type_that_it_lacks(tmp_path):
-    kind = gguf.GGMLQuantizationType.Q5_0
-    data = gguf.quantize(np.ones((1, 32), np.float32), kind)
-    with pytest.raises(ValueError, match=r"'w' .* has the type Q5_0"):
-        nybble.load_gguf(write_gguf(tmp_path / "model.gguf", {"w": (data, kind)}))
-
-
 @pytest.mark.parametrize("kind", ["gguf", "safetensors"])
 def test_loading_takes_little_more_than_the_packed_size(tmp_path, kind):
     """NumPy reports its memory to tracemalloc, and Nybble its own to memory_stats."""

@@ -196,9 +196,9 @@ UNPACKINGS = {
         "int8", lambda f, b: stacked(*(b.astype("int32") >> s & 3 for s in (0, 2, 4, 6))), "ui2"
     ),
     "words": ("int32", lambda f, b: b[..., None] >> np.arange(0, 32, 4, dtype="int32") & 15, "ui4"),
-    "highest first": ("uint8", lambda f, b: stacked(b >> 4, b & 15), None),
+    "highest first": ("uint8", lambda f, b: stacked(b >> 4, b & 15), "ui4"),
     "signs differ": ("int8", lambda f, b: stacked(b & 15, b >> 4), None),
-    "words reversed": ("uint16", lambda f, b: b[..., None] >> np.uint16([12, 8, 4, 0]) & 15, None),
+    "words reversed": ("uint16", lambda f, b: b[..., None] >> np.uint16([12, 8, 4, 0]) & 15, "ui4"),
 }  # fmt: skip
 
 

@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "library/matmul/dense/dots.h"
-#include "library/matmul/dense/tiles.h"
 #include "library/matmul/long_sums.h"
 #include "library/matmul/operands/decode.h"
 #include "library/matmul/streams/kernels.h"
@@ -31,9 +30,7 @@ bool are_finite(const float* sums, int64_t step, int64_t count) {
 
 // Those that are not finite. The others stay, so that none depends on which task it fell into.
 void redo_doubtful_sums(const MatmulSpec& spec, const Task& task) {
-  std::unique_ptr<Method> method = tile_method(spec);
-  std::unique_ptr<Method> dots = dot_method(spec);
-  if (dots && dots->cycles < method->cycles) method = std::move(dots);
+  const std::unique_ptr<Method> method = cheaper_dense_method(spec);
   for_each_scratch_block<float>(task, 256, 256, [&](const Task& part) {
     run_in_short_sums(spec.type, *method, part, [&](Range rows, Range columns) {
       for (int64_t i = rows.begin; i < rows.end; ++i) {

@@ -22,12 +22,14 @@ class Lookahead {
   // Spreads a block of an array over so many calls of fetch().
   Lookahead(const Array& array, Range lines, Range depth, int64_t calls) {
     const bool along_depth = array.depth_stride == 1;
-    if (!along_depth && array.stride != 1) return;
-    const int64_t runs = (along_depth ? lines : depth).size();
-    const int64_t run_bytes = ceil_div((along_depth ? depth : lines).size() * array.bits, 8);
+    if (!along_depth && array.stride != array.depth_run) return;
+    const int64_t runs = along_depth ? lines.size() : ceil_div(depth.size(), array.depth_run);
+    const int64_t run_bytes =
+        ceil_div((along_depth ? depth.size() : lines.size() * array.depth_run) * array.bits, 8);
     place_ = reinterpret_cast<intptr_t>(array.address(lines.begin, depth.begin));
     run_end_ = place_ + run_bytes;
-    run_stride_ = (along_depth ? array.stride : array.depth_stride) * array.bits / 8;
+    run_stride_ =
+        (along_depth ? array.stride : array.depth_stride * array.depth_run) * array.bits / 8;
     run_bytes_ = run_bytes;
     step_ = ceil_div(run_bytes, std::max<int64_t>(calls / runs, 1));
   }

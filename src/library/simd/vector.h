@@ -264,6 +264,18 @@ NYBBLE_INLINE auto join(V low, V high) {
   return shuffle<LanesFrom<0>, 2 * kLanesOf<V>>(low, high);
 }
 
+// From runs of 16 bytes that start `stride` bytes apart.
+template <class V>
+NYBBLE_INLINE V load_runs(const void* from, int64_t stride) {
+  if constexpr (sizeof(V) == 16) {
+    return load_as<V>(from);
+  } else {
+    using Half = Vec<LaneOf<V>, kLanesOf<V> / 2>;
+    const char* const upper = static_cast<const char*>(from) + stride * int64_t{sizeof(Half) / 16};
+    return join(load_runs<Half>(from, stride), load_runs<Half>(upper, stride));
+  }
+}
+
 template <class V>
 NYBBLE_INLINE LaneOf<V> sum_lanes(V v) {
   if constexpr (kLanesOf<V> == 2) {

@@ -4,6 +4,7 @@
 
 #include "ir/dot.h"
 #include "ir/match.h"
+#include "ir/routine.h"
 
 namespace nybble::opt::attention {
 namespace {
@@ -15,6 +16,19 @@ using ir::Values;
 
 // Stores are extras too, from here on.
 constexpr int kFirstStore = kLiveChunks + 1;
+
+// Memory of which only what is written will be read. Filling it could cost more than the few tiles
+// that a mask leaves. Its operand and its number keep it from being shared.
+class Room final : public ir::Routine {
+ public:
+  explicit Room(int number) : number_(number) {}
+  std::string describe() const override { return fmt::format("room {}", number_); }
+  void run(const ir::RoutineCall& /*call*/) const override {}
+  double flops() const override { return 0; }
+
+ private:
+  int number_;
+};
 
 Op combiner_of(const Outlet& outlet) {
   return outlet.kind == Outlet::Reduction
@@ -82,7 +96,7 @@ Shape BlockBuilder::shape_of(const Outlet& outlet) const {
   return shape;
 }
 
-Values BlockBuilder::start(Builder& builder) const {
+Values BlockBuilder::start(Builder& builder, Value piece) const {
   const bool has_one_tile = tiling_.chunks.count() == 1 && tiling_.blocks_of_strand() == 1;
   Values state;
   for (const Outlet& outlet : sweep_.outlets) {
@@ -90,8 +104,10 @@ Values BlockBuilder::start(Builder& builder) const {
     state.push_back(is_carried ? builder.splat(shape_of(outlet), 0) : Value());
   }
   const Dims dims = concat(Dims{tiling_.chunks.count()}, tiling_.tile_dims());
-  for (const int term : stored_terms_)
-    state.push_back(builder.splat({sweep_.terms[term].value.type(), dims}, 0));
+  for (const int term : stored_terms_) {
+    state.push_back(ir::call_routine(builder, std::make_shared<Room>(term), {piece},
+                                     {{sweep_.terms[term].value.type(), dims}})[0]);
+  }
   return state;
 }
 

@@ -17,7 +17,7 @@ class BlockBuilder {
 
   // What a strand carries from block to block: the totals of outlets over the queries, null for
   // other outlets and before the first of them, and then the room for scores.
-  ir::Values start(ir::Builder& builder) const;
+  ir::Values start(ir::Builder& builder, ir::Value piece) const;
   // Gives that state again, with this block's part of each other outlet in its place.
   ir::Values build(Tile& tile, ir::Values state) const;
 

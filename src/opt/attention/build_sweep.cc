@@ -77,7 +77,7 @@ class SweepBuilder {
       tile.extra(static_cast<int>(i - arrays_.size())) =
           builder.dynamic_slice(operands[i], {place, zero, zero}, {1, dims[1], dims[2]});
     }
-    Values state = blocks_.start(builder);
+    Values state = blocks_.start(builder, piece);
     state = tiling_.blocks_of_strand() == 1 ? build_block(tile, first, state)
                                             : loop_over_blocks(tile, first, state);
     Values given;

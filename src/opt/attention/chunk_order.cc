@@ -62,8 +62,8 @@ Values order_chunks(Builder& builder, const Sweep& sweep, const Tiling& tiling, 
   Tiling whole_rows = tiling;
   whole_rows.chunks.size = tiling.chunks.total;
   whole_rows.are_keys_inner = true;
-  const auto look_at_block = [&](Builder& inner, Value piece, const Values& operands) {
-    Tile tile(inner, sweep, whole_rows, operands);
+  const auto look_at_block = [&](Builder& inner, Value piece, const Values& own) {
+    Tile tile(inner, sweep, whole_rows, own);
     tile.enter(axes, tile.with(Op::Divide, piece, blocks));
     tile.enter_block(tile.with(Op::Remainder, piece, blocks));
     const Value keys = inner.reduce(kept_scores(tile, masks), {0}, Op::Or);
@@ -71,8 +71,12 @@ Values order_chunks(Builder& builder, const Sweep& sweep, const Tiling& tiling, 
         inner.pad(keys, inner.scalar(keys.type(), 0), {0}, {product(chunks) - keys.count()}, {0});
     return Values{inner.reduce(inner.reshape(padded, chunks), {1}, Op::Or)};
   };
+  // With no other operands, layers that share a mask share this work too.
+  Values operands(arrays.size(), builder.scalar(I32, 0));
+  for (const Input* input : masks.inputs(sweep))
+    operands[input - sweep.inputs.data()] = arrays[input - sweep.inputs.data()];
   const Value live =
-      builder.convert(in_pieces(builder, product(sizes) * blocks, arrays, look_at_block)[0], I32);
+      builder.convert(in_pieces(builder, product(sizes) * blocks, operands, look_at_block)[0], I32);
 
   const Dims outer = sweep.space.outer_axes();
   const Dims outer_sizes = pick(sweep.space.dims, outer);

@@ -4,7 +4,9 @@
 #include <map>
 
 #include "ir/match.h"
+#include "opt/attention/masks.h"
 #include "opt/attention/score_flow.h"
+#include "opt/attention/stored_matrices.h"
 
 namespace nybble::opt::attention {
 namespace {
@@ -14,8 +16,6 @@ using ir::Op;
 using ir::Value;
 using ir::ViewAttrs;
 
-// Fewer stay in cache anyway.
-constexpr int64_t kLeastScores = 1 << 16;
 // With more features, computing a score again costs more than storing it.
 constexpr int64_t kMostFeatures = 256;
 constexpr size_t kMostVisits = 1024;
@@ -34,36 +34,35 @@ class Tracer {
       if (!add_outlet(sweeps.emplace_back(Sweep{space_}), *node)) return {};
     }
     for (Sweep& sweep : sweeps) sweep.gives_reductions = flow_.rows_escape() || sweeps.size() > 1;
+    if (!space_.is_step) return sweeps;
+    if (sweeps.size() > 1 || find_masks(sweeps[0]).masks.empty()) return {};
+    if (has_one_query()) add_query_axis(sweeps[0]);
     return sweeps;
   }
 
  private:
-  static bool varies(const ViewAttrs& access, int64_t axis) { return access.strides[axis] != 0; }
+  static void add_query_axis(Sweep& sweep) {
+    for (Input& input : sweep.inputs) input.access.strides.push_back(0);
+    for (Outlet& outlet : sweep.outlets)
+      outlet.strides.insert(outlet.strides.begin() + sweep.space.queries, 0);
+    sweep.space.dims.push_back(1);
+  }
+
+  bool has_one_query() const { return space_.queries == std::ssize(space_.dims); }
 
   static bool is_outlet(const Sweep& sweep, const Node& node) {
     return std::ranges::count(sweep.outlets, &node, &Outlet::node) > 0;
-  }
-
-  static int add_input(Sweep& sweep, Input input) {
-    const auto same = std::ranges::find_if(sweep.inputs, [&](const Input& other) {
-      return other.array == input.array && other.access.offset == input.access.offset &&
-             other.access.strides == input.access.strides &&
-             other.inner.sizes == input.inner.sizes && other.inner.strides == input.inner.strides;
-    });
-    const auto index = static_cast<int>(same - sweep.inputs.begin());
-    if (same == sweep.inputs.end()) sweep.inputs.push_back(std::move(input));
-    return index;
   }
 
   std::optional<Term> as_product(Sweep& sweep, Value value, const ViewAttrs& access) {
     std::optional<Input> queries = flow_.operand_of(*value.node, 0, access);
     std::optional<Input> keys = flow_.operand_of(*value.node, 1, access);
     if (!queries || !keys || product(queries->inner.sizes) > kMostFeatures) return std::nullopt;
-    if (varies(queries->access, space_.keys)) std::swap(queries, keys);
-    if (varies(queries->access, space_.keys) || varies(keys->access, space_.queries))
-      return std::nullopt;
-    return Term{Term::Product, value, {}, {add_input(sweep, *queries), add_input(sweep, *keys)},
-                true,          true};
+    if (space_.has_keys(queries->access)) std::swap(queries, keys);
+    if (space_.has_keys(queries->access) || space_.has_queries(keys->access)) return std::nullopt;
+    const std::optional<int> stored = add_matrix(sweep, flow_, *keys);
+    if (!stored) return std::nullopt;
+    return Term{Term::Product, value, {}, {sweep.add_input(*queries), *stored}, true, true};
   }
 
   bool is_shifted_by_maximum(const Sweep& sweep, const Term& difference) {
@@ -86,8 +85,8 @@ class Tracer {
 
   Term describe(Sweep& sweep, Value value, const ViewAttrs& access) {
     const Node& node = *value.node;
-    const bool has_keys = varies(access, space_.keys);
-    const bool is_wide = has_keys && varies(access, space_.queries);
+    const bool has_keys = space_.has_keys(access);
+    const bool is_wide = has_keys && (space_.has_queries(access) || has_one_query());
     if (node.kind() == ir::OpKind::Elementwise &&
         (is_wide || (flow_.is_from_rows(value) && !has_keys)) && known_.size() < kMostVisits) {
       Term term{Term::Elementwise, value, {}, {}, has_keys};
@@ -103,7 +102,7 @@ class Tracer {
     if (node.op == Op::Dot && is_wide) {
       if (std::optional<Term> term = as_product(sweep, value, access)) return *term;
     }
-    return {Term::Read, value, {}, {add_input(sweep, {value, access})}, has_keys};
+    return {Term::Read, value, {}, {sweep.add_input({value, access})}, has_keys};
   }
 
   std::pair<Value, ViewAttrs> behind_views(Value value, ViewAttrs access) {
@@ -135,8 +134,7 @@ class Tracer {
     const ViewAttrs result = flow_.result_of_reduction(node).value_or(ViewAttrs());
     const int operand = trace(sweep, node.operands[0], *flow_.layout_of(node.operands[0]));
     if (!flow_.is_from_rows(node.result())) {
-      const Outlet::Kind kind =
-          varies(result, space_.keys) ? Outlet::OverQueries : Outlet::OverKeys;
+      const Outlet::Kind kind = space_.has_keys(result) ? Outlet::OverQueries : Outlet::OverKeys;
       return {.kind = kind, .node = &node, .term = operand, .strides = result.strides};
     }
     const int pass = sweep.terms[operand].pass + 1;
@@ -158,16 +156,21 @@ class Tracer {
     const auto result = linked(concat(own.batch, own.free), dot.result(),
                                concat(sequence(std::ssize(own.batch)), own.in_result));
     const Walk inner = other.walk(other.free);
-    if (!access || !result || product(inner.sizes) > kMostFeatures ||
-        varies(*result, space_.keys) == varies(*result, space_.queries) ||
-        varies(*access, space_.keys) == varies(*access, space_.queries)) {
+    if (!access || !result || product(inner.sizes) > kMostFeatures) return std::nullopt;
+    const bool sums_keys = space_.has_keys(*access);
+    if (space_.has_keys(*result) == sums_keys || space_.has_queries(*access) == sums_keys ||
+        (space_.has_queries(*result) != sums_keys && !has_one_query()) ||
+        (space_.is_step && !sums_keys)) {
       return std::nullopt;
     }
+    const int term = trace(sweep, own.array, layout);
+    const std::optional<int> input = add_matrix(sweep, flow_, {other.array, *access, inner});
+    if (!input) return std::nullopt;
     Outlet outlet{
-        varies(*result, space_.queries) ? Outlet::OverKeys : Outlet::OverQueries,
+        sums_keys ? Outlet::OverKeys : Outlet::OverQueries,
         &dot,
-        trace(sweep, own.array, layout),
-        add_input(sweep, {other.array, *access, inner}),
+        term,
+        *input,
         -1,
         concat(result->strides, pick(row_major_strides(dot.shape().dims), other.in_result)),
         inner.sizes};
@@ -229,8 +232,10 @@ class Tracer {
 }  // namespace
 
 bool may_give_scores(const Node& node) {
-  if (node.op != Op::Dot || node.shape().count() < kLeastScores || !is_float(node.shape().type) ||
-      node.shape().rank() > kMostAxes) {
+  if (node.op != Op::Dot || node.shape().count() < kLeastCachedKeys ||
+      !is_float(node.shape().type) || node.shape().rank() >= kMostAxes ||
+      (node.shape().count() < kLeastScores &&
+       std::ranges::max(node.shape().dims) < kLeastCachedKeys)) {
     return false;
   }
   const DotSide lhs(node, 0);

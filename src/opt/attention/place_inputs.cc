@@ -39,7 +39,11 @@ Placed copied(ir::Builder& builder, Value view, const Dims& dims, bool transpose
 void place_inputs(ir::Builder& builder, Sweep& sweep, ir::Values& arrays, const Tiling* tiling) {
   const ScoreSpace& space = sweep.space;
   for (size_t index = 0; index < arrays.size(); ++index) {
-    auto& [array, access, inner] = sweep.inputs[index];
+    Input& input = sweep.inputs[index];
+    ir::ViewAttrs& access = input.access;
+    Walk& inner = input.inner;
+    if (input.step != nullptr) inner = {{product(inner.sizes)}, {1}};
+    if (input.step != nullptr || !input.shifts.empty()) continue;
     Dims axes = concat(space.outer_axes(), Dims{space.queries, space.keys});
     std::erase_if(axes, [&](int64_t axis) { return access.strides[axis] == 0; });
     const Dims sizes = pick(space.dims, axes);

@@ -119,8 +119,8 @@ bool ScoreFlow::takes_reduction(const Node& node) {
     if (!takes_one_axis || !choose_queries()) return false;
   }
   from_rows_[node.id] = takes_one_axis && strides[space_.keys] == 0;
-  return from_rows_[node.id] ||
-         (monoid == Op::Add && (strides[space_.keys] == 0 || strides[space_.queries] == 0));
+  return from_rows_[node.id] || (monoid == Op::Add && !space_.is_step &&
+                                 !(space_.has_keys(*result) && space_.has_queries(*result)));
 }
 
 // The longest axis along which only the other operand than the keys' varies.
@@ -129,15 +129,19 @@ bool ScoreFlow::choose_queries() {
   const std::optional<Input> rhs = operand_of(dot_, 1, layouts_[&dot_]);
   if (!lhs || !rhs) return false;
   const Dims& of_keys = (lhs->access.strides[space_.keys] != 0 ? *lhs : *rhs).access.strides;
-  int64_t queries = 0;
+  int64_t queries = 1;
+  space_.queries = std::ssize(space_.dims);
   for (size_t axis = 0; axis < of_keys.size(); ++axis) {
     if (of_keys[axis] != 0 || space_.dims[axis] <= queries) continue;
     queries = space_.dims[axis];
     space_.queries = axis;
   }
   const int64_t keys = space_.dims[space_.keys];
-  return std::min(queries, keys) >= kLeastSide && queries * keys >= kLeastScoresEach &&
-         std::max(keys, dot_.shape().count() / keys) < kMostPositions;
+  space_.is_step = queries < kLeastSide;
+  const bool is_large = space_.is_step ? keys >= kLeastCachedKeys
+                                       : keys >= kLeastSide && queries * keys >= kLeastScoresEach &&
+                                             dot_.shape().count() >= kLeastScores;
+  return is_large && std::max(keys, dot_.shape().count() / keys) < kMostPositions;
 }
 
 bool ScoreFlow::follow_node(const Node& node) {

@@ -10,6 +10,11 @@
 
 namespace nybble::opt::attention {
 
+// Fewer scores stay in cache anyway.
+constexpr int64_t kLeastScores = 1 << 16;
+// A cache with fewer positions costs little more than the loops that would skip some.
+constexpr int64_t kLeastCachedKeys = 320;
+
 // The axes of one operand of a dot.
 struct DotSide {
   DotSide(const ir::Node& dot, int side);

@@ -1,6 +1,7 @@
 // What becomes of an array of scores, as a description of one tile.
 #pragma once
 
+#include <algorithm>
 #include <vector>
 
 #include "base/walk.h"
@@ -15,7 +16,14 @@ struct ScoreSpace {
   Dims dims;
   int64_t queries = 0;
   int64_t keys = 0;
+  // Whether it has a few queries for a long cache of keys. It is then tiled only so that a mask can
+  // remove tiles. A lone query has no axis until the sweep is complete.
+  bool is_step = false;
 
+  bool has_keys(const ir::ViewAttrs& access) const { return access.strides[keys] != 0; }
+  bool has_queries(const ir::ViewAttrs& access) const {
+    return queries < std::ssize(dims) && access.strides[queries] != 0;
+  }
   Dims outer_axes() const { return other_axes(static_cast<int>(dims.size()), Dims{queries, keys}); }
 };
 
@@ -24,6 +32,15 @@ struct Input {
   ir::Value array;
   ir::ViewAttrs access;
   Walk inner;
+
+  struct Shift {
+    int index;  // An input.
+    ir::IndexRange range;
+  };
+  std::vector<Shift> shifts;  // They move the access, as those of a gather do.
+  // If not null, each tile applies this elementwise op to other inputs, and `array` is not read.
+  const ir::Node* step = nullptr;
+  std::vector<int> operands;
 };
 
 // A value for each score of a tile, or for each of its queries.
@@ -63,6 +80,19 @@ struct Sweep {
   std::vector<Outlet> outlets;
   // If not, only the loops themselves want the reductions.
   bool gives_reductions = false;
+
+  // Gives its index, or that of an equal one.
+  int add_input(Input input) {
+    const auto same = std::ranges::find_if(inputs, [&](const Input& other) {
+      return other.array == input.array && other.access.offset == input.access.offset &&
+             other.access.strides == input.access.strides &&
+             other.inner.sizes == input.inner.sizes && other.inner.strides == input.inner.strides &&
+             other.step == input.step && other.shifts.empty() && input.shifts.empty();
+    });
+    const auto index = static_cast<int>(same - inputs.begin());
+    if (same == inputs.end()) inputs.push_back(std::move(input));
+    return index;
+  }
 
   bool gives(const Outlet& outlet) const {
     return outlet.kind != Outlet::Reduction || gives_reductions;

@@ -54,19 +54,36 @@ Value Tile::read(int input, const Dims& dims, const Dims& strides) const {
     gather.ranges.push_back({limit, access.strides[axis]});
     operands.push_back(builder_->broadcast(known_.at({Coordinate, axis}), dims));
   }
+  for (const auto& [index, range] : sweep_->inputs[input].shifts) {
+    gather.ranges.push_back(range);
+    operands.push_back(read(index, dims, Dims(dims.size())));
+  }
   if (gather.ranges.empty()) return builder_->view(operands[0], dims, strides);
   return builder_->add({Op::Gather, operands, {{array.type(), dims}}, std::move(gather)})[0];
 }
 
-Value Tile::matrix(int input, bool is_transposed) {
-  const std::pair key(Matrix, 2 * input + (is_transposed ? 1 : 0));
-  if (known_.contains(key)) return known_[key];
-  const auto& [array, access, inner] = sweep_->inputs[input];
-  const int64_t key_stride = access.strides[sweep_->space.keys];
-  const Dims dims = {key_stride != 0 ? tiling_->chunks.size : tiling_->blocks.size, inner.sizes[0]};
-  const Dims strides = {key_stride + access.strides[sweep_->space.queries], inner.strides[0]};
+Value Tile::read_matrix(int index, const Dims& dims, bool is_transposed) const {
+  const Input& input = sweep_->inputs[index];
   const Dims order = is_transposed ? Dims{1, 0} : Dims{0, 1};
-  return known_[key] = read(input, pick(dims, order), pick(strides, order));
+  if (input.step == nullptr) {
+    const Dims& outer = input.access.strides;
+    const Dims strides = {outer[sweep_->space.keys] + outer[sweep_->space.queries],
+                          input.inner.sizes[0] > 1 ? input.inner.strides[0] : 0};
+    return read(index, pick(dims, order), pick(strides, order));
+  }
+  ir::Node draft = *input.step;
+  draft.shapes[0].dims = pick(dims, order);
+  for (size_t i = 0; i < input.operands.size(); ++i)
+    draft.operands[i] = read_matrix(input.operands[i], dims, is_transposed);
+  return builder_->add(std::move(draft))[0];
+}
+
+Value Tile::matrix(int index, bool is_transposed) {
+  const std::pair key(Matrix, 2 * index + (is_transposed ? 1 : 0));
+  if (known_.contains(key)) return known_[key];
+  const Input& input = sweep_->inputs[index];
+  const Parts& lines = sweep_->space.has_keys(input.access) ? tiling_->chunks : tiling_->blocks;
+  return known_[key] = read_matrix(index, {lines.size, input.inner.sizes[0]}, is_transposed);
 }
 
 Value Tile::compute(const Term& term, bool is_wide) {

@@ -33,7 +33,7 @@ class Tile {
     known_[{sweep_->terms[term].has_keys ? Wide : Row, term}] = value;
   }
   // A product's operand, as [queries or keys, features] or the transpose of that.
-  ir::Value matrix(int input, bool is_transposed);
+  ir::Value matrix(int index, bool is_transposed);
   // `fill` where a tile repeats the queries or the keys of the one before.
   ir::Value without_repeats(ir::Value x, bool of_keys, double fill) const;
 
@@ -48,6 +48,7 @@ class Tile {
   enum Kind : uint8_t { Array, Coordinate, Block, Chunk, Wide, Row, Matrix, Extra };
 
   ir::Value read(int input, const Dims& dims, const Dims& strides) const;
+  ir::Value read_matrix(int index, const Dims& dims, bool is_transposed) const;
   ir::Value compute(const Term& term, bool is_wide);
 
   ir::Builder* builder_;

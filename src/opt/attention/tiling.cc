@@ -11,6 +11,7 @@ constexpr int64_t kLongestWholeRow = 4096;
 constexpr int64_t kScoresOfWholeRows = 1 << 18;
 // Smaller tiles follow a mask more closely, but their products are slower.
 constexpr int64_t kBlock = 64;
+constexpr int64_t kStepChunk = 128;
 // The totals of the chunks are added in one run.
 constexpr int64_t kMostChunks = 128;
 // Each strand has totals of its own for the gradients of keys and values.
@@ -48,7 +49,11 @@ Tiling choose_tiling(const Sweep& sweep, bool skips_tiles, const Machine& machin
            std::abs(strides[space.queries]) > std::abs(strides[space.keys]);
   };
   const int64_t places = product(pick(space.dims, space.outer_axes()));
-  if (!skips_tiles && keys <= kLongestWholeRow) {
+  if (space.is_step) {
+    tiling.are_keys_inner = true;
+    tiling.chunks = {keys, std::max(kStepChunk, round_up(ceil_div(keys, 2 * kMostChunks), kBlock))};
+    tiling.blocks = {queries, queries};
+  } else if (!skips_tiles && keys <= kLongestWholeRow) {
     tiling.are_keys_inner = true;
     tiling.chunks = {keys, keys};
     const int64_t rows = std::clamp<int64_t>(kScoresOfWholeRows / keys, 100, 256);

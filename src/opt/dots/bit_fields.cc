@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <bit>
 
+#include "base/walk.h"
 #include "ir/match.h"
+#include "opt/dots/space.h"
 
 namespace nybble::opt::dots {
 namespace {
@@ -13,6 +15,7 @@ using ir::Value;
 
 // No idiom has more steps.
 constexpr int kMostSteps = 6;
+constexpr int64_t kMostFields = 64;
 
 // The number (bits [first, first + width) of each of `words`) << raised.
 struct Field {
@@ -78,32 +81,94 @@ Field field_of(Value value, int steps_left) {
   return steps_left == 0 ? whole : field_after_step(*value.node, steps_left - 1).value_or(whole);
 }
 
-// Every field of some words in order, converted and reshaped to `shape`.
-std::optional<Value> all_fields(ir::Builder& builder, const Field& lowest, const Shape& shape) {
-  const int word_bits = bit_width(lowest.words.type());
-  const bool is_packed_type = lowest.width == 1 || lowest.width == 2 || lowest.width == 4;
-  if (!is_packed_type || word_bits < 8 || lowest.first != 0 || lowest.raised != 0 ||
-      shape.count() != lowest.words.count() * (word_bits / lowest.width)) {
-    return std::nullopt;
+// Where the fields of each word lie in an array: `outer` places come before their axis, and `inner`
+// places after it.
+struct Placing {
+  Dims dims;
+  int64_t outer;
+  int64_t inner;
+};
+
+// Numbers as a walk with an offset, if each bit of their position adds to them on its own.
+std::optional<ir::ViewAttrs> as_binary_walk(const Dims& numbers) {
+  if (!std::has_single_bit(numbers.size())) return std::nullopt;
+  ir::ViewAttrs walk{numbers[0]};
+  for (size_t bit = numbers.size() / 2; bit > 0; bit /= 2)
+    walk.strides.push_back(numbers[bit] - numbers[0]);
+  for (size_t i = 1; i < numbers.size(); ++i) {
+    const size_t lowest = i & -i;
+    if (numbers[i] != numbers[i - lowest] + numbers[lowest] - numbers[0]) return std::nullopt;
   }
-  const Shape packed{integer_type(lowest.width, lowest.is_signed), shape.dims};
-  return builder.convert(builder.reinterpret(lowest.words, packed), shape.type);
+  return walk;
 }
 
-// stack(parts, -1), where the parts are fields, perhaps all converted or offset alike.
-std::optional<Value> unpack_stack(ir::Builder& builder, ir::Values parts, const Dims& dims,
+// The bits of some words as one row of a narrower type. Where the words are whole runs of an array,
+// such as a layer of a stack, it is that array which changes its type.
+Value as_fields(ir::Builder& builder, Value words, ElementType type) {
+  words = ir::strip_reshapes(words);
+  const ir::Node& node = *words.node;
+  const int64_t each = bit_width(words.type()) / bit_width(type);
+  const Dims flat = {words.count() * each};
+  Dims strides = node.op == Op::View     ? node.attrs<ir::ViewAttrs>().strides
+                 : node.op == Op::Gather ? node.attrs<ir::GatherAttrs>().strides
+                                         : Dims();
+  if (strides.empty() || strides.back() != 1) return builder.reinterpret(words, {type, flat});
+  const Value source = as_fields(builder, node.operands[0], type);
+  Dims dims = words.dims();
+  dims.back() *= each;
+  for (int64_t& stride : strides) stride *= each;
+  strides.back() = 1;
+  if (node.op == Op::View) {
+    const int64_t offset = node.attrs<ir::ViewAttrs>().offset * each;
+    return builder.reshape(builder.view(source, dims, strides, offset), flat);
+  }
+  ir::GatherAttrs gather{strides, node.attrs<ir::GatherAttrs>().ranges};
+  for (ir::IndexRange& range : gather.ranges) range.stride *= each;
+  ir::Values operands = {source};
+  for (const Value index : std::span(node.operands).subspan(1)) {
+    if (index.op() != Op::View || index.node->attrs<ir::ViewAttrs>().strides.back() != 0)
+      return builder.reinterpret(words, {type, flat});
+    const auto& view = index.node->attrs<ir::ViewAttrs>();
+    operands.push_back(builder.view(index.node->operands[0], dims, view.strides, view.offset));
+  }
+  return builder.reshape(builder.add({Op::Gather, operands, {{type, dims}}, gather})[0], flat);
+}
+
+// Every field of some words, converted to `type`. `firsts` has the first bit of each, in turn.
+std::optional<Value> all_fields(ir::Builder& builder, const Field& kind, Dims firsts,
+                                const Placing& placing, ElementType type) {
+  const int word_bits = bit_width(kind.words.type());
+  const auto count = std::ssize(firsts);
+  if (kind.width > 8 || word_bits < 8 || kind.raised != 0 || count * kind.width != word_bits ||
+      kind.words.count() != placing.outer * placing.inner) {
+    return std::nullopt;
+  }
+  for (int64_t& first : firsts) first = first % kind.width == 0 ? first / kind.width : -1;
+  const std::optional<ir::ViewAttrs> walk = as_binary_walk(firsts);
+  if (!walk || !std::ranges::is_permutation(firsts, sequence(count))) return std::nullopt;
+  const Value packed = as_fields(builder, kind.words, integer_type(kind.width, kind.is_signed));
+  const Walk all = merge_axes(
+      concat(concat(Dims{placing.outer}, Dims(walk->strides.size(), 2)), Dims{placing.inner}),
+      concat(concat(Dims{placing.inner * count}, walk->strides), Dims{count}));
+  const Value fields = builder.view(packed, all.sizes, all.strides, walk->offset);
+  return builder.convert(builder.reshape(fields, placing.dims), type);
+}
+
+// Parts that are fields, perhaps all converted or offset alike.
+std::optional<Value> unpack_parts(ir::Builder& builder, ir::Values parts, const Placing& placing,
                                   int steps_left) {
   for (Value& part : parts) part = ir::strip_reshapes(part);
-  const Shape shape{parts[0].type(), dims};
+  const Shape shape{parts[0].type(), placing.dims};
   if (is_integer(shape.type)) {
-    const Field lowest = field_of(parts[0], kMostSteps);
-    int next = 0;
-    const bool is_in_order = std::ranges::all_of(parts, [&](Value part) {
+    const Field kind = field_of(parts[0], kMostSteps);
+    Dims firsts;
+    const bool are_alike = std::ranges::all_of(parts, [&](Value part) {
       const Field field = field_of(part, kMostSteps);
-      return field.words == lowest.words && field.width == lowest.width && field.raised == 0 &&
-             field.is_signed == lowest.is_signed && field.first == lowest.width * next++;
+      firsts.push_back(field.first);
+      return field.words == kind.words && field.width == kind.width && field.raised == 0 &&
+             field.is_signed == kind.is_signed;
     });
-    if (is_in_order) return all_fields(builder, lowest, shape);
+    if (are_alike) return all_fields(builder, kind, firsts, placing, shape.type);
   }
   const ir::Node& step = *parts[0].node;
   const bool is_offset = step.op == Op::Add || step.op == Op::Subtract;
@@ -117,7 +182,7 @@ std::optional<Value> unpack_stack(ir::Builder& builder, ir::Values parts, const 
     }
     part = part.node->operands[0];
   }
-  const std::optional<Value> inner = unpack_stack(builder, parts, dims, steps_left - 1);
+  const std::optional<Value> inner = unpack_parts(builder, parts, placing, steps_left - 1);
   if (!inner) return std::nullopt;
   return is_offset ? builder.binary(step.op, *inner, builder.splat_bits(shape, *offset))
                    : builder.convert(*inner, shape.type);
@@ -141,37 +206,87 @@ std::optional<double> number_at(Value list, int64_t index, int steps_left) {
   return is_exact ? std::optional(result) : std::nullopt;
 }
 
-// Whether a value repeats its source: along its last axis, or along all the others.
-bool repeats(Value value, bool along_last) {
-  if (value.op() != Op::View || value.rank() == 0) return false;
-  const auto& view = value.node->attrs<ir::ViewAttrs>();
-  Dims dims = value.dims();
-  for (size_t axis = 0; axis < dims.size(); ++axis) {
-    if ((axis + 1 == dims.size()) == along_last) dims[axis] = 1;
-  }
-  const Dims dense = row_major_strides(dims);
-  for (size_t axis = 0; axis < dims.size(); ++axis) {
-    if (view.strides[axis] != (dims[axis] == 1 ? 0 : dense[axis])) return false;
-  }
-  return value.node->operands[0].count() == product(dims);
-}
-
-// (words[..., None] >> shifts) & mask
-std::optional<Value> unpack_shifts(ir::Builder& builder, const ir::Node& masked) {
-  const std::optional<uint64_t> mask = ir::splat_bits(masked.operands[1]);
-  const ir::Node& shift = *masked.operands[0].node;
-  if (!mask || !std::has_single_bit(*mask + 1) ||
-      (shift.op != Op::ShiftRightLogical && shift.op != Op::ShiftRightArithmetic) ||
-      !repeats(shift.operands[0], true) || !repeats(shift.operands[1], false)) {
+// The axis along which a short list is spread, and its numbers.
+std::optional<std::pair<int64_t, Dims>> spread_list(Value value) {
+  if (value.op() != Op::View) return std::nullopt;
+  const auto& [offset, strides] = value.node->attrs<ir::ViewAttrs>();
+  const Value list = value.node->operands[0];
+  const int64_t axis = std::ranges::find(strides, 1) - strides.begin();
+  if (axis == value.rank() || std::ranges::count(strides, 0) != value.rank() - 1 ||
+      value.dims()[axis] != list.count() || list.count() > kMostFields) {
     return std::nullopt;
   }
-  const int width = std::popcount(*mask);
-  for (int64_t i = 0; i < masked.shape().dims.back(); ++i) {
-    if (number_at(shift.operands[1].node->operands[0], i, 4) != i * width) return std::nullopt;
+  Dims numbers;
+  for (int64_t i = 0; i < list.count(); ++i) {
+    const std::optional<double> number = number_at(list, i, 4);
+    if (!number) return std::nullopt;
+    numbers.push_back(static_cast<int64_t>(*number));
   }
-  const Field whole = field_of(shift.operands[0].node->operands[0], kMostSteps);
+  return std::pair(axis, numbers);
+}
+
+int64_t places_before(const Dims& dims, int64_t axis) {
+  return product(pick(dims, sequence(axis)));
+}
+
+// (words[:, None] >> shifts) & mask, along any axis.
+std::optional<Value> unpack_shifts(ir::Builder& builder, const ir::Node& masked) {
+  const std::optional<uint64_t> mask = ir::splat_bits(masked.operands[1]);
+  const ir::Node& shift = *ir::strip_reshapes(masked.operands[0]).node;
+  if (!mask || !std::has_single_bit(*mask + 1) ||
+      (shift.op != Op::ShiftRightLogical && shift.op != Op::ShiftRightArithmetic)) {
+    return std::nullopt;
+  }
+  const auto shifts = spread_list(shift.operands[1]);
+  if (!shifts || shift.operands[0].op() != Op::View) return std::nullopt;
+  const ir::Node& spread = *shift.operands[0].node;
+  const auto& [offset, strides] = spread.attrs<ir::ViewAttrs>();
+  const Field whole = field_of(spread.operands[0], kMostSteps);
+  if (strides[shifts->first] != 0) return std::nullopt;
   if (whole.raised != 0 || whole.width != bit_width(whole.words.type())) return std::nullopt;
-  return all_fields(builder, {whole.words, 0, width}, masked.shape());
+  const int64_t outer = places_before(shift.shape().dims, shifts->first);
+  const Dims others = other_axes(spread.shape().rank(), Dims{shifts->first});
+  const Walk walk = merge_axes(pick(spread.shape().dims, others), pick(strides, others));
+  const Value words = builder.view(whole.words, walk.sizes, walk.strides, offset);
+  return all_fields(builder, {words, 0, std::popcount(*mask)}, shifts->second,
+                    {masked.shape().dims, outer, words.count() / outer}, masked.shape().type);
+}
+
+std::optional<Value> unpack_concatenation(ir::Builder& builder, const ir::Node& joined) {
+  const Dims& dims = joined.shape().dims;
+  const Dims& each = joined.operands[0].dims();
+  const int64_t axis = std::ranges::mismatch(dims, each).in1 - dims.begin();
+  const auto is_alike = [&](Value part) { return part.dims() == each; };
+  if (axis == std::ssize(dims) || !std::ranges::all_of(joined.operands, is_alike))
+    return std::nullopt;
+  const int64_t outer = places_before(dims, axis);
+  return unpack_parts(builder, joined.operands, {dims, outer, product(each) / outer}, 3);
+}
+
+// fields[..., order]
+std::optional<Value> reorder_fields(ir::Builder& builder, const ir::Node& draft) {
+  const auto& gather = draft.attrs<ir::GatherAttrs>();
+  const Value source = draft.operands[0];
+  if (gather.ranges.size() != 1 || !is_packed(narrowest_type(source))) return std::nullopt;
+  const auto order = spread_list(draft.operands[1]);
+  if (!order || gather.strides[order->first] != 0 || std::ranges::min(order->second) < 0 ||
+      std::ranges::max(order->second) > gather.ranges[0].limit) {
+    return std::nullopt;
+  }
+  const std::optional<ir::ViewAttrs> walk = as_binary_walk(order->second);
+  if (!walk) return std::nullopt;
+  Dims dims = draft.shape().dims;
+  Dims strides = gather.strides;
+  dims[order->first] = 1;
+  for (size_t bit = 0; bit < walk->strides.size(); ++bit) {
+    dims.insert(dims.begin() + order->first + bit, 2);
+    strides.insert(strides.begin() + order->first + bit,
+                   walk->strides[bit] * gather.ranges[0].stride);
+  }
+  const Walk all = merge_axes(dims, strides);
+  return builder.reshape(
+      builder.view(source, all.sizes, all.strides, walk->offset * gather.ranges[0].stride),
+      draft.shape().dims);
 }
 
 }  // namespace
@@ -179,13 +294,13 @@ std::optional<Value> unpack_shifts(ir::Builder& builder, const ir::Node& masked)
 std::optional<ir::Values> unpack_by_bitcast(ir::Builder& builder, const ir::Node& draft) {
   std::optional<Value> result;
   if (draft.op == Op::And && is_integer(draft.shape().type)) result = unpack_shifts(builder, draft);
-  if (draft.op == Op::Concatenate) {
-    const Dims& dims = draft.shape().dims;
-    const auto is_one_wide = [](Value part) { return part.dims().back() == 1; };
-    if (dims.back() > 1 && std::ranges::all_of(draft.operands, is_one_wide)) {
-      result = unpack_stack(builder, draft.operands, dims, 3);
-    }
+  if (draft.op == Op::Concatenate) result = unpack_concatenation(builder, draft);
+  if (draft.op == Op::Reinterpret && is_packed(draft.shape().type) &&
+      bit_width(draft.operands[0].type()) % bit_width(draft.shape().type) == 0) {
+    result = builder.reshape(as_fields(builder, draft.operands[0], draft.shape().type),
+                             draft.shape().dims);
   }
+  if (draft.op == Op::Gather) result = reorder_fields(builder, draft);
   return result ? std::optional(ir::Values{*result}) : std::nullopt;
 }
 

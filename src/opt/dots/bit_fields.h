@@ -6,8 +6,8 @@
 
 namespace nybble::opt::dots {
 
-// A rewrite rule. Programs often unpack bytes or words with shifts and masks. When that takes the
-// lowest bits first, it is only a bitcast to a packed type, which a product can read in place.
+// A rewrite rule. Programs often unpack bytes or words with shifts and masks. That is only a
+// bitcast to a packed type, and perhaps a view of it, which a product can read in place.
 std::optional<ir::Values> unpack_by_bitcast(ir::Builder& builder, const ir::Node& draft);
 
 }  // namespace nybble::opt::dots

@@ -18,8 +18,8 @@ Value obstacle_in(Value array) {
   for (Value next = array;;) {
     next = ir::strip_reshapes(next);
     const Op op = next.op();
-    const bool is_computed = next.node->kind() == ir::OpKind::Elementwise || op == Op::Gather;
-    if (!is_computed || is_low_bit(next.type())) return array;
+    const bool is_step = next.node->kind() == ir::OpKind::Elementwise || op == Op::Gather;
+    if (!is_step || is_low_bit(next.type())) return array;
     if (op != Op::Convert) array = next;
     const bool is_scaling = (op == Op::Multiply || op == Op::Subtract) &&
                             ir::strip_reshapes(next.node->operands[1]).op() == Op::View;
@@ -46,21 +46,31 @@ std::string why_not_in_place(const ir::Node& node) {
   }
 }
 
-std::string describe_operand(Value values, const library::Quantization& quantization) {
-  const ir::OpKind kind = values.node->kind();
-  const bool is_computed = kind == ir::OpKind::Elementwise || kind == ir::OpKind::Movement;
-  const library::WeightFormat* format = library::find_format(values.type(), quantization.has_table);
+bool is_computed(Value values) {
+  return values.node->kind() == ir::OpKind::Elementwise ||
+         values.node->kind() == ir::OpKind::Movement;
+}
+
+std::string describe_operand(Value values, const library::Quantization& quantization, Value other) {
+  const library::WeightFormat* format =
+      library::find_format(values.type(), quantization.has_table());
   std::string text =
       format != nullptr ? describe(*format, values.type()) : to_string(values.type());
-  if (is_computed && comes_from_low_bits(values)) {
+  // Activations may have come from a packed embedding.
+  const bool meets_weights = is_low_bit(other.type()) && !is_computed(other);
+  if (is_computed(values) && comes_from_low_bits(values) && !meets_weights) {
     text = fmt::format("NOT PACKED, written out as {} because {}", values.shape(),
                        why_not_in_place(*obstacle_in(values).node));
   }
   library::for_each_term(
       [&](library::TermInfo term, const std::optional<library::GroupLayout>& groups) {
         if (!groups) return;
-        text += fmt::format(", {} {} per {}x{}", groups->layout.type, term.name, groups->group,
-                            groups->depth_group);
+        text += fmt::format(", {} {}", groups->layout.type, term.name);
+        if (groups->gathered > 0) {
+          text += fmt::format(" of {} groups", groups->gathered);
+        } else if (term.span != library::Span::Weight) {
+          text += fmt::format(" per {}x{}", groups->group, groups->depth_group);
+        }
       },
       quantization);
   return text;
@@ -78,10 +88,11 @@ void print(const ir::Node& dot, const std::string& what) {
 
 void explain_product(const ir::Node& dot, const Product& product) {
   const library::MatmulSpec& spec = product.routine->spec();
-  print(dot, fmt::format("left {}; right {}; method {}",
-                         describe_operand(product.lhs_values, spec.lhs_quantization),
-                         describe_operand(product.rhs_values, spec.rhs_quantization),
-                         product.routine->method()));
+  print(dot,
+        fmt::format("left {}; right {}; method {}",
+                    describe_operand(product.lhs_values, spec.lhs_quantization, product.rhs_values),
+                    describe_operand(product.rhs_values, spec.rhs_quantization, product.lhs_values),
+                    product.routine->method()));
 }
 
 void explain_fused(const ir::Node& dot) {

@@ -15,15 +15,37 @@ using ir::Op;
 using ir::Value;
 
 constexpr int kMostSteps = 12;
+constexpr int kMostDecodingSteps = 8;
+constexpr int64_t kMostEntries = 16;
+
+bool is_table_lookup(Value value) {
+  const ir::Values& operands = value.node->operands;
+  return value.op() == Op::Gather && operands.size() == 2 && operands[0].count() <= kMostEntries;
+}
 
 bool is_spread(Value value) {
   value = ir::strip_reshapes(value);
   return value.op() == Op::View && 2 * value.node->operands[0].count() <= value.count();
 }
 
+// Whether a value follows element by element from packed codes, as those of two parts or of a table
+// do.
+bool is_decoded(Value value, int steps_left) {
+  if (is_packed(value.type())) return true;
+  const ir::Values& operands = value.node->operands;
+  if (steps_left == 0) return false;
+  if (is_table_lookup(value)) return is_decoded(operands[1], steps_left - 1);
+  if (value.op() != Op::Reshape &&
+      (value.node->kind() != ir::OpKind::Elementwise || is_float(value.type())))
+    return false;
+  const auto is_code = [&](Value operand) { return is_decoded(operand, steps_left - 1); };
+  const auto codes = std::ranges::count_if(operands, is_code);
+  return codes > 0 && codes + std::ranges::count_if(operands, is_spread) >= std::ssize(operands);
+}
+
 // Whether a value is low-bit weights, converted, rearranged, scaled and offset.
 bool is_dequantised(Value value, int steps_left) {
-  if (is_low_bit(value.type())) return true;
+  if (is_low_bit(value.type()) || is_decoded(value, kMostDecodingSteps)) return true;
   if (steps_left == 0 || bit_width(value.type()) > 32) return false;
   const ir::Values& operands = value.node->operands;
   const Op op = value.op();
@@ -67,12 +89,14 @@ bool is_only_multiplied(const ir::Node& loop, size_t operand) {
 
 // Computes a dequantised value again. `stored` gives each array that it is made from.
 Value recompute(ir::Builder& builder, Value value, FunctionRef<Value(Value)> stored) {
-  if (is_low_bit(value.type()) && value.op() != Op::Reshape && value.op() != Op::View)
-    return stored(value);
+  const bool is_stored = is_packed(value.type()) ||
+                         (is_low_bit(value.type()) && !is_decoded(value, kMostDecodingSteps));
+  if (is_stored && value.op() != Op::Reshape && value.op() != Op::View) return stored(value);
   ir::Node draft = *value.node;
   const bool is_last = value.op() == Op::View && is_spread(value);
   for (Value& operand : draft.operands) {
-    operand = is_last ? stored(operand) : recompute(builder, operand, stored);
+    const bool is_table = is_table_lookup(value) && &operand == draft.operands.data();
+    operand = is_last || is_table ? stored(operand) : recompute(builder, operand, stored);
   }
   return builder.add(std::move(draft))[0];
 }

@@ -19,7 +19,7 @@ using ir::Value;
 // Numbers that belong to groups of weights are at least this much fewer than the weights.
 constexpr int64_t kLeastGroup = 2;
 // No format has more steps, and looking further could take exponential time.
-constexpr int kMostSteps = 6;
+constexpr int kMostSteps = 7;
 
 struct Interval {
   double least;
@@ -36,8 +36,7 @@ Interval interval_of(Value value) {
 }
 
 // Whether an integer sum or difference is the true one for all operands.
-bool cannot_wrap(const ir::Node& node, Value values, Value offset) {
-  const Interval a = interval_of(values);
+bool cannot_wrap(const ir::Node& node, Interval a, Value offset) {
   Interval b = interval_of(offset);
   if (node.op == Op::Subtract) b = {-b.most, -b.least};
   const Interval room = interval_of(node.shape().type);
@@ -71,6 +70,34 @@ class Recogniser {
     return Operand{access};
   }
 
+  // Numbers that are a product of narrow ones and a few others would be several times their size
+  // if they were multiplied beforehand.
+  void split_levels(std::optional<Access>& numbers, std::optional<Access>& outer) {
+    if (!numbers) return;
+    Access product = space_.trace(*numbers);
+    const auto input = [&](int i) {
+      return space_.trace({product.array.node->operands[i], product.offset, product.strides});
+    };
+    const bool is_negated = product.array.op() == Op::Negate;
+    if (is_negated) product = input(0);
+    if (product.array.op() != Op::Multiply || product.array.type() != F32) return;
+    Access inner = input(0);
+    Access few = input(1);
+    if (stored_elements(inner) < stored_elements(few)) std::swap(inner, few);
+    const Dims depth = space_.axes({Role::Depth});
+    const auto changes = [&](int64_t axis) { return space_.varies(few, axis); };
+    const auto is_within = [&](int64_t axis) {
+      return !changes(axis) || space_.varies(inner, axis);
+    };
+    if (!is_low_bit(inner.array.type()) || !are_few(few, inner) || inner.array.op() == Op::View ||
+        few.array.op() == Op::View || std::ranges::none_of(depth, changes) ||
+        !std::ranges::all_of(concat(space_.result_axes(), depth), is_within)) {
+      return;
+    }
+    numbers = inner;
+    outer = is_negated ? compute(Op::Negate, {few}, F32) : few;
+  }
+
  private:
   std::optional<Operand> match_step(const Access& access, int steps_left) {
     const ir::Node& node = *access.array.node;
@@ -86,6 +113,18 @@ class Recogniser {
       return is_bare ? std::nullopt : operand;
     }
 
+    if (node.op == Op::Convert && is_integer(type) && bit_width(type) >= 8) {
+      // Values of two parts fit any such type.
+      std::optional<Operand> operand = match(input(0), steps_left);
+      return operand && operand->high_bits && operand->arrays().size() == 2 ? operand
+                                                                            : std::nullopt;
+    }
+    if (is_integer(type) && (node.op == Op::Or || node.op == Op::Add)) {
+      for (const int low : {0, 1}) {
+        if (auto operand = match_two_parts(type, input(low), input(1 - low))) return operand;
+      }
+    }
+
     const bool is_offset = node.op == Op::Add || node.op == Op::Subtract;
     const bool is_factor = node.op == Op::Multiply || node.op == Op::Divide;
     if (!(is_offset && is_integer(type)) && !((is_offset || is_factor) && is_wide_float)) {
@@ -99,7 +138,8 @@ class Recogniser {
     if (!are_few(numbers, weights)) return std::nullopt;
     std::optional<Operand> operand = match(weights, steps_left);
     if (!operand || operand->bias || (is_integer(type) && operand->table)) return std::nullopt;
-    if (is_integer(type) && (operand->zero || !cannot_wrap(node, weights.array, numbers.array))) {
+    const Interval range = operand->high_bits ? Interval{0, 127} : interval_of(weights.array);
+    if (is_integer(type) && (operand->zero || !cannot_wrap(node, range, numbers.array))) {
       return std::nullopt;
     }
     if (is_factor) {
@@ -112,10 +152,30 @@ class Recogniser {
     return operand;
   }
 
+  // low | high << (the bits of low)
+  std::optional<Operand> match_two_parts(ElementType type, const Access& low,
+                                         const Access& shifted) {
+    const Access raised = space_.trace(shifted);
+    const ir::Node& shift = *raised.array.node;
+    if (shift.op != Op::ShiftLeft && shift.op != Op::Multiply) return std::nullopt;
+    Operand operand(space_.trace(low));
+    operand.high_bits = space_.trace({shift.operands[0], raised.offset, raised.strides});
+    const ElementType low_type = operand.values.array.type();
+    const ElementType high_type = operand.high_bits->array.type();
+    const int bits = bit_width(low_type);
+    if (!is_unsigned(low_type) || !is_unsigned(high_type) || bits + bit_width(high_type) > 7 ||
+        std::min(bit_width(type), bit_width(raised.array.type())) < 8 ||
+        ir::splat_number(shift.operands[1]) != (shift.op == Op::ShiftLeft ? bits : 1 << bits) ||
+        are_few(*operand.high_bits, operand.values)) {
+      return std::nullopt;
+    }
+    return operand;
+  }
+
   // A view that could not be seen through may still repeat a few numbers.
   int64_t stored_elements(const Access& access) const {
     const int64_t distinct = space_.distinct_elements(access);
-    if (access.array.op() != Op::View) return distinct;
+    if (access.array.op() != Op::View && !space_.gathered_groups(access)) return distinct;
     return std::min(distinct, access.array.node->operands[0].count());
   }
 
@@ -193,7 +253,11 @@ Operand recognise_operand(ir::Builder& builder, Space& space, const Access& acce
   // Arithmetic on the smaller operand is cheap, and in 16 bits it is seldom a dequantisation.
   const int most_bits = access.array.count() > other.array.count() ? 16 : 8;
   const Access traced = space.trace(access);
-  return Recogniser(builder, space, most_bits).match(traced, kMostSteps).value_or(Operand{traced});
+  Recogniser recogniser(builder, space, most_bits);
+  Operand operand = recogniser.match(traced, kMostSteps).value_or(Operand{traced});
+  recogniser.split_levels(operand.scale, operand.outer_scale);
+  recogniser.split_levels(operand.bias, operand.outer_bias);
+  return operand;
 }
 
 }  // namespace nybble::opt::dots

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "opt/dots/bands.h"
+#include "opt/dots/weight_order.h"
 
 namespace nybble::opt::dots {
 namespace {
@@ -30,6 +31,12 @@ class ProductBuilder {
         keeps_roles_(keeps_roles) {}
 
   Product build(ElementType type, library::Arithmetic arithmetic, const Machine& machine) {
+    allows_words_ = type == ElementType::F32 && !keeps_roles_;
+    const Dims written_axes = space_.result_axes();
+    const auto [larger, smaller] = by_size();
+    std::optional<Access> restored;
+    if (!keeps_roles_ && is_packed(larger->values.array.type()))
+      restored = follow_weights(space_, *larger, *smaller);
     choose_depth();
     rows_ = choose_lines(lhs_, rhs_, {});
     columns_ = choose_lines(rhs_, lhs_, rows_);
@@ -56,8 +63,9 @@ class ProductBuilder {
     const Dims axes = space_.result_axes();
     auto routine = std::make_shared<const ProductRoutine>(std::move(spec), std::move(lhs),
                                                           std::move(rhs), machine);
-    const Value result =
-        ir::call_routine(builder_, routine, inputs_, {{type, space_.sizes(axes)}})[0];
+    Value result = ir::call_routine(builder_, routine, inputs_, {{type, space_.sizes(axes)}})[0];
+    if (restored)
+      result = space_.load(builder_, {result, restored->offset, restored->strides}, written_axes);
     return {result, std::move(routine), lhs_.values.array, rhs_.values.array};
   }
 
@@ -89,20 +97,38 @@ class ProductBuilder {
     return space_.distinct_elements(operand.values) < space_.distinct_elements(other.values);
   }
 
+  std::pair<Operand*, Operand*> by_size() {
+    return is_smaller(lhs_, rhs_) ? std::pair(&rhs_, &lhs_) : std::pair(&lhs_, &rhs_);
+  }
+
+  // Whether the innermost axis of the depth fills a word or a byte, beside those of other lines.
+  bool lies_in_words(const Operand& operand) const {
+    const Access& values = operand.values;
+    if (!allows_words_ || depth_.size() < 2 || !is_low_bit(values.array.type())) return false;
+    const Dims strides = space_.strides(values);
+    const Dims words(depth_.begin(), depth_.end() - 1);
+    const int64_t run = space_.axis(depth_.back()).size;
+    const int64_t word_stride = strides[words.back()];
+    const int64_t run_bits = run * bit_width(values.array.type());
+    return (run_bits == 32 || run_bits == 8) && strides[depth_.back()] == 1 &&
+           merge(values, words) && word_stride > run && word_stride % run == 0 &&
+           std::ranges::count(pick(strides, space_.result_axes()), 1) == 0;
+  }
+
   // Any order of the depth gives the same sum, so it follows the larger operand if it can.
   void choose_depth() {
     depth_ = space_.axes({Role::Depth});
-    Operand* larger = is_smaller(lhs_, rhs_) ? &rhs_ : &lhs_;
-    Operand* smaller = larger == &lhs_ ? &rhs_ : &lhs_;
+    const auto [larger, smaller] = by_size();
     for (const Operand* leader : {larger, smaller}) {
       const Dims strides = space_.strides(leader->values);
       std::ranges::sort(depth_, [&](int64_t a, int64_t b) {
         return std::pair(std::abs(strides[a]), b) > std::pair(std::abs(strides[b]), a);
       });
-      if (merge(leader->values, depth_)) break;
+      if (merge(leader->values, depth_) || lies_in_words(*leader)) break;
     }
     for (Operand* operand : {larger, smaller}) {
-      if (!merge(operand->values, depth_)) copy(operand->values, depth_);
+      if (!merge(operand->values, depth_) && !lies_in_words(*operand))
+        copy(operand->values, depth_);
     }
   }
 
@@ -177,31 +203,70 @@ class ProductBuilder {
                             library::Quantization& quantization) {
     OperandInputs inputs;
     layout = add_array(operand.values, lines, depth_, inputs.values);
-    quantization.has_table = static_cast<bool>(operand.table);
-    if (operand.table) inputs.table = add_input(operand.table);
-    library::for_each_term([&](library::TermInfo /*info*/, auto& access, auto& groups,
-                               auto& input) { groups = add_groups(access, lines, input); },
-                           operand, quantization, inputs.terms);
+    if (lies_in_words(operand)) {
+      layout.depth_run = space_.axis(depth_.back()).size;
+      layout.depth_stride =
+          space_.strides(operand.values)[depth_[depth_.size() - 2]] / layout.depth_run;
+    }
+    if (operand.table) {
+      const bool is_bytes = converts_exactly(narrowest_type(operand.table), ElementType::I8);
+      quantization.table = is_bytes ? library::Table::Bytes : library::Table::Floats;
+      inputs.table = add_input(operand.table);
+    }
+    library::for_each_term(
+        [&](library::TermInfo term, auto& access, auto& groups, auto& input) {
+          if (!access) return;
+          if (term.span == library::Span::Group)
+            groups = add_gathered(operand, *access, lines, input);
+          if (!groups) groups = add_groups(*access, lines, input);
+        },
+        operand, quantization, inputs.terms);
     return inputs;
   }
 
-  std::optional<library::GroupLayout> add_groups(std::optional<Access>& access, const Dims& lines,
-                                                 std::optional<ArrayInput>& input) {
-    if (!access) return std::nullopt;
-    const Dims outer_lines = between_groups(*access, lines);
-    const Dims outer_depth = between_groups(*access, depth_);
+  // Terms may be gathered if they all have the same indices, which this gives to the operand.
+  std::optional<library::GroupLayout> add_gathered(Operand& operand, const Access& access,
+                                                   const Dims& lines,
+                                                   std::optional<ArrayInput>& input) {
+    const std::optional<GatheredGroups> gathered = space_.gathered_groups(access);
+    if (!gathered || operand.outer_scale || operand.outer_bias ||
+        !converts_exactly(gathered->indices.array.type(), ElementType::I64)) {
+      return std::nullopt;
+    }
+    const auto& [numbers, indices, range] = *gathered;
+    const Value wide = builder_.convert(space_.load(builder_, indices, depth_), ElementType::I64);
+    const Value clamped = builder_.convert(
+        builder_.binary(ir::Op::Minimum, builder_.splat_bits(wide.shape(), range.limit),
+                        builder_.binary(ir::Op::Maximum, wide, builder_.splat(wide.shape(), 0))),
+        ElementType::I32);
+    const Dims outer_lines = between_groups(numbers, lines);
+    if (!merge(numbers, outer_lines) ||
+        (operand.group_indices && operand.group_indices->array != clamped)) {
+      return std::nullopt;
+    }
+    operand.group_indices = space_.dense(clamped, depth_);
+    library::GroupLayout groups{add_array(numbers, outer_lines, {}, input.emplace()),
+                                count(lines) / count(outer_lines), 1, range.limit + 1};
+    groups.layout.depth_stride = range.stride;
+    return groups;
+  }
+
+  library::GroupLayout add_groups(Access& access, const Dims& lines,
+                                  std::optional<ArrayInput>& input) {
+    const Dims outer_lines = between_groups(access, lines);
+    const Dims outer_depth = between_groups(access, depth_);
     if (const auto uneven =
-            depth_.size() == 1 ? space_.uneven_groups(*access, depth_[0]) : std::nullopt) {
+            depth_.size() == 1 ? space_.uneven_groups(access, depth_[0]) : std::nullopt) {
       const auto& [numbers, group] = *uneven;
       if (merge(numbers, outer_lines)) {
         return library::GroupLayout{add_array(numbers, outer_lines, depth_, input.emplace()),
                                     count(lines) / count(outer_lines), group};
       }
     }
-    if (!merge(*access, outer_lines) || !merge(*access, outer_depth)) {
-      copy(*access, concat(outer_lines, outer_depth));
+    if (!merge(access, outer_lines) || !merge(access, outer_depth)) {
+      copy(access, concat(outer_lines, outer_depth));
     }
-    return library::GroupLayout{add_array(*access, outer_lines, outer_depth, input.emplace()),
+    return library::GroupLayout{add_array(access, outer_lines, outer_depth, input.emplace()),
                                 count(lines) / count(outer_lines),
                                 count(depth_) / count(outer_depth)};
   }
@@ -227,10 +292,11 @@ class ProductBuilder {
   }
 
   ir::Builder& builder_;
-  const Space& space_;
+  Space space_;
   Operand lhs_;
   Operand rhs_;
   bool keeps_roles_;
+  bool allows_words_ = false;
   Dims batch_;
   Dims rows_;
   Dims columns_;

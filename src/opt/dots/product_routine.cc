@@ -94,7 +94,7 @@ ir::Cut ProductRoutine::cut_along(Side side, const ir::Node& node) const {
   const auto parts = [&](const library::GroupLayout& groups, int64_t lines, int64_t length,
                          bool is_cut, int64_t count) -> int64_t {
     const library::MatrixLayout& layout = groups.layout;
-    if (is_packed(layout.type)) return 1;
+    if (is_packed(layout.type) || layout.depth_run > 1 || groups.gathered > 0) return 1;
     const Walk walk{concat(spec_.batch, Dims{ceil_div(lines, groups.group),
                                              ceil_div(length, groups.depth_group)}),
                     concat(layout.batch_strides, Dims{layout.stride, layout.depth_stride})};
@@ -112,7 +112,7 @@ ir::Cut ProductRoutine::cut_along(Side side, const ir::Node& node) const {
     library::for_each_term(
         [&](library::TermInfo term, const auto& array, const auto& groups) {
           // A method may look at the zero points of all columns.
-          if (array && term.op != library::GroupOp::Subtract) note(*array, *groups);
+          if (array && !term.is_zero) note(*array, *groups);
         },
         operand.terms, is_lhs ? spec_.lhs_quantization : spec_.rhs_quantization);
   }

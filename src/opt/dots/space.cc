@@ -261,6 +261,24 @@ std::optional<std::pair<Access, int64_t>> Space::uneven_groups(const Access& acc
   return std::pair(*std::move(source), group);
 }
 
+std::optional<GatheredGroups> Space::gathered_groups(const Access& access) const {
+  const ir::Node& node = *access.array.node;
+  if (node.op != Op::Gather || node.operands.size() != 2) return std::nullopt;
+  const auto& gather = node.attrs<ir::GatherAttrs>();
+  Space same = *this;
+  const Access indices = same.trace({node.operands[1], access.offset, access.strides});
+  const std::optional<Access> numbers = same.through_strides(access, gather.strides, 0);
+  if (!numbers || same.axes_.size() != axes_.size() || !axes({Role::Index}).empty())
+    return std::nullopt;
+  const auto changes = [&](const Access& array, const Dims& along) {
+    return std::ranges::any_of(along, [&](int64_t axis) { return varies(array, axis); });
+  };
+  const Dims depth = axes({Role::Depth});
+  const bool are_few = gather.ranges[0].limit < product(sizes(depth)) / 2;
+  if (!are_few || changes(*numbers, depth) || changes(indices, result_axes())) return std::nullopt;
+  return GatheredGroups{*numbers, indices, gather.ranges[0]};
+}
+
 ir::Value Space::load(ir::Builder& builder, const Access& access, const Dims& order) const {
   const Dims steps = strides(access);
   const Dims dims = sizes(order);

@@ -34,6 +34,12 @@ struct Axis {
   Access index;
 };
 
+struct GatheredGroups {
+  Access numbers;  // Of the first group.
+  Access indices;
+  ir::IndexRange range;
+};
+
 // Starts with the dimensions of a dot, and splits them wherever a reshape above an operand does:
 // a depth of 4096 in groups of 32 becomes two axes.
 class Space {
@@ -43,6 +49,8 @@ class Space {
   const Access& lhs() const { return lhs_; }
   const Access& rhs() const { return rhs_; }
   const Access& result() const { return result_; }
+
+  void order_result(const Dims& axes) { result_ = dense({}, axes); }
 
   const Axis& axis(int64_t number) const { return axes_[number]; }
   // Those of more than one step.
@@ -65,6 +73,9 @@ class Space {
   // Sees through a view that repeats each element along an axis, when the last repeat is cut short.
   // Gives an access whose stride along that axis is from group to group, and the size of a group.
   std::optional<std::pair<Access, int64_t>> uneven_groups(const Access& access, int64_t axis) const;
+
+  // Sees through a gather that picks a group for each place of the depth.
+  std::optional<GatheredGroups> gathered_groups(const Access& access) const;
 
   // The elements as an array with the given axes, which include all that the access varies along.
   ir::Value load(ir::Builder& builder, const Access& access, const Dims& order) const;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "base/walk.h"
 #include "ir/match.h"
 #include "library/matmul/operands/formats.h"
 
@@ -44,7 +45,8 @@ class Tabulator {
     size_t first_operand = 0;
     if (node.op == Op::Gather) {
       const auto& gather = node.attrs<ir::GatherAttrs>();
-      if (!std::ranges::all_of(gather.strides, is_zero)) return std::nullopt;
+      if (!std::ranges::all_of(merge_axes(value.dims(), gather.strides).strides, is_zero))
+        return std::nullopt;
       draft.attributes = ir::GatherAttrs{{0}, gather.ranges};
       first_operand = 1;
     } else if (node.kind() != ir::OpKind::Elementwise) {

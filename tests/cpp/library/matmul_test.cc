@@ -34,7 +34,13 @@ struct Case {
   int64_t offset = 0;
   ResultMode mode = ResultMode::Store;
   Arithmetic arithmetic = Arithmetic::Grouped;
-  bool has_table = false;
+  Table table = Table::None;
+  std::optional<ElementType> high_bits;
+  std::optional<int> uniform_zero;
+  bool has_bias = false;
+  int64_t outer_groups = 0;  // Of the scales and biases, that share an outer one.
+  int run_bits = 0;          // Of the runs along the depth, if it has any.
+  bool is_gathered = false;
 };
 
 // A batch of matrices of random finite elements, with their values beside them.
@@ -65,8 +71,9 @@ struct Operand {
   }
 
   int64_t index(int64_t b, int64_t i, int64_t k) const {
+    const int64_t in_run = k % layout.depth_run;
     return layout.offset + b * layout.batch_strides[0] + i * layout.stride +
-           k * layout.depth_stride;
+           (k - in_run) * layout.depth_stride + in_run;
   }
   double at(int64_t b, int64_t i, int64_t k) const { return values[index(b, i, k)]; }
 
@@ -84,16 +91,27 @@ class Problem {
         rhs_(c.rhs, c.batch, c.columns, c.depth, (order & 2) != 0, c.offset, random_),
         scale_(groups(c.scale, order)),
         zero_(groups(c.rhs, order)),
+        bias_(groups(c.scale, order)),
+        outer_(groups(F16, order, std::max<int64_t>(c.outer_groups, 1))),
+        high_(c.high_bits.value_or(U1), c.batch, c.columns, c.high_bits ? c.depth : 0,
+              (order & 2) != 0, c.offset, random_),
         initial_(c.type, c.batch, c.rows, c.columns, order == 3, 0, random_) {
+    if (c.run_bits > 0) {
+      rhs_.layout.stride = rhs_.layout.depth_run = c.run_bits / bit_width(c.rhs);
+      rhs_.layout.depth_stride = c.columns;
+    }
     const MatrixLayout& out = initial_.layout;
     spec_ = {c.type,  {c.batch},   c.rows,      c.columns,
              c.depth, lhs_.layout, rhs_.layout, {out.stride, out.depth_stride, out.batch_strides},
              c.mode};
     spec_.arithmetic = c.arithmetic;
-    if (c.depth_group > 0) spec_.rhs_quantization.scale = {scale_.layout, c.group, depth_group_};
-    spec_.rhs_quantization.has_table = c.has_table;
-    for (float& entry : table_) entry = std::normal_distribution<float>()(random_);
-    if (c.has_zero) spec_.rhs_quantization.zero = {zero_.layout, c.group, depth_group_};
+    for (float& entry : table_) {
+      entry = c.table == Table::Bytes ? static_cast<int8_t>(random_())
+                                      : std::normal_distribution<float>()(random_);
+    }
+    for (int64_t k = 0; k < c.depth; ++k)
+      group_of_.push_back((c.is_gathered ? random_() % c.depth : k) / depth_group_);
+    spec_.rhs_quantization = quantization();
   }
 
   // Every instruction set agrees with a plain sum, and with itself on more threads.
@@ -119,11 +137,30 @@ class Problem {
   }
 
  private:
-  Operand groups(ElementType type, int order) {
+  Quantization quantization() const {
+    const Case& c = case_;
+    const auto grouped = [&](const Operand& term) {
+      return c.is_gathered ? GroupLayout{term.layout, c.group, 1, ceil_div(c.depth, depth_group_)}
+                           : GroupLayout{term.layout, c.group, depth_group_};
+    };
+    const GroupLayout outer{outer_.layout, c.group, depth_group_ * c.outer_groups};
+    Quantization all{.table = c.table};
+    if (c.high_bits) all.high_bits = {high_.layout};
+    if (c.has_zero) all.zero = grouped(zero_);
+    if (c.uniform_zero) all.zero = {{I32, 0, 0, 0, {0}}, c.columns, c.depth};
+    if (c.depth_group > 0) all.scale = grouped(scale_);
+    if (c.has_bias) all.bias = grouped(bias_);
+    if (c.outer_groups > 0) all.outer_scale = outer;
+    if (c.outer_groups > 0 && c.has_bias) all.outer_bias = outer;
+    if (c.is_gathered) all.group_indices = {{I32, 0, 1, 0, {0}}, c.columns};
+    return all;
+  }
+
+  Operand groups(ElementType type, int order, int64_t run = 1) {
     return {type,
             case_.batch,
             ceil_div(case_.columns, case_.group),
-            ceil_div(case_.depth, depth_group_),
+            ceil_div(case_.depth, depth_group_ * run),
             (order & 2) != 0,
             0,
             random_};
@@ -140,10 +177,17 @@ class Problem {
   }
 
   Operands operands() const {
-    return {{{lhs_.tensor.memory.data()}},
-            {{rhs_.tensor.memory.data()},
-             case_.has_table ? table_.data() : nullptr,
-             {.zero = {zero_.tensor.memory.data()}, .scale = {scale_.tensor.memory.data()}}}};
+    const auto data = [](const Operand& array) { return ArrayData{array.tensor.memory.data()}; };
+    return {{data(lhs_)},
+            {data(rhs_),
+             case_.table != Table::None ? table_.data() : nullptr,
+             {.high_bits = data(high_),
+              .zero = case_.uniform_zero ? ArrayData{&*case_.uniform_zero} : data(zero_),
+              .scale = data(scale_),
+              .bias = data(bias_),
+              .outer_scale = data(outer_),
+              .outer_bias = data(outer_),
+              .group_indices = {group_of_.data()}}}};
   }
 
   Tensor run(const Matmul& matmul, ThreadPool& pool) const {
@@ -212,9 +256,16 @@ class Problem {
 
   double weight(int64_t b, int64_t j, int64_t k) const {
     double value = rhs_.at(b, j, k);
-    if (case_.has_table) value = table_[rhs_.tensor.bits(rhs_.index(b, j, k))];
-    if (case_.has_zero) value -= zero_.at(b, j / case_.group, k / depth_group_);
-    if (case_.depth_group > 0) value *= scale_.at(b, j / case_.group, k / depth_group_);
+    if (case_.table != Table::None) value = table_[rhs_.tensor.bits(rhs_.index(b, j, k))];
+    if (case_.high_bits) value += high_.at(b, j, k) * (1 << bit_width(case_.rhs));
+    const auto of_group = [&](const Operand& term) {
+      return term.at(b, j / case_.group, group_of_[k]);
+    };
+    value -= case_.has_zero ? of_group(zero_) : case_.uniform_zero.value_or(0);
+    if (case_.depth_group > 0) value *= of_group(scale_);
+    if (case_.has_bias) value += of_group(bias_);
+    if (case_.outer_groups > 0)
+      value *= outer_.at(b, j / case_.group, group_of_[k] / case_.outer_groups);
     return value;
   }
 
@@ -257,7 +308,11 @@ class Problem {
   Operand rhs_;
   Operand scale_;
   Operand zero_;
+  Operand bias_;
+  Operand outer_;
+  Operand high_;
   Operand initial_;
+  std::vector<int32_t> group_of_;
   std::array<float, 16> table_{};
   MatmulSpec spec_;
 };
@@ -367,8 +422,8 @@ TEST(Matmul, EveryFormatTakesItsOwnKernels) {
   limit_isa(supported_isa());
   for (const WeightFormat& format : kWeightFormats) {
     EXPECT_EQ(format.bits, bit_width(format.type));
-    const bool has_table = format.coding == Coding::Table;
-    ASSERT_EQ(find_format(format.type, has_table), &format);
+    const Table table = format.coding == Coding::Table ? Table::Floats : Table::None;
+    ASSERT_EQ(find_format(format.type, table != Table::None), &format);
     for (const auto& [rows, depth_group, group] : {std::tuple(1, 32, 1), {2, 1, 32}, {20, 32, 1}}) {
       check_either_axis({.rows = rows,
                          .columns = 96,
@@ -376,15 +431,16 @@ TEST(Matmul, EveryFormatTakesItsOwnKernels) {
                          .rhs = format.type,
                          .depth_group = depth_group,
                          .group = group,
-                         .has_table = has_table});
+                         .table = table});
     }
     MatmulSpec spec{F32, {}, 1, 1024, 1024, {F32, 1024, 1}, {format.type, 1024, 1}, {1024, 1}};
-    spec.rhs_quantization.has_table = has_table;
+    spec.rhs_quantization.table = table;
     if (supported_isa() == Isa::Baseline) continue;
-    EXPECT_EQ(Matmul(spec).method(), format.takes(kLimbs)    ? "limbs"
-                                     : format.takes(kPlanes) ? "planes"
-                                                             : "dots")
-        << describe(format, format.type);
+    const std::string_view method = Matmul(spec).method();
+    const bool is_own = format.takes(kLimbs)    ? method == "limbs"
+                        : format.takes(kPlanes) ? method != "dots" && method != "tiles"
+                                                : method == "dots";
+    EXPECT_TRUE(is_own) << describe(format, format.type) << " takes " << method;
   }
 }
 
@@ -453,6 +509,67 @@ Case random_case(std::mt19937_64& random) {
               {Arithmetic::Plain, Arithmetic::Grouped, Arithmetic::Grouped, Arithmetic::EightBit})};
 }
 
+// The formats of quantised files, and their neighbours.
+Case random_coded_case(std::mt19937_64& random) {
+  const auto one_of = [&]<class T>(std::initializer_list<T> choices) {
+    return std::data(choices)[random() % choices.size()];
+  };
+  Case c = random_case(random);
+  c.rows = one_of({1, 1, 2, 7, 19});
+  c.depth = round_up(c.depth * one_of({1, 1, 5}), 8);
+  c.rhs = one_of({U1, U2, U2, U4, U4, U4, U4, I8, U8});
+  c.depth_group = one_of({0, 16, 16, 32, 32, 32, 128});
+  c.group = one_of({1, 1, 1, 1, 16});
+  c.scale = one_of({F32, F16, BF16, F8E4M3FN, U4, I8, U8});
+  c.offset = one_of({0, 0, 0, 8, 4});
+  c.has_bias = random() % 3 == 0;
+  c.mode = one_of({ResultMode::Store, ResultMode::Store, ResultMode::Add});
+  if (c.rhs == U4 || c.rhs == U2) {
+    const int kind = one_of({0, 1, 1, 2});
+    if (kind == 1) c.high_bits = one_of({U1, U1, U2});
+    if (kind == 2) c.table = Table::Bytes;
+  }
+  if (!c.has_zero && random() % 2 == 0) c.uniform_zero = one_of({1, 4, 8, 16, 32, 128, -3});
+  if (c.depth_group > 0) {
+    c.outer_groups = one_of({0, 0, 3, 8, 16});
+    c.is_gathered = c.outer_groups == 0 && c.depth > c.depth_group && random() % 4 == 0;
+  }
+  c.run_bits = one_of({0, 0, 0, 8, 32});
+  if (c.run_bits <= bit_width(c.rhs) || c.depth * bit_width(c.rhs) % 32 != 0 || c.columns == 1)
+    c.run_bits = 0;
+  return c;
+}
+
+TEST(Matmul, RandomCodedCasesStayWithinTheirArrays) {
+  for (int seed = 0; seed < 250; ++seed) {
+    std::mt19937_64 random(seed);
+    guard_arrays(seed % 4 == 0 ? GuardSide::Before : GuardSide::After);
+    Problem(random_coded_case(random), seed % 5 == 0 ? static_cast<int>(random() % 4) : 0).check();
+  }
+  guard_arrays(GuardSide::None);
+}
+
+TEST(Matmul, IntegerTilesOfManyRowsAndBlocks) {
+  Case c{.rows = 270, .columns = 70, .depth = 2304, .rhs = U4, .depth_group = 32, .scale = U8};
+  c.arithmetic = Arithmetic::EightBit;
+  c.has_bias = true;
+  c.outer_groups = 8;
+  Problem(c, 0).check();
+}
+
+TEST(Matmul, FewRowsAgainstNarrowNumbers) {
+  for (const ElementType type : {F16, BF16, I8, F8E4M3FN}) {
+    for (const int64_t rows : {1, 3, 4, 6}) {
+      guard_arrays(GuardSide::After);
+      Problem({rows, 131, 80, F32, type}, 0).check();
+      Problem({rows, 80, 131, F32, type, F32, 1, 1, 80}, 2).check();
+    }
+    check_either_axis(
+        {.rows = 2, .columns = 304, .depth = 1200, .rhs = type, .mode = ResultMode::Add});
+  }
+  guard_arrays(GuardSide::None);
+}
+
 TEST(Matmul, RandomCasesStayWithinTheirArrays) {
   for (int seed = 0; seed < 100; ++seed) {
     std::mt19937_64 random(seed);
@@ -509,6 +626,26 @@ TEST(Matmul, ExtremeLimbsDoNotOverflow) {
       const std::vector<float> row(256, activation);
       expect_sum(type, row, std::vector<double>(256, weight), activation == 3 ? 0 : 1e-5);
       expect_sum(type, row, std::vector<double>(256, weight), 1e-5, Arithmetic::EightBit);
+    }
+  }
+}
+
+TEST(Matmul, ExtremeCodesOfTwoPartsDoNotOverflow) {
+  constexpr int64_t kSize = 256;
+  ThreadPool pool(1);
+  std::vector<float> out(kSize);
+  for (const auto& [high, zero] : {std::pair(U1, 16.0F), {U2, 32.0F}}) {
+    MatmulSpec spec{F32, {}, 1, kSize, kSize, {F32, kSize, 1}, {U4, kSize, 1}, {kSize, 1}};
+    spec.rhs_quantization.high_bits = GroupLayout{{high, kSize, 1}};
+    spec.rhs_quantization.zero = {{}, kSize, kSize};
+    for (const uint8_t byte : {0x00, 0xff}) {
+      const std::vector<uint8_t> codes(kSize * kSize / 2, byte);
+      for (const float activation : {0x7e7f7f * 1.0F, -0x7e8080 * 1.0F}) {
+        const std::vector<float> row(kSize, activation);
+        const Terms<ArrayData> terms{.high_bits = {codes.data()}, .zero = {&zero}};
+        Matmul(spec).run({{{row.data()}}, {{codes.data()}, nullptr, terms}}, {out.data()}, pool);
+        EXPECT_FLOAT_EQ(out.back(), kSize * activation * (byte == 0 ? -zero : zero - 1));
+      }
     }
   }
 }

@@ -1,6 +1,7 @@
 #include "library/matmul/dense/dots.h"
 
 #include "library/matmul/dense/common.h"
+#include "library/matmul/dense/tiles.h"
 
 namespace nybble::library {
 namespace {
@@ -90,6 +91,12 @@ std::unique_ptr<Method> dot_method(const MatmulSpec& spec) {
   constexpr int64_t kMostRows = 64;
   if (spec.rhs.depth_stride != 1 || spec.rows > kMostRows) return nullptr;
   return make_typed<DotMethod>(spec);
+}
+
+std::unique_ptr<Method> cheaper_dense_method(const MatmulSpec& spec) {
+  std::unique_ptr<Method> tiles = tile_method(spec);
+  std::unique_ptr<Method> dots = dot_method(spec);
+  return std::move(dots && dots->cycles < tiles->cycles ? dots : tiles);
 }
 
 }  // namespace nybble::library

@@ -9,4 +9,7 @@ namespace nybble::library {
 // Null where it does not apply.
 std::unique_ptr<Method> dot_method(const MatmulSpec& spec);
 
+// This or the method of tiles, for the parts of a product that another method cannot take.
+std::unique_ptr<Method> cheaper_dense_method(const MatmulSpec& spec);
+
 }  // namespace nybble::library

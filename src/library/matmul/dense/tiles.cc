@@ -4,7 +4,7 @@
 
 #include "library/matmul/dense/common.h"
 #include "library/matmul/dense/panels.h"
-#include "library/matmul/operands/weights.h"
+#include "library/matmul/words/word_format.h"
 
 namespace nybble::library {
 namespace {
@@ -110,10 +110,8 @@ class TileMethod final : public Method {
 
   double rhs_cycles(const MatmulSpec& spec) const {
     const double count = static_cast<double>(spec.columns) * spec.depth;
-    if (takes(spec, kLimbs) && spec.rhs.depth_stride == 1 && common_depth_group(spec) % 8 == 0 &&
-        !spec.rhs_quantization.bias) {
+    if (spec.type == ElementType::F32 && has_words(spec) && word_layout(spec) != nullptr)
       return kWordCycles * count;
-    }
     if (rhs_ == Rhs::InPlace) return 0;
     return read_cycles(spec.depth, spec.rhs.depth_stride, spec.columns, spec.rhs.stride) +
            (rhs_is_plain_ ? 0 : kDecodeCycles * count);

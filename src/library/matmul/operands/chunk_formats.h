@@ -146,12 +146,15 @@ struct HalfFloats : Chunk<16> {
   }
 };
 
+NYBBLE_INLINE Floats power_of_two(Vec<int32_t> codes) {
+  // The top mantissa bit makes code 0 into 2^-127, and code 255 into a NaN.
+  return as<Floats>(codes << 23 | (((codes == 0) | (codes == 255)) & 0x400000));
+}
+
 struct PowersOfTwo : Chunk<8> {
   NYBBLE_INLINE PowersOfTwo(const std::byte* from, const Codes& codes) : Chunk(from, codes) {}
   NYBBLE_INLINE Floats plane(int p) const {
-    const Vec<int32_t> bytes = load_widened<uint8_t>(from + p * kWidth);
-    // The top mantissa bit makes code 0 into 2^-127, and code 255 into a NaN.
-    return as<Floats>(bytes << 23 | (((bytes == 0) | (bytes == 255)) & 0x400000));
+    return power_of_two(load_widened<uint8_t>(from + p * kWidth));
   }
 };
 
@@ -177,13 +180,13 @@ struct OtherFloats : Chunk<8> {
 };
 
 // Going through f16 decodes their subnormals at full speed.
-template <int kBits>
+template <int kBits, int kCount = kChunk>
 class SmallFloats : public Chunk<kBits> {
  public:
   static constexpr bool kHasFactor = true;
 
   NYBBLE_INLINE SmallFloats(const std::byte* from, const Codes& codes) : Chunk<kBits>(from, codes) {
-    decode(std::make_integer_sequence<int, kChunk / kCodes>());
+    decode(std::make_integer_sequence<int, kCount / kCodes>());
   }
 
   NYBBLE_INLINE Floats plane(int p) const {
@@ -245,7 +248,7 @@ class SmallFloats : public Chunk<kBits> {
     }
   }
 
-  Part parts_[kChunk / kCodes];
+  Part parts_[kCount / kCodes];
 };
 
 template <Coding kCoding, int kBits>

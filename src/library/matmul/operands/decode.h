@@ -5,7 +5,6 @@
 #include <cstdint>
 
 #include "library/matmul/operands/formats.h"
-#include "library/matmul/operands/terms.h"
 #include "library/simd/isa.h"
 
 namespace nybble::library {
@@ -21,6 +20,8 @@ struct Run {
   int64_t lines = 1;
   int64_t stride = 0;
 };
+
+enum class GroupOp : uint8_t { Subtract, Multiply, Add };
 
 // An axis along which `size` consecutive values share a number, but only `first` the first number.
 struct Grouping {
@@ -50,37 +51,13 @@ struct Transposition {
   int64_t columns;
 };
 
-// Lines of weights of up to 4 bits, to be written as columns: out[k * out_stride + line].
-// Transposing their words first leaves little to do for each weight.
-struct WordBlock {
-  ElementType type;
-  const std::byte* data;
-  int64_t line_bytes;
-  int64_t lines;  // A multiple of the kernel's lanes.
-  int64_t words;  // In each line. At least the kernel's lanes.
-  int64_t prefetch;
-  // As [groups][lines]. Zeros, which must be integers, may be null.
-  const float* scales;
-  const float* zeros;
-  Grouping along;  // In words.
-  float* out;
-  int64_t out_stride;
-};
-
-struct WordKernel {
-  int lanes;
-  void (*transpose)(const WordBlock&);
-};
-
 NYBBLE_PER_ISA(
-    // Null for a format that has none.
-    const WordKernel* word_kernel(const WeightFormat& format);
     // For types of up to 16 bits, all of whose values f32 holds exactly.
     void decode_narrow(const Run& run, float* out, int64_t out_stride);
     void apply_to_groups(GroupOp op, const GroupedBlock& block);
-    // biases = (biases or 0) - zeros * scales
-    void fold_zeros(const float* zeros, const float* scales, int64_t count, bool has_biases,
-                    float* biases);
+    // biases = (biases or 0) - ((zeros or 0) - taken) * scales
+    void fold_zeros(const float* zeros, float taken, const float* scales, int64_t count,
+                    bool has_biases, float* biases);
     // Multiplies sums, `step` apart, by `common` and by a factor each. One that is not finite, or
     // is so small that what it lost to underflow would now show, becomes a NaN, and the result is
     // false.

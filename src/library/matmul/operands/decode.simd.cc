@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "library/matmul/operands/byte_planes.h"
+#include "library/matmul/operands/chunk_formats.h"
 
 NYBBLE_SIMD_BEGIN
 namespace {
@@ -138,67 +138,7 @@ void transpose_squares(const Transposition& block) {
   }
 }
 
-// Byte `index` of each word.
-NYBBLE_INLINE Integers byte_of(Words words, int index) {
-  if (!kHasByteLookup || index % 3 == 0) return as<Integers>(words >> 8 * index & 0xff);
-  const Words pattern = (lane_numbers<uint32_t>() % 4 * 4 + index) | 0x80808000U;
-  return as<Integers>(look_up_bytes(as<Bytes>(words), as<Bytes>(pattern)));
-}
-
-template <class Planes>
-void transpose_words(const WordBlock& shared) {
-  const WordBlock block = shared;
-  const Codes codes = codes_of(block.type);
-  for (int64_t line = 0; line < block.lines; line += kWidth) {
-    Words square[kWidth];
-    Floats scale{};
-    Floats zero{};
-    float* out = block.out + line;
-    int64_t number = line;
-    for (int64_t word = 0, first = -kWidth, left = 0; word < block.words; ++word, --left) {
-      if (word == first + kWidth) {
-        first = std::min(word, block.words - kWidth);
-        const std::byte* from = block.data + line * block.line_bytes + 4 * first;
-        NYBBLE_UNROLL
-        for (int i = 0; i < kWidth; ++i, from += block.line_bytes) {
-          __builtin_prefetch(from + block.prefetch, 0, 2);
-          square[i] = load_as<Words>(from);
-        }
-        transpose(square);
-      }
-      if (left == 0) {
-        left = word == 0 ? block.along.first : block.along.size;
-        scale = load(block.scales + number) * codes.step;
-        zero = splat(static_cast<float>(codes.offset));
-        if (block.zeros != nullptr) zero += load(block.zeros + number) / codes.step;
-        number += block.lines;
-      }
-      Words planes[Planes::kCount];
-      NYBBLE_UNROLL
-      for (int p = 0; p < Planes::kCount; ++p) {
-        planes[p] = opaque(Planes::plane(square[word - first], codes, p));
-      }
-      NYBBLE_UNROLL
-      for (int k = 0; k < 4 * Planes::kCount; ++k, out += block.out_stride) {
-        const Integers code = byte_of(planes[k % Planes::kCount], k / Planes::kCount);
-        store(out, (convert<float>(code) - zero) * scale);
-      }
-    }
-  }
-}
-
-template <class Planes>
-constexpr WordKernel kWordKernel{kWidth, transpose_words<Planes>};
-
 }  // namespace
-
-const WordKernel* word_kernel(const WeightFormat& format) {
-  static constexpr auto kAll = for_each_format([]<WeightFormat kFormat>() -> const WordKernel* {
-    if constexpr (kHasBytePlanes<kFormat>) return &kWordKernel<BytePlanesOf<kFormat>>;
-    return nullptr;
-  });
-  return kAll[row_of(format)];
-}
 
 void decode_narrow(const Run& run, float* out, int64_t out_stride) {
   static constexpr auto kAll =
@@ -214,14 +154,14 @@ void apply_to_groups(GroupOp op, const GroupedBlock& block) {
   apply_all<GroupOp::Add>(block);
 }
 
-void fold_zeros(const float* zeros, const float* scales, int64_t count, bool has_biases,
-                float* biases) {
-  int64_t i = 0;
-  for (; i + kWidth <= count; i += kWidth) {
-    store(biases + i,
-          (has_biases ? load(biases + i) : Floats{}) - load(zeros + i) * load(scales + i));
+void fold_zeros(const float* zeros, float taken, const float* scales, int64_t count,
+                bool has_biases, float* biases) {
+  for (int64_t i = 0; i < count; i += kWidth) {
+    const int64_t left = count - i;
+    const Floats zero = (zeros != nullptr ? load_some(zeros + i, left) : Floats{}) - taken;
+    const Floats bias = has_biases ? load_some(biases + i, left) : Floats{};
+    store_some(biases + i, bias - zero * load_some(scales + i, left), left);
   }
-  for (; i < count; ++i) biases[i] = (has_biases ? biases[i] : 0) - zeros[i] * scales[i];
 }
 
 bool scale_sums(float* sums, int64_t step, int64_t count, double common, const double* factors) {

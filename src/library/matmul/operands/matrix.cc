@@ -1,6 +1,7 @@
 #include "library/matmul/operands/matrix.h"
 
 #include <array>
+#include <cmath>
 #include <cstdlib>
 #include <cstring>
 #include <type_traits>
@@ -8,6 +9,7 @@
 #include "base/arithmetic.h"
 #include "base/packing.h"
 #include "library/matmul/operands/decode.h"
+#include "library/matmul/words/word_weights.h"
 #include "library/scratch.h"
 
 namespace nybble::library {
@@ -92,12 +94,33 @@ int64_t prefetch_distance(const Array& array, int64_t count) {
   return lines * array.stride * array.bits / 8;
 }
 
-void apply_groups(GroupOp op, const Array& array, Range lines, Range along, float* out,
-                  int64_t stride) {
+// The number of each of some line groups at each k, as out[group * stride + k * depth_stride].
+void gather_groups(const Array& term, const Array& indices, Range groups, Range depth, float* out,
+                   int64_t stride, int64_t depth_stride) {
+  const Scratch<float> all(groups.size() * term.gathered);
+  read_block(Matrix{term.ungrouped()}, groups, {0, term.gathered}, all.data(), term.gathered);
+  const auto* const picks = reinterpret_cast<const int32_t*>(indices.address(0, depth.begin));
+  for (int64_t i = 0; i < groups.size(); ++i) {
+    for (int64_t k = 0; k < depth.size(); ++k)
+      out[i * stride + k * depth_stride] = all[i * term.gathered + picks[k]];
+  }
+}
+
+void apply_groups(GroupOp op, const Array& array, const Array& outer, const Array& indices,
+                  Range lines, Range along, float* out, int64_t stride) {
+  if (!array) return;
   const Range line_groups = groups_of(lines, array.group);
   const Range groups = groups_of(along, array.depth_group);
   const Scratch<float> numbers(line_groups.size() * groups.size());
-  read_block(Matrix{array.ungrouped()}, line_groups, groups, numbers.data(), groups.size());
+  if (array.gathered == 0) {
+    read_block(group_numbers(array, outer, array.group, array.depth_group), line_groups, groups,
+               numbers.data(), groups.size());
+  } else if (indices.depth_stride != 0) {
+    gather_groups(array, indices, line_groups, along, numbers.data(), groups.size(), 1);
+  } else {
+    gather_groups(array.transposed(), indices.transposed(), groups, lines, numbers.data(), 1,
+                  groups.size());
+  }
   const Grouping across{array.group, (line_groups.begin + 1) * array.group - lines.begin};
   const Grouping within{array.depth_group, (groups.begin + 1) * array.depth_group - along.begin};
   NYBBLE_FOR_THIS_CPU(apply_to_groups)(
@@ -106,6 +129,18 @@ void apply_groups(GroupOp op, const Array& array, Range lines, Range along, floa
 
 template <class T>
 void read_values(const Array& values, Range lines, Range along, T* out, int64_t stride) {
+  if (values.depth_run > 1) {
+    Array words = values;
+    words.depth_stride = words.depth_run = 1;
+    for (int64_t k = along.begin; k < along.end;) {
+      const int64_t start = k - k % values.depth_run;
+      const Range run{k - start, std::min(along.end - start, values.depth_run)};
+      words.offset = values.offset + start * values.depth_stride;
+      read_values(words, lines, run, out + (k - along.begin), stride);
+      k += run.size();
+    }
+    return;
+  }
   const int64_t first =
       values.offset + lines.begin * values.stride + along.begin * values.depth_stride;
   const bool is_dense = values.stride == along.size() && stride == along.size();
@@ -139,17 +174,27 @@ void multiply_by_factor(const Array& factor, Range lines, Range along, float* ou
   }
 }
 
+void add_high_bits(const Matrix& matrix, Range lines, Range along, float* out, int64_t stride) {
+  const Scratch<float> high(along.size());
+  const auto unit = static_cast<float>(1 << matrix.values.bits);
+  for (int64_t i = lines.begin; i < lines.end; ++i, out += stride) {
+    read_values(matrix.high_bits, {i, i + 1}, along, high.data(), along.size());
+    for (int64_t k = 0; k < along.size(); ++k) out[k] += high[k] * unit;
+  }
+}
+
 template <class T>
 void read_lines(const Matrix& matrix, Range lines, Range along, T* out, int64_t stride) {
   read_values(matrix.values, lines, along, out, stride);
   if constexpr (std::is_same_v<T, float>) {
-    for_each_term(
-        [&](TermInfo term, const Array& numbers) {
-          if (!numbers) return;
-          term.varies_along_depth ? apply_groups(term.op, numbers, lines, along, out, stride)
-                                  : multiply_by_factor(numbers, lines, along, out, stride);
-        },
-        matrix);
+    if (matrix.high_bits) add_high_bits(matrix, lines, along, out, stride);
+    const auto apply = [&](GroupOp op, const Array& term, const Array& outer) {
+      apply_groups(op, term, outer, matrix.group_indices, lines, along, out, stride);
+    };
+    apply(GroupOp::Subtract, matrix.zero, {});
+    apply(GroupOp::Multiply, matrix.scale, matrix.outer_scale);
+    apply(GroupOp::Add, matrix.bias, matrix.outer_bias);
+    if (matrix.factor) multiply_by_factor(matrix.factor, lines, along, out, stride);
   }
 }
 
@@ -157,54 +202,6 @@ template <class T>
 bool stores_plainly(const Matrix& matrix) {
   return matrix.values.bits == 8 * sizeof(T) &&
          is_float(matrix.values.type) == std::is_floating_point_v<T> && count_terms(matrix) == 0;
-}
-
-// For weights of up to 4 bits in whole words. Gives how many of `columns` it has read.
-int64_t read_words_across(const Matrix& matrix, Range depth, Range columns, float* out,
-                          int64_t stride) {
-  const Array& values = matrix.values;
-  const WeightFormat* format = find_format(values.type, values.table != nullptr);
-  const WordKernel* kernel =
-      format != nullptr ? NYBBLE_FOR_THIS_CPU(word_kernel)(*format) : nullptr;
-  if (kernel == nullptr || matrix.bias || matrix.factor) return 0;
-  const int64_t word = 32 / values.bits;
-  const int64_t group = matrix.scale ? matrix.scale.group : round_up(depth.end, word);
-  const bool is_zero_alike =
-      !matrix.zero || (matrix.zero.group == group && is_integer(matrix.zero.type));
-  columns.end -= columns.size() % kernel->lanes;
-  if (!is_zero_alike || group % word != 0 || depth.begin % word != 0 || depth.size() % word != 0 ||
-      depth.size() < word * kernel->lanes || columns.size() == 0 ||
-      !starts_on_bytes(values.transposed())) {
-    return 0;
-  }
-  const Range groups = groups_of(depth, group);
-  const int64_t count = groups.size() * columns.size();
-  const Scratch<float> numbers(2 * count);
-  const auto read_numbers = [&](const Array& array, float* to) {
-    if (array.depth_group == 1) {
-      read_block(Matrix{array.ungrouped()}, groups, columns, to, columns.size());
-    } else {
-      Array by_group = array;
-      by_group.group = 1;
-      std::fill_n(to, count, 1.0F);
-      apply_groups(GroupOp::Multiply, by_group, groups, columns, to, columns.size());
-    }
-    return to;
-  };
-  if (!matrix.scale) std::fill_n(numbers.data(), count, 1.0F);
-  const int64_t line_bytes = values.depth_stride * values.bits / 8;
-  kernel->transpose({values.type,
-                     values.address(depth.begin, columns.begin),
-                     line_bytes,
-                     columns.size(),
-                     depth.size() / word,
-                     32 * line_bytes,
-                     matrix.scale ? read_numbers(matrix.scale, numbers.data()) : numbers.data(),
-                     matrix.zero ? read_numbers(matrix.zero, &numbers[count]) : nullptr,
-                     {group / word, ((groups.begin + 1) * group - depth.begin) / word},
-                     out,
-                     stride});
-  return columns.size();
 }
 
 // Reads along the other axis, which is the one that is contiguous, and transposes.
@@ -216,15 +213,15 @@ void read_across(const Matrix& matrix, Range lines, Range along, T* out, int64_t
                       out, stride, along.size(), lines.size()},
                      sizeof(T));
   }
+  const Matrix transposed = matrix.transposed();
   if constexpr (std::is_same_v<T, float>) {
-    const int64_t done = read_words_across(matrix, lines, along, out, stride);
+    const int64_t done = decode_words(transposed, along, lines, out, stride);
     along.begin += done;
     out += done;
   }
   constexpr int64_t kLines = 256;
   constexpr int64_t kAlong = 16;
   alignas(64) std::array<T, kLines * kAlong> buffer;
-  const Matrix transposed = matrix.transposed();
   for (int64_t k = along.begin; k < along.end; k += kAlong) {
     for (int64_t i = lines.begin; i < lines.end; i += kLines) {
       const Range ks = along.part(k, kAlong);
@@ -252,6 +249,8 @@ Matrix place(const Dims& batches, const MatrixLayout& layout, const Quantization
   };
   Matrix matrix(array(layout, data.values));
   matrix.values.table = data.table;
+  matrix.values.depth_run = layout.depth_run;
+  matrix.table = quantization.table;
   for_each_term(
       [&](TermInfo /*info*/, const std::optional<GroupLayout>& groups, const ArrayData& what,
           Array& numbers) {
@@ -259,9 +258,34 @@ Matrix place(const Dims& batches, const MatrixLayout& layout, const Quantization
         numbers = array(groups->layout, what);
         numbers.group = groups->group;
         numbers.depth_group = groups->depth_group;
+        numbers.gathered = groups->gathered;
       },
       quantization, data.terms, matrix);
   return matrix;
+}
+
+Matrix group_numbers(const Array& term, const Array& outer, int64_t group, int64_t depth_group) {
+  const auto regrouped = [&](Array array) {
+    array.group = ceil_div(array.group, group);
+    array.depth_group = ceil_div(array.depth_group, depth_group);
+    array.gathered = 0;
+    return array;
+  };
+  const bool is_finest = term.group <= group && term.depth_group <= depth_group;
+  static constexpr float kOne = 1;
+  Matrix numbers(is_finest ? term.ungrouped() : Array{reinterpret_cast<const std::byte*>(&kOne)});
+  if (!is_finest) numbers.scale = regrouped(term);
+  if (outer) (is_finest ? numbers.scale : numbers.outer_scale) = regrouped(outer);
+  return numbers;
+}
+
+std::optional<int> uniform_zero(const Matrix& weights) {
+  const Array& zero = weights.zero;
+  if (!zero || zero.stride != 0 || zero.depth_stride != 0) return std::nullopt;
+  float number = 0;
+  read_values(zero, {0, 1}, {0, 1}, &number, 1);
+  const bool is_small = std::abs(number) <= 256 && number == std::trunc(number);
+  return is_small ? std::optional(static_cast<int>(number)) : std::nullopt;
 }
 
 void read_factors(const Array& factor, Range lines, double* out) {
@@ -280,7 +304,8 @@ void read_block(const Matrix& matrix, Range lines, Range along, T* out, int64_t 
   if (matrix.source != nullptr) {
     (*matrix.source)(
         {matrix.batch, lines.begin, lines.size(), along.begin, along.size(), out, stride});
-  } else if (matrix.values.stride == 1 && matrix.values.depth_stride != 1 && lines.size() > 1) {
+  } else if (matrix.values.run > 1 ||
+             (matrix.values.stride == 1 && matrix.values.depth_stride != 1 && lines.size() > 1)) {
     read_across(matrix, lines, along, out, stride);
   } else {
     read_lines(matrix, lines, along, out, stride);

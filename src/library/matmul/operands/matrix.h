@@ -34,14 +34,19 @@ struct Array {
   int64_t group = 1;
   int64_t depth_group = 1;
   const float* table = nullptr;  // If not null, what each code stands for.
+  // As in MatrixLayout, along either axis.
+  int64_t run = 1;
+  int64_t depth_run = 1;
+  int64_t gathered = 0;  // As in GroupLayout.
 
   explicit operator bool() const { return data != nullptr; }
   Array transposed() const {
-    return {data, type, bits, offset, depth_stride, stride, depth_group, group, table};
+    return {data,        type,  bits,  offset,    depth_stride, stride,
+            depth_group, group, table, depth_run, run,          gathered};
   }
   // The same array, indexed by group.
   Array ungrouped() const { return {data, type, bits, offset, stride, depth_stride}; }
-  // The byte in which an element of an ungrouped array starts.
+  // The byte in which an element of an ungrouped array starts. It must be the first of its run.
   const std::byte* address(int64_t i, int64_t k) const {
     return data + ((offset + i * stride + k * depth_stride) * bits >> 3);
   }
@@ -58,6 +63,7 @@ struct Matrix : Terms<Array> {
   explicit Matrix(const Array& values) : values(values) {}
 
   Array values;
+  Table table = Table::None;
   // Stands in for the arrays, if set.
   const RowSource* source = nullptr;
   int64_t batch = 0;
@@ -66,6 +72,7 @@ struct Matrix : Terms<Array> {
     Matrix other(values.transposed());
     for_each_term([](TermInfo /*info*/, const Array& from, Array& to) { to = from.transposed(); },
                   *this, other);
+    other.table = table;
     return other;
   }
 };
@@ -73,6 +80,13 @@ struct Matrix : Terms<Array> {
 // One matrix of a batch.
 Matrix place(const Dims& batches, const MatrixLayout& layout, const Quantization& quantization,
              const OperandData& data, int64_t batch);
+
+// A term, times its outer term if it has one, with an element for each group of the given size.
+// That divides the term's own.
+Matrix group_numbers(const Array& term, const Array& outer, int64_t group, int64_t depth_group);
+
+// The zero point, if all weights have the same and it is a small integer.
+std::optional<int> uniform_zero(const Matrix& weights);
 
 // One number for each of some lines, from an array that is the same all along the depth.
 void read_factors(const Array& factor, Range lines, double* out);

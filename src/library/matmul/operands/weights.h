@@ -11,7 +11,7 @@ namespace nybble::library {
 
 // Of the right operand. Null if it is as wide as f32.
 inline const WeightFormat* weight_format(const MatmulSpec& spec) {
-  return find_format(spec.rhs.type, spec.rhs_quantization.has_table);
+  return find_format(spec.rhs.type, spec.rhs_quantization.has_table());
 }
 
 inline bool takes(const MatmulSpec& spec, StreamPaths path) {
@@ -31,6 +31,18 @@ inline int64_t common_depth_group(const MatmulSpec& spec) {
 inline bool is_ordinary(const RowSizes& row) {
   return row.greatest == 0 || (row.greatest > 0x1p-60F && row.greatest < 0x1p100F);
 }
+
+// Whether two passes of 24 bits leave all of a row within its tolerance.
+inline bool suits_limbs(const RowSizes& row) {
+  return is_ordinary(row) && row.greatest <= 0x1p30F * row.typical;
+}
+
+// Outliers may meet weights of zero, so they must not decide what the others keep.
+inline float limb_tolerance(const RowSizes& row) { return 0x1p-15F * row.typical; }
+
+// A fractional zero point for whole columns is likely their mean, which limbs would take off too
+// late. All columns count, so that the choice does not depend on the task. With none it is false.
+bool is_centred(const Array& zero, int64_t columns);
 
 inline void prefetch(const std::byte* first, int64_t bytes) {
   for (int64_t byte = 0; byte < bytes; byte += 64) __builtin_prefetch(first + byte);
@@ -73,7 +85,8 @@ class GroupNumberReader {
 
  private:
   void read(Range columns, Range groups, bool by_line, int64_t place);
-  void read_array(const Array& array, Range columns, Range groups, bool by_line, float* out) const;
+  void read_array(const Array& array, const Array& outer, Range columns, Range groups, bool by_line,
+                  float* out) const;
 
   const Matrix& weights_;
   int64_t depth_group_;

@@ -134,7 +134,8 @@ std::unique_ptr<Method> crossed_group_method(const MatmulSpec& spec) {
   const Quantization& quantization = spec.rhs_quantization;
   if (spec.arithmetic == Arithmetic::Plain || spec.rows > kMostStreamRows || !quantization.scale ||
       quantization.scale->depth_group != 1 || !may_move_scale(spec) ||
-      (quantization.zero && quantization.bias)) {
+      (quantization.zero && quantization.bias) || quantization.high_bits ||
+      quantization.outer_scale || quantization.outer_bias || quantization.group_indices) {
     return nullptr;
   }
   const int64_t group = common_group(quantization, &GroupLayout::group, spec.columns);

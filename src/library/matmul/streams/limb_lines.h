@@ -5,7 +5,7 @@
 #include <cstdlib>
 
 #include "base/arithmetic.h"
-#include "library/matmul/streams/limb_rounding.h"
+#include "library/matmul/operands/limb_rounding.h"
 #include "library/matmul/streams/stream_loops.h"
 #include "library/simd/byte_products.h"
 
@@ -13,19 +13,11 @@ NYBBLE_SIMD_BEGIN
 
 using Pairs = Vec<uint16_t>;
 
-// Within each 16 bytes: the lower or the upper halves of two vectors V, lane by lane in turn.
-template <class V, int kUpper>
-struct Interleave {
-  static constexpr int kRun = 16 / sizeof(LaneOf<V>);
-  static constexpr int lane(int i) {
-    return i % 2 * kLanesOf<V> + i / kRun * kRun + kUpper * kRun / 2 + i % kRun / 2;
-  }
+// Within each 16 bytes: the even or the odd words of one vector, and then of another.
+template <int kOdd>
+struct AlternateWords {
+  static constexpr int lane(int i) { return i / 2 % 2 * kWidth + i / 4 * 4 + i % 2 * 2 + kOdd; }
 };
-
-template <class V>
-NYBBLE_INLINE Words interleave(V a, V b, int upper) {
-  return as<Words>(upper == 0 ? shuffle<Interleave<V, 0>>(a, b) : shuffle<Interleave<V, 1>>(a, b));
-}
 
 constexpr int kBlockLines = 32;
 
@@ -37,7 +29,7 @@ struct LimbBlock {
     Floats greatest{};
     for (int v = 0; v < kBlockLines / kWidth; ++v)
       greatest = maximum(greatest, magnitude(values[v]));
-    const Rounding<kLimbs> rounding(splat(greatest_lane(greatest)));
+    const Rounding<8 * kLimbs> rounding(splat(greatest_lane(greatest)));
     Integers sums[kLimbs] = {};
     Integers sizes[kLimbs] = {};
     Integers sum{};
@@ -294,7 +286,7 @@ class LimbLines {
     constexpr int kCount = Planes::kCount;
     NYBBLE_UNROLL
     for (int p = 0; p < kCount; ++p) {
-      planes[p] = opaque(load_fours<kWidth>(from + (quarter * kCount + p) * 4, 16 * kCount));
+      planes[p] = opaque(load_runs<Floats>(from + (quarter * kCount + p) * 4, 64 * kCount));
     }
     NYBBLE_UNROLL
     for (int round = 1; round < kCount; round *= 2) {
@@ -306,17 +298,6 @@ class LimbLines {
       }
       NYBBLE_UNROLL
       for (int p = 0; p < kCount; ++p) planes[p] = next[p];
-    }
-  }
-
-  // Runs of four floats that lie `stride` apart.
-  template <int kFloats>
-  NYBBLE_INLINE static Vec<float, kFloats> load_fours(const float* from, int stride) {
-    if constexpr (kFloats == 4) {
-      return load_as<Vec<float, 4>>(from);
-    } else {
-      return join(load_fours<kFloats / 2>(from, stride),
-                  load_fours<kFloats / 2>(from + kFloats / 8 * stride, stride));
     }
   }
 };

@@ -32,7 +32,7 @@ class StreamMethod : public Method {
   }
 
   const Method& for_weights(const Matrix& rhs) const final {
-    if (is_centred(rhs.zero)) return *plain_;
+    if (is_centred(rhs.zero, centred_columns_)) return *plain_;
     return *this;
   }
 
@@ -44,11 +44,10 @@ class StreamMethod : public Method {
     Rows rows;
     for (int64_t r = 0; r < task.rows.size(); ++r) {
       const RowSizes sizes = NYBBLE_FOR_THIS_CPU(measure_row)(&activations[r * depth], depth);
-      const bool is_too_uneven = in_limbs_ && !rounds_ && sizes.greatest > 0x1p30F * sizes.typical;
-      if (!is_ordinary(sizes) || is_too_uneven) return plain_->run(task);
-      // Outliers may meet weights of zero, so they must not decide what the others keep.
+      if (!(in_limbs_ && !rounds_ ? suits_limbs(sizes) : is_ordinary(sizes)))
+        return plain_->run(task);
       rows[r] = {&activations[r * depth],
-                 rounds_ ? std::numeric_limits<float>::infinity() : 0x1p-15F * sizes.typical};
+                 rounds_ ? std::numeric_limits<float>::infinity() : limb_tolerance(sizes)};
     }
     multiply(task, rows);
   }
@@ -67,8 +66,8 @@ class StreamMethod : public Method {
   // Whether the kernels can read the scales where they are, if they are contiguous.
   bool streams_scales(const Matrix& weights) const {
     const Array& scale = weights.scale;
-    return scale && !weights.zero && !weights.bias && is_streamed_scale(scale.type) &&
-           scale.group == 1 && scale.depth_group == depth_group_;
+    return scale && !weights.zero && !weights.bias && !weights.outer_scale &&
+           is_streamed_scale(scale.type) && scale.group == 1 && scale.depth_group == depth_group_;
   }
 
   const StreamKernels& kernels_;
@@ -76,19 +75,6 @@ class StreamMethod : public Method {
   int64_t depth_group_;
 
  private:
-  // A fractional zero point for whole columns is likely their mean, which limbs would take off too
-  // late. All columns count, so that the choice does not depend on the task.
-  bool is_centred(const Array& zero) const {
-    if (centred_columns_ == 0 || !zero || !is_float(zero.type)) return false;
-    const Range groups = groups_of({0, centred_columns_}, zero.group);
-    const Scratch<float> zeros(groups.size());
-    read_block(Matrix{zero.ungrouped().transposed()}, {0, 1}, groups, zeros.data(), groups.size());
-    int fractions = 0;
-    for (int64_t i = 0; i < groups.size(); ++i)
-      fractions |= static_cast<int>(zeros[i] + 0x1.8p23F - 0x1.8p23F != zeros[i]);
-    return fractions != 0;
-  }
-
   bool in_limbs_;
   bool rounds_;              // The activations, to 8 bits.
   int64_t centred_columns_;  // Zero where that question does not arise.
@@ -320,11 +306,12 @@ const StreamKernels* kernels_for(const MatmulSpec& spec) {
 
 std::unique_ptr<Method> stream_method(const MatmulSpec& spec) {
   if (spec.type != ElementType::F32 || spec.rows > kMostStreamRows ||
-      weight_format(spec) == nullptr)
+      weight_format(spec) == nullptr || spec.rhs_quantization.high_bits)
     return nullptr;
   const StreamKernels* kernels = kernels_for(spec);
   if (kernels == nullptr) return nullptr;
   if (spec.rhs.depth_stride == 1) {
+    if (takes(spec, kLimbs)) return nullptr;
     std::vector<DepthStep> steps = depth_steps(spec, *kernels);
     if (steps.empty()) return nullptr;
     return std::make_unique<ColumnMethod>(spec, *kernels, std::move(steps));

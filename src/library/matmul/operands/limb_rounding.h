@@ -9,16 +9,16 @@
 
 NYBBLE_SIMD_BEGIN
 
-// Rounds to multiples of a step. That of three limbs is a power of two, which keeps round numbers
+// Rounds to multiples of a step. That of 24 bits is a power of two, which keeps round numbers
 // exact.
-template <int kLimbs>
+template <int kBits>
 struct Rounding {
   // Rows that get here have an element above 2^-60, beside which 2^-100 is nothing.
   NYBBLE_INLINE explicit Rounding(Floats greatest)
       : step(step_for(maximum(greatest, splat(0x1p-100F)))), inverse(1 / step) {}
 
   NYBBLE_INLINE static Floats step_for(Floats greatest) {
-    if constexpr (kLimbs == 1) return greatest / 127;
+    if constexpr (kBits < 24) return greatest / static_cast<float>((1 << (kBits - 1)) - 1);
     // The margin leaves room for the top limb to be rounded up.
     return as<Floats>(as<Words>(greatest * 1.005F) & 0x7f800000) * 0x1p-22F;
   }
@@ -39,11 +39,5 @@ struct Rounding {
 NYBBLE_INLINE Integers limb_of(Integers whole, int l) {
   return ((whole + 0x808080) >> 8 * l & 0xff) - 128;
 }
-
-// Within each 16 bytes: the even or the odd words of one vector, and then of another.
-template <int kOdd>
-struct AlternateWords {
-  static constexpr int lane(int i) { return i / 2 % 2 * kWidth + i / 4 * 4 + i % 2 * 2 + kOdd; }
-};
 
 NYBBLE_SIMD_END

@@ -1,0 +1,137 @@
+// Unpacks a vector of columns into quads. For *.simd.cc files.
+#pragma once
+
+#include "library/matmul/operands/byte_planes.h"
+#include "library/matmul/words/kernels.h"
+
+NYBBLE_SIMD_BEGIN
+
+// Deals the bytes of each kWays words out to them in turn.
+template <int kWays>
+struct DealBytes {
+  static constexpr int lane(int i) { return place_of(kWays, i / 4, i % 4); }
+};
+
+// A vector of columns, whose words it gives four at a time.
+class WordReader {
+ public:
+  NYBBLE_INLINE WordReader(const WordColumns& columns, int64_t first)
+      : data_(columns.data + first * columns.stride),
+        stride_(columns.stride),
+        line_stride_(columns.line_stride) {}
+
+  template <int kWays = 1>
+  NYBBLE_INLINE void read(int64_t first, Words* four) const {
+    if (kWays == 1 && line_stride_ != 0) [[unlikely]] {
+      NYBBLE_UNROLL
+      for (int i = 0; i < 4; ++i) four[i] = from_lines(first + i);
+      return;
+    }
+    const std::byte* const from = opaque_scalar(data_ + 4 * first);
+    Words runs[4];
+    NYBBLE_UNROLL
+    for (int i = 0; i < 4; ++i) {
+      const auto bytes = load_runs<Bytes>(from + i * stride_, 4 * stride_);
+      runs[i] = opaque(as<Words>(shuffle<DealBytes<kWays>>(bytes, bytes)));
+    }
+    NYBBLE_UNROLL
+    for (int i = 0; i < 4; ++i) {
+      four[i] = interleave(as<Vec<uint64_t>>(interleave(runs[0], runs[1], i / 2)),
+                           as<Vec<uint64_t>>(interleave(runs[2], runs[3], i / 2)), i % 2);
+    }
+  }
+
+ private:
+  NYBBLE_INLINE Words from_lines(int64_t word) const {
+    if (stride_ == 4) return load_as<Words>(data_ + word * line_stride_);
+    const std::byte* line = opaque_scalar(data_ + 4 * word * line_stride_);
+    Words bytes{};
+    NYBBLE_UNROLL
+    for (int i = 0; i < 4; ++i, line += line_stride_)
+      bytes |= as<Words>(load_widened<uint8_t>(line)) << 8 * i;
+    return bytes;
+  }
+
+  const std::byte* data_;
+  int64_t stride_;
+  int64_t line_stride_;
+};
+
+// Two bytes of each word, each twice.
+template <int kFirst>
+struct DoubleBytes {
+  static constexpr int lane(int i) { return i / 4 * 4 + kFirst + i % 4 / 2; }
+};
+
+// The high bits of a quad, where they belong, from the words of its block.
+template <WordLayout kLayout>
+NYBBLE_INLINE Words high_bits_of(const Words* words, int quad) {
+  constexpr int kSpacing = kLayout.spacing();
+  Words word = words[kLayout.high_bits == 2 ? quad / kSpacing : 0];
+  if constexpr (kSpacing * kLayout.high_bits < 8) {
+    // A byte has the bits of two bytes of the values.
+    const Bytes bytes = as<Bytes>(word);
+    word = as<Words>(quad < kSpacing ? shuffle<DoubleBytes<0>>(bytes, bytes)
+                                     : shuffle<DoubleBytes<2>>(bytes, bytes));
+    word = opaque((word & 0x000f000f) | (word >> 4 & 0x0f000f00));
+  }
+  const int shift = kLayout.bits - quad % kSpacing * kLayout.high_bits;
+  constexpr uint32_t kMask = 0x01010101U * ((1 << kLayout.high_bits) - 1) << kLayout.bits;
+  return (shift >= 0 ? word << shift : word >> -shift) & kMask;
+}
+
+// Calls take(block, its quads) for the vector of columns from `column` on. `sign` is flipped too.
+template <WordLayout kLayout, class Take>
+NYBBLE_INLINE void for_each_block(const WordBlock& job, int64_t column, uint32_t sign,
+                                  const Take& take) {
+  constexpr int kBits = kLayout.bits;
+  constexpr int kHighBits = kLayout.high_bits;
+  constexpr int kPlanes = 8 / kBits;
+  constexpr int kRunBlocks = std::max(4 / (kHighBits > 0 ? kHighBits : kBits), 1);
+  constexpr uint32_t kMask = 0x01010101U * ((1 << kBits) - 1);
+  const WordReader values(job.values, column);
+  const WordReader high_bits(job.high_bits, column);
+  const int64_t blocks = job.blocks;
+  const std::byte* soon = job.high_bits.data + (column + 2 * kWidth) * job.high_bits.stride;
+  const Words flip = splat(kLayout.has_lookup ? 0 : job.format->flip ^ sign);
+  const Bytes lookup = load_table(job.format->lookup.data()) ^ as<Bytes>(splat(sign));
+  for (int64_t first = 0; first < blocks; first += kRunBlocks) {
+    Words low[4];
+    Words high[4];
+    if constexpr (kHighBits > 0) {
+      NYBBLE_UNROLL
+      for (int i = 0; i < kWidth / 4; ++i, soon += 4 * kWordRunBytes)
+        __builtin_prefetch(soon, 0, 2);
+      high_bits.read(first * kHighBits, high);
+      NYBBLE_UNROLL
+      for (Words& word : high) word = opaque(word ^ flip);
+    }
+    NYBBLE_UNROLL
+    for (int block = 0; block < kRunBlocks; ++block) {
+      if (first + block == blocks) return;
+      Words quads[kQuads];
+      NYBBLE_UNROLL
+      for (int q = 0; q < kQuads; ++q) {
+        const int word = block * kBits + q / kPlanes;
+        if (q % kPlanes == 0 && word % 4 == 0)
+          values.read<kLayout.spacing() / kPlanes>(first * kBits + word, low);
+        if (q % kPlanes == 0) low[word % 4] = opaque(low[word % 4] ^ flip);
+        quads[q] = low[word % 4] >> q % kPlanes * kBits & kMask;
+        if constexpr (kHighBits > 0) quads[q] |= high_bits_of<kLayout>(high + block * kHighBits, q);
+        if constexpr (kLayout.has_lookup)
+          quads[q] = as<Words>(look_up_bytes(lookup, as<Bytes>(quads[q])));
+      }
+      take(first + block, quads);
+    }
+  }
+}
+
+// An array of make<layout>() for each row of kWordLayouts, made at compile time.
+template <class Make>
+consteval auto for_each_layout(Make make) {
+  return [&]<size_t... kRows>(std::index_sequence<kRows...>) {
+    return std::array{make.template operator()<kWordLayouts[kRows]>()...};
+  }(std::make_index_sequence<kWordLayouts.size()>());
+}
+
+NYBBLE_SIMD_END
