@@ -129,6 +129,15 @@ NYBBLE_INLINE V opaque(V v) {
   return v;
 }
 
+// The same, and these stay in the order in which they are written.
+template <class V>
+NYBBLE_INLINE V in_order(V v) {
+#if defined(__x86_64__)
+  asm volatile("" : "+v"(v));
+#endif
+  return v;
+}
+
 // The same for an address or a stride. It keeps several addresses as one base and a stride, where
 // the compiler would hoist each, and spill them.
 template <class T>

@@ -11,7 +11,7 @@ namespace nybble::library {
 constexpr double kCopyCycles = 0.15;
 constexpr double kTransposeCycles = 0.45;
 constexpr double kDecodeCycles = 0.25;
-constexpr double kWordCycles = 0.35;  // To transpose and decode words of small integers.
+constexpr double kWordCycles = 0.55;  // To transpose and decode words of small integers.
 constexpr double kScalarCycles = 2;
 constexpr double kLineCycles = 30;
 

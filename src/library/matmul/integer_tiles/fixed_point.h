@@ -20,20 +20,15 @@ struct FixedPoint {
   // Halves are signed.
   static constexpr uint32_t kSign = kHalves ? 0x80808080 : 0;
 
-  // The words of a block are kWidth apart, with those of the next blocks between them.
-  static constexpr int limb_word(int limb, int step) { return (step * kLimbs + limb) * kWidth; }
+  // The words of a block.
+  static constexpr int limb_word(int limb, int step) { return step * kLimbs + limb; }
   static constexpr int correction_word(int limb, int part) {
     return limb_word(limb, kSteps + part);
   }
-  static constexpr int sum_word(int part) { return correction_word(0, kParts) + part * kWidth; }
+  static constexpr int sum_word(int part) { return correction_word(0, kParts) + part; }
   static constexpr int kStepWord = sum_word(kParts);
-  static constexpr int kRepeatsWord = kStepWord + kWidth;
-  static constexpr int kWords = kRepeatsWord + (kExact ? kWidth : 0);
-
-  NYBBLE_INLINE static int64_t first_word(int64_t block) {
-    const auto index = static_cast<uint64_t>(block);
-    return static_cast<int64_t>(index / kWidth * kWords + index % kWidth);
-  }
+  static constexpr int kRepeatsWord = kStepWord + 1;
+  static constexpr int kWords = kRepeatsWord + (kExact ? 1 : 0);
 
   // What step `step` multiplies, from the quads of its block.
   NYBBLE_INLINE static Words weights_of(const Words* quads, int step) {
@@ -69,7 +64,7 @@ struct FixedPoint {
 
   // From the j-th activation of each block in values[j], where it leaves what they lost. Gives the
   // greatest of that for each block.
-  static Floats round_blocks(Floats* values, const WordFormat& format, uint32_t* words) {
+  static Floats round_blocks(Floats* values, const WordFormat& format, Words* words) {
     constexpr int kInLane = kHalves ? 2 : 4;
     constexpr int kLaneBits = 32 / kInLane;
     Floats greatest{};
@@ -114,9 +109,23 @@ struct FixedPoint {
     return greatest;
   }
 
+  // From a vector for each word to the words of each block. What a store has too many is
+  // overwritten.
+  static void store_blocks(const Words* words, uint32_t* out) {
+    for (int first = (kWords - 1) / kWidth * kWidth; first >= 0; first -= kWidth) {
+      Words square[kWidth];
+      NYBBLE_UNROLL
+      for (int i = 0; i < kWidth; ++i) square[i] = words[std::min(first + i, kWords - 1)];
+      transpose(square);
+      NYBBLE_UNROLL
+      for (int block = 0; block < kWidth; ++block)
+        store(out + block * kWords + first, square[block]);
+    }
+  }
+
   static void arrange(const FixedRow& row) {
-    uint32_t* words = row.words;
-    for (int64_t first = 0; first < row.count; first += kWidth * kBlock, words += kWords) {
+    uint32_t* out = row.words;
+    for (int64_t first = 0; first < row.count; first += kWidth * kBlock, out += kWidth * kWords) {
       Floats values[kBlock];
       const bool is_whole = first + kWidth * kBlock <= row.count;
       for (int j = 0; j < kBlock; j += kWidth) {
@@ -132,12 +141,13 @@ struct FixedPoint {
         NYBBLE_UNROLL
         for (int i = 0; i < kWidth; ++i) values[j + i] = square[i];
       }
-      [[maybe_unused]] const Floats lost = round_blocks(values, row.format, words);
-      if constexpr (kExact) {
-        store(words + kRepeatsWord, lost > row.tolerance);
-        if (greatest_lane(lost) > row.tolerance)
-          round_blocks(values, row.format, words + row.remainders);
-      }
+      Words words[kWords];
+      const Floats lost = round_blocks(values, row.format, words);
+      if constexpr (kExact) words[kRepeatsWord] = as<Words>(lost > row.tolerance);
+      store_blocks(words, out);
+      if (!kExact || greatest_lane(lost) <= row.tolerance) continue;
+      round_blocks(values, row.format, words);
+      store_blocks(words, out + row.remainders);
     }
   }
 };

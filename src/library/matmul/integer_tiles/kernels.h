@@ -29,14 +29,14 @@ struct IntegerStrip {
   int64_t rows;
   WordBlock words;
   const uint32_t* unpacked;  // The same weights, from `unpack` or `pack`.
-  // Each is [groups][number_stride]. Biases may be null.
+  // Those of the first vector of columns. Biases may be null.
   const float* scales;
   const float* biases;
-  int64_t number_stride;
-  const int32_t* groups;  // For each half of a block.
-  float* totals;          // Are added to, in whole vectors.
+  const int32_t* number_places;  // For each half of a block.
+  int64_t number_vector_stride;
+  float* totals;  // Are added to, in whole vectors.
   int64_t total_stride;
-  Lookahead ahead;  // Gets a call for each block of each vector of columns.
+  Lookahead ahead;  // Gets a call for each block of each tile.
 };
 
 struct IntegerKernels {
@@ -46,14 +46,15 @@ struct IntegerKernels {
   // For each weight.
   double row_cycles;
   double unpack_cycles;
-  // A row has so many for each `lanes` blocks, and a vector of columns for each block.
+  // For each block of a row, and of a vector of columns. A row has whole vectors of blocks.
   int activation_words;
   int weight_words;
 
   void (*arrange)(const FixedRow&);
   void (*unpack)(const WordBlock&, uint32_t* unpacked);
   // The same for one block of all columns, from lines of their values. `words` lacks its arrays.
-  void (*pack)(const WordBlock& words, const float* lines, int64_t stride, uint32_t* unpacked);
+  void (*pack)(const WordBlock& words, int64_t block, const float* lines, int64_t stride,
+               uint32_t* unpacked);
   void (*multiply_tiles)(const IntegerStrip&);
   // For one row. It unpacks the words itself, and gives the same bits.
   void (*multiply_row)(const IntegerStrip&);

@@ -10,14 +10,17 @@ constexpr int kTileVectors = 2;
 template <class Fixed>
 constexpr int kTileRows = Fixed::kLimbs == 1 ? kRegisters / 4 : kRegisters / 8;
 
-// Adds the products of one block to totals[row * total_stride + column].
+// Where the numbers of a block's columns are.
+struct Numbers {
+  const float* scales;
+  const float* biases;
+  const int32_t* places;
+};
+
+// Adds the products of one block to totals[row][vector].
 template <class Fixed, int kRows, int kVectors, class Weights>
-NYBBLE_INLINE void multiply_block(const IntegerStrip& job, const uint32_t* activations,
-                                  const Weights& weights, int64_t column, int64_t block,
-                                  float* totals, int64_t total_stride) {
-  const uint32_t* rows[kRows];
-  NYBBLE_UNROLL
-  for (int r = 0; r < kRows; ++r) rows[r] = opaque_scalar(activations + r * job.row_stride);
+NYBBLE_INLINE void multiply_block(const uint32_t* const* rows, const Weights& weights,
+                                  const Numbers& numbers, Floats* totals) {
   NYBBLE_UNROLL
   for (int part = 0; part < Fixed::kParts; ++part) {
     Words sums[kRows][kVectors][Fixed::kLimbs];
@@ -32,17 +35,18 @@ NYBBLE_INLINE void multiply_block(const IntegerStrip& job, const uint32_t* activ
         NYBBLE_UNROLL
         for (int l = 0; l < Fixed::kLimbs; ++l) {
           const Words factor = splat(rows[r][Fixed::limb_word(l, step)]);
+          const Words start = splat(rows[r][Fixed::correction_word(l, part)]);
           NYBBLE_UNROLL
           for (int v = 0; v < kVectors; ++v) {
             Words& sum = sums[r][v][l];
-            if (i == 0) sum = splat(rows[r][Fixed::correction_word(l, part)]);
+            if (i == 0) sum = start;
             // Left to itself, the compiler reorders the additions and runs out of registers.
-            sum = opaque(Fixed::add(sum, lanes[v], factor));
+            sum = in_order(Fixed::add(sum, lanes[v], factor));
           }
         }
       }
     }
-    const int64_t number = job.groups[2 * block + part] * job.number_stride + column;
+    const int64_t place = numbers.places[part];
     const auto finish = [&]<bool kHasBias>() __attribute__((always_inline)) {
       NYBBLE_UNROLL
       for (int r = 0; r < kRows; ++r) {
@@ -50,15 +54,14 @@ NYBBLE_INLINE void multiply_block(const IntegerStrip& job, const uint32_t* activ
         const Floats sum = as<Floats>(splat(rows[r][Fixed::sum_word(part)]));
         NYBBLE_UNROLL
         for (int v = 0; v < kVectors; ++v) {
-          float* const place = totals + r * total_stride + v * kWidth;
-          Floats total = multiply_add(Fixed::value_of(sums[r][v]) * step,
-                                      load(job.scales + number + v * kWidth), load(place));
-          if (kHasBias) total = multiply_add(sum, load(job.biases + number + v * kWidth), total);
-          store(place, total);
+          Floats total = totals[r * kVectors + v];
+          if (kHasBias) total = multiply_add(sum, load(numbers.biases + place + v * kWidth), total);
+          totals[r * kVectors + v] = multiply_add(Fixed::value_of(sums[r][v]) * step,
+                                                  load(numbers.scales + place + v * kWidth), total);
         }
       }
     };
-    if (job.biases == nullptr) {
+    if (numbers.biases == nullptr) {
       finish.template operator()<false>();
     } else {
       finish.template operator()<true>();
@@ -66,53 +69,55 @@ NYBBLE_INLINE void multiply_block(const IntegerStrip& job, const uint32_t* activ
   }
 }
 
-// For one row and one vector of columns, after their block.
+NYBBLE_INLINE Numbers numbers_of(const IntegerStrip& job, int64_t column) {
+  const int64_t first = column / kWidth * job.number_vector_stride;
+  return {job.scales + first, job.biases != nullptr ? job.biases + first : nullptr,
+          job.number_places};
+}
+
+// What a row lost of a block, against the columns of a tile.
 template <class Fixed>
-[[gnu::noinline]] void multiply_remainder(const IntegerStrip& job, const uint32_t* activations,
-                                          const Words* unpacked, int64_t column, int64_t block,
-                                          float* total) {
-  const auto weights = [&](int /*vector*/, int step)
-                           __attribute__((always_inline)) { return unpacked[step]; };
-  multiply_block<Fixed, 1, 1>(job, activations + job.remainders, weights, column, block, total, 0);
+[[gnu::noinline]] void multiply_remainder(const uint32_t* remainder, const Words* unpacked,
+                                          Numbers numbers, Floats* totals) {
+  const auto weights = [&](int vector, int step) __attribute__((always_inline)) {
+    return unpacked[vector * Fixed::kSteps + step];
+  };
+  multiply_block<Fixed, 1, kTileVectors>(&remainder, weights, numbers, totals);
 }
 
 template <class Fixed, int kRows>
-void multiply_tile(IntegerStrip& shared, int64_t row, int64_t column) {
-  const IntegerStrip job = shared;  // Stores cannot alias a copy.
-  Lookahead ahead = job.ahead;
-  const int64_t vector_stride = job.words.blocks * Fixed::kSteps;
-  const Words* unpacked =
-      reinterpret_cast<const Words*>(job.unpacked) + column / kWidth * vector_stride;
-  constexpr int kStride = kTileVectors * kWidth;
-  alignas(64) float totals[kRows * kStride];
-  float* const results = job.totals + row * job.total_stride + column;
+[[gnu::noinline]] void multiply_tile(IntegerStrip& job, int64_t row, int64_t column) {
+  Floats totals[kRows * kTileVectors];
+  const uint32_t* rows[kRows];
   NYBBLE_UNROLL
-  for (int r = 0; r < kRows; ++r)
-    std::memcpy(totals + r * kStride, results + r * job.total_stride, kStride * sizeof(float));
-  for (int64_t block = 0; block < job.words.blocks; ++block, unpacked += Fixed::kSteps) {
-    ahead.fetch<Fixed::kSteps * kWidth / 32>();
-    const uint32_t* const activations =
-        job.activations + row * job.row_stride + Fixed::first_word(block);
+  for (int r = 0; r < kRows; ++r) {
+    rows[r] = job.activations + (row + r) * job.row_stride;
+    std::memcpy(&totals[r * kTileVectors], job.totals + (row + r) * job.total_stride + column,
+                kTileVectors * sizeof(Floats));
+  }
+  Numbers numbers = numbers_of(job, column);
+  const Words* unpacked = reinterpret_cast<const Words*>(job.unpacked) +
+                          column / kWidth * job.words.blocks * Fixed::kSteps;
+  const Words* const end = unpacked + job.words.blocks * kTileVectors * Fixed::kSteps;
+  for (; unpacked < end; unpacked += kTileVectors * Fixed::kSteps, numbers.places += 2) {
+    job.ahead.fetch<Fixed::kSteps * kWidth / 32>();
     const auto weights = [&](int vector, int step) __attribute__((always_inline)) {
-      return unpacked[vector * vector_stride + step];
+      return unpacked[vector * Fixed::kSteps + step];
     };
-    multiply_block<Fixed, kRows, kTileVectors>(job, activations, weights, column, block,
-                                               opaque_scalar(&totals[0]), kStride);
+    multiply_block<Fixed, kRows, kTileVectors>(rows, weights, numbers, opaque_scalar(&totals[0]));
     NYBBLE_UNROLL
-    for (int r = 0; r < (Fixed::kExact ? kRows : 0); ++r) {
-      const uint32_t* const own = activations + r * job.row_stride;
-      if (own[Fixed::kRepeatsWord] == 0) [[likely]]
-        continue;
-      for (int v = 0; v < kTileVectors; ++v) {
-        multiply_remainder<Fixed>(shared, own, unpacked + v * vector_stride, column + v * kWidth,
-                                  block, totals + r * kStride + v * kWidth);
-      }
+    for (int r = 0; r < kRows; ++r) {
+      if (Fixed::kExact && rows[r][Fixed::kRepeatsWord] != 0) [[unlikely]]
+        multiply_remainder<Fixed>(rows[r] + job.remainders, unpacked, numbers,
+                                  &totals[r * kTileVectors]);
+      rows[r] = opaque_scalar(rows[r] + Fixed::kWords);
     }
   }
   NYBBLE_UNROLL
-  for (int r = 0; r < kRows; ++r)
-    std::memcpy(results + r * job.total_stride, totals + r * kStride, kStride * sizeof(float));
-  shared.ahead = ahead;
+  for (int r = 0; r < kRows; ++r) {
+    std::memcpy(job.totals + (row + r) * job.total_stride + column, &totals[r * kTileVectors],
+                kTileVectors * sizeof(Floats));
+  }
 }
 
 // The rows from `row` on, in tiles of kRows and then in smaller ones.
@@ -130,29 +135,33 @@ void multiply_tiles(const IntegerStrip& shared) {
 }
 
 template <WordLayout kLayout, class Fixed>
-void multiply_row(const IntegerStrip& shared) {
-  const IntegerStrip job = shared;
-  Lookahead ahead = job.ahead;
+void multiply_row(const IntegerStrip& job) {
   for (int64_t column = 0; column < job.words.columns; column += kWidth) {
     Floats total = load(job.totals + column);
-    const auto take = [&](int64_t block, const Words* quads) __attribute__((always_inline)) {
-      ahead.fetch<std::max(kLayout.bits * kWidth / 16, 1)>();
-      const uint32_t* const activations = job.activations + Fixed::first_word(block);
+    Numbers numbers = numbers_of(job, column);
+    const uint32_t* activations = job.activations;
+    const auto take = [&](const Words* quads) __attribute__((always_inline)) {
       const auto weights = [&](int /*vector*/, int step) __attribute__((always_inline)) {
         return Fixed::weights_of(quads, step);
       };
-      const uint32_t* own = activations;
-      do {
-        multiply_block<Fixed, 1, 1>(job, own, weights, column, block,
-                                    reinterpret_cast<float*>(&total), 0);
-        own = Fixed::kExact && own == activations && own[Fixed::kRepeatsWord] != 0
-                  ? own + job.remainders
-                  : nullptr;
-      } while (own != nullptr);
+      multiply_block<Fixed, 1, 1>(&activations, weights, numbers, &total);
+      if (Fixed::kExact && activations[Fixed::kRepeatsWord] != 0) [[unlikely]] {
+        const uint32_t* const remainder = activations + job.remainders;
+        multiply_block<Fixed, 1, 1>(&remainder, weights, numbers, &total);
+      }
+      activations += Fixed::kWords;
+      numbers.places += 2;
     };
-    for_each_block<kLayout>(job.words, column, Fixed::kSign, take);
+    for_each_block<kLayout, false>(job.words, column, Fixed::kSign, take);
     store(job.totals + column, total);
   }
+}
+
+// The vectors of a tile lie side by side in each block.
+template <class Fixed>
+NYBBLE_INLINE int64_t first_unpacked(const WordBlock& words, int64_t column) {
+  const int64_t in_tile = column % (kTileVectors * kWidth);
+  return ((column - in_tile) * words.blocks + in_tile) * Fixed::kSteps;
 }
 
 template <class Fixed>
@@ -166,17 +175,18 @@ template <WordLayout kLayout, class Fixed>
 void unpack(const WordBlock& shared, uint32_t* unpacked) {
   const WordBlock words = shared;
   for (int64_t column = 0; column < words.columns; column += kWidth) {
+    uint32_t* out = unpacked + first_unpacked<Fixed>(words, column);
     for_each_block<kLayout>(words, column, Fixed::kSign,
-                            [&](int64_t /*block*/, const Words* quads)
-                                __attribute__((always_inline)) {
-                                  store_block<Fixed>(quads, unpacked);
-                                  unpacked += Fixed::kSteps * kWidth;
-                                });
+                            [&](const Words* quads) __attribute__((always_inline)) {
+                              store_block<Fixed>(quads, out);
+                              out += kTileVectors * Fixed::kSteps * kWidth;
+                            });
   }
 }
 
 template <class Fixed>
-void pack(const WordBlock& words, const float* lines, int64_t stride, uint32_t* unpacked) {
+void pack(const WordBlock& words, int64_t block, const float* lines, int64_t stride,
+          uint32_t* unpacked) {
   const Floats inverse_step = splat(1 / words.format->step);
   const Floats offset = splat(0x1.8p23F + words.format->offset);
   const int spacing = words.format->layout().spacing();
@@ -193,7 +203,8 @@ void pack(const WordBlock& words, const float* lines, int64_t stride, uint32_t* 
       }
       quads[q] ^= Fixed::kSign;
     }
-    store_block<Fixed>(quads, unpacked + column * words.blocks * Fixed::kSteps);
+    store_block<Fixed>(quads, unpacked + first_unpacked<Fixed>(words, column) +
+                                  block * kTileVectors * Fixed::kSteps * kWidth);
   }
 }
 
@@ -205,7 +216,7 @@ consteval IntegerKernels kernels_of() {
       kLayout.least_group() < kBlock && (kSplits || !kLayout.sums_blocks());
   using Fixed = FixedPoint<kHalves, kExact, kSplitsBlocks>;
   using Any = FixedPoint<kHalves, false, false>;
-  constexpr double kCyclesPerOp = (kWidth == 16 ? 0.5 : 0.29) / (kBlock * kWidth);
+  constexpr double kCyclesPerOp = (kWidth == 16 ? 0.55 : 0.35) / (kBlock * kWidth);
   constexpr int kOps =
       Fixed::kLimbs * ((kHasVnni ? 1 : 2) * Fixed::kSteps + 2 * Fixed::kParts) + 2 * Fixed::kParts;
   constexpr int kUnpackOps = 40 + (kLayout.high_bits > 0 ? 32 : 0) + (kHalves ? 32 : 0);

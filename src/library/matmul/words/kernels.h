@@ -11,11 +11,15 @@ namespace nybble::library {
 
 // A column is read this many bytes at a time.
 constexpr int kWordRunBytes = 16;
+constexpr int kRunNumbers = 2 * kWordRunBytes;  // At the most.
 
 // Whole vectors of columns, each readable for whole runs.
 struct WordColumns {
   const std::byte* data = nullptr;
-  int64_t stride = 0;  // In bytes.
+  // In bytes: from lane to lane, from vector to vector, and to what a lane will soon want.
+  int64_t stride = 0;
+  int64_t vector_stride = 0;
+  int64_t ahead = 0;
   // If not zero, a line has a word or a byte of each column, and a column goes on in the next line.
   int64_t line_stride = 0;
 };
@@ -41,16 +45,23 @@ struct NumberBlock {
   int64_t out_stride;
 };
 
+inline bool transposes_numbers(ElementType type, bool has_outer) {
+  using enum ElementType;
+  return type == F8E4M3FN || type == F8E8M0FNU || type == I8 || type == U8 || type == U4 ||
+         (!has_outer && (type == F32 || type == F16 || type == BF16));
+}
+
+constexpr int kMostDecodedBlocks = 8;
+
 // ((value - zero) * scale + bias) as out[k * out_stride + column].
 struct FloatBlock {
   WordBlock words;
   int64_t depth;
-  // Each is [groups][number_stride]. Zeros and biases may be null.
+  // Zeros and biases may be null.
   const float* zeros;
   const float* scales;
   const float* biases;
-  int64_t number_stride;
-  const int32_t* groups;  // For each half of a block, or else for each k.
+  const int32_t* number_places;  // For each half of a block, or else for each k.
   bool has_gathered_groups;
   float* out;
   int64_t out_stride;
@@ -59,8 +70,7 @@ struct FloatBlock {
 struct WordKernels {
   int lanes;
   void (*decode)(const FloatBlock&);
-  // False, with nothing done, for a type that it does not know.
-  bool (*transpose_numbers)(const NumberBlock&);
+  void (*transpose_numbers)(const NumberBlock&);
 };
 
 NYBBLE_PER_ISA(const WordKernels& word_kernels();)

@@ -1,5 +1,6 @@
 #include "library/matmul/words/kernels.h"
 
+#include "base/error.h"
 #include "library/matmul/words/quads.h"
 
 NYBBLE_SIMD_BEGIN
@@ -12,45 +13,80 @@ NYBBLE_INLINE Integers byte_of(Words words, int index) {
   return as<Integers>(look_up_bytes(as<Bytes>(words), as<Bytes>(pattern)));
 }
 
-template <bool kIsGathered>
-void decode_quads(const FloatBlock& shared, const Words* quads, int64_t column, int64_t block) {
-  const FloatBlock job = shared;  // Stores cannot alias a copy.
-  const float step = job.words.format->step;
-  const float offset = job.words.format->offset;
-  const int spacing = job.words.format->layout().spacing();
-  const int64_t left = job.depth - block * kBlock;
-  float* const out = job.out + block * kBlock * job.out_stride + column;
-  Floats scale;
-  Floats zero;
-  Floats bias;
-  const auto load_numbers = [&](int64_t group) __attribute__((always_inline)) {
-    const int64_t number = group * job.number_stride + column;
-    scale = load(job.scales + number) * step;
-    zero = offset + (job.zeros != nullptr ? load(job.zeros + number) * (1 / step) : Floats{});
-    bias = job.biases != nullptr ? load(job.biases + number) : -Floats{};
-  };
-  NYBBLE_UNROLL
-  for (int q = 0; q < kQuads; ++q) {
-    if (!kIsGathered && q % (kQuads / 2) == 0) load_numbers(job.groups[2 * block + 2 * q / kQuads]);
+// Gives a block's weights as floats, a vector of columns at a time.
+class FloatWriter {
+ public:
+  NYBBLE_INLINE FloatWriter(const FloatBlock& job, int64_t column)
+      : job_(job), column_(column), out_(job.out + column), places_(job.number_places) {}
+
+  template <int kSpacing, int kGroup>
+  NYBBLE_INLINE void write_whole(const Words* quads) {
+    const int64_t stride = job_.out_stride;
     NYBBLE_UNROLL
-    for (int b = 0; b < 4; ++b) {
-      const int k = place_of(spacing, q, b);
-      if (k >= left) continue;
-      if (kIsGathered) load_numbers(job.groups[block * kBlock + k]);
-      const Floats number = convert<float>(byte_of(quads[q], b)) - zero;
-      store(out + k * job.out_stride, multiply_add(number, scale, bias));
+    for (int k = 0; k < kBlock; ++k, out_ = opaque_scalar(out_ + stride)) {
+      if (k % kGroup == 0) load_numbers(*places_++);
+      store(out_, weight(quads, kSpacing, k));
     }
   }
+
+  NYBBLE_INLINE void write_some(const Words* quads, int spacing, int64_t count) {
+    for (int k = 0; k < count; ++k, out_ += job_.out_stride) {
+      if (job_.has_gathered_groups || k % (kBlock / 2) == 0) load_numbers(*places_++);
+      store(out_, weight(quads, spacing, k));
+    }
+  }
+
+ private:
+  NYBBLE_INLINE void load_numbers(int64_t place) {
+    place += column_;
+    scale_ = load(job_.scales + place) * step_;
+    zero_ = splat(offset_);
+    if (job_.zeros != nullptr) zero_ += load(job_.zeros + place) * inverse_step_;
+    bias_ = job_.biases != nullptr ? load(job_.biases + place) : -Floats{};
+  }
+
+  NYBBLE_INLINE Floats weight(const Words* quads, int spacing, int k) const {
+    const Words quad = quads[(k >> 2 & -spacing) + (k & (spacing - 1))];
+    const int byte = k >> __builtin_ctz(spacing) & 3;
+    return multiply_add(convert<float>(byte_of(quad, byte)) - zero_, scale_, bias_);
+  }
+
+  const FloatBlock& job_;
+  float step_ = job_.words.format->step;
+  float inverse_step_ = 1 / step_;
+  float offset_ = job_.words.format->offset;
+  int64_t column_;
+  float* out_;
+  const int32_t* places_;
+  Floats scale_{};
+  Floats zero_{};
+  Floats bias_{};
+};
+
+template <int kSpacing>
+[[gnu::noinline]] void write_floats(const FloatBlock& shared, int64_t column, const Words* quads) {
+  const FloatBlock job = shared;  // Stores cannot alias a copy.
+  FloatWriter writer(job, column);
+  int64_t left = job.depth;
+  if (job.has_gathered_groups) {
+    for (; left >= kBlock; left -= kBlock, quads += kQuads) writer.write_whole<kSpacing, 1>(quads);
+  }
+  for (; left >= kBlock; left -= kBlock, quads += kQuads)
+    writer.write_whole<kSpacing, kBlock / 2>(quads);
+  writer.write_some(quads, kSpacing, left);
 }
 
 template <WordLayout kLayout>
 void decode_as(const FloatBlock& job) {
-  const auto decode_block = job.has_gathered_groups ? decode_quads<true> : decode_quads<false>;
   for (int64_t column = 0; column < job.words.columns; column += kWidth) {
+    Words quads[kMostDecodedBlocks * kQuads];
+    Words* next = quads;
     for_each_block<kLayout>(job.words, column, 0,
-                            [&](int64_t block, const Words* quads) __attribute__((always_inline)) {
-                              decode_block(job, quads, column, block);
+                            [&](const Words* some) __attribute__((always_inline)) {
+                              NYBBLE_UNROLL
+                              for (int q = 0; q < kQuads; ++q) *next++ = some[q];
                             });
+    write_floats<kLayout.spacing()>(job, column, quads);
   }
 }
 
@@ -98,24 +134,20 @@ NYBBLE_INLINE Floats number_of(Words word, int index) {
 }
 
 template <ElementType kType, int kBits>
-bool transpose_as(const NumberBlock& shared) {
+void transpose_as(const NumberBlock& shared) {
   constexpr int kInWord = 32 / kBits;
-  // A column's numbers are few, so those of later columns are fetched.
-  constexpr int64_t kBytesAhead = 2048;
   const NumberBlock job = shared;
   for (int64_t column = 0; column < job.columns; column += kWidth) {
-    const WordReader reader(job.numbers, column);
-    const std::byte* soon = job.numbers.data + column * job.numbers.stride + kBytesAhead;
+    WordReader<false> reader(job.numbers, column);
     const float* outer = job.outer;
     Floats factor = splat(1.0F);
     float* out = job.out + column;
     for (int64_t word = 0, left = 0; word * kInWord < job.groups; word += 4) {
-      NYBBLE_UNROLL
-      for (int i = 0; i < kWidth / 4; ++i, soon += 4 * kWordRunBytes) __builtin_prefetch(soon);
       Words four[4];
-      reader.read(word, four);
+      reader.read(four);
       NYBBLE_UNROLL
       for (int w = 0; w < 4; ++w) {
+        if ((word + w) * kInWord >= job.groups) break;
         if (kBits <= 8 && outer != nullptr && left-- == 0) {
           factor = load(outer + column);
           outer += job.out_stride;
@@ -129,12 +161,10 @@ bool transpose_as(const NumberBlock& shared) {
       }
     }
   }
-  return true;
 }
 
-bool transpose_numbers(const NumberBlock& job) {
+void transpose_numbers(const NumberBlock& job) {
   using enum ElementType;
-  if (job.outer != nullptr && bit_width(job.type) > 8) return false;
   // clang-format off
   switch (job.type) {
     case F32: return transpose_as<F32, 32>(job);
@@ -145,7 +175,7 @@ bool transpose_numbers(const NumberBlock& job) {
     case I8: return transpose_as<I8, 8>(job);
     case U8: return transpose_as<U8, 8>(job);
     case U4: return transpose_as<U4, 4>(job);
-    default: return false;
+    default: internal_error("numbers of {} cannot be transposed", job.type);
   }
   // clang-format on
 }

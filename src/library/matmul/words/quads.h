@@ -1,6 +1,7 @@
 // Unpacks a vector of columns into quads. For *.simd.cc files.
 #pragma once
 
+#include "base/arithmetic.h"
 #include "library/matmul/operands/byte_planes.h"
 #include "library/matmul/words/kernels.h"
 
@@ -13,21 +14,29 @@ struct DealBytes {
 };
 
 // A vector of columns, whose words it gives four at a time.
+template <bool kMayHaveLines>
 class WordReader {
  public:
   NYBBLE_INLINE WordReader(const WordColumns& columns, int64_t first)
-      : data_(columns.data + first * columns.stride),
+      : data_(columns.data + first / kWidth * columns.vector_stride),
         stride_(columns.stride),
-        line_stride_(columns.line_stride) {}
+        line_stride_(columns.line_stride),
+        ahead_(columns.ahead) {}
 
   template <int kWays = 1>
-  NYBBLE_INLINE void read(int64_t first, Words* four) const {
-    if (kWays == 1 && line_stride_ != 0) [[unlikely]] {
+  NYBBLE_INLINE void read(Words* four) {
+    if (kMayHaveLines && kWays == 1 && line_stride_ != 0) {
       NYBBLE_UNROLL
-      for (int i = 0; i < 4; ++i) four[i] = from_lines(first + i);
+      for (int i = 0; i < 4; ++i) four[i] = from_lines();
       return;
     }
-    const std::byte* const from = opaque_scalar(data_ + 4 * first);
+    const std::byte* const from = opaque_scalar(data_);
+    data_ += kWordRunBytes;
+    // A cache line lasts for four runs, each of which fetches for a quarter of the lanes.
+    const std::byte* const soon =
+        from + ahead_ + (reinterpret_cast<intptr_t>(from) / kWordRunBytes & 3) * stride_;
+    NYBBLE_UNROLL
+    for (int i = 0; i < kWidth; i += 4) __builtin_prefetch(soon + i * stride_);
     Words runs[4];
     NYBBLE_UNROLL
     for (int i = 0; i < 4; ++i) {
@@ -42,19 +51,19 @@ class WordReader {
   }
 
  private:
-  NYBBLE_INLINE Words from_lines(int64_t word) const {
-    if (stride_ == 4) return load_as<Words>(data_ + word * line_stride_);
-    const std::byte* line = opaque_scalar(data_ + 4 * word * line_stride_);
+  NYBBLE_INLINE Words from_lines() {
+    if (stride_ == 4) return load_as<Words>(std::exchange(data_, data_ + line_stride_));
     Words bytes{};
     NYBBLE_UNROLL
-    for (int i = 0; i < 4; ++i, line += line_stride_)
-      bytes |= as<Words>(load_widened<uint8_t>(line)) << 8 * i;
+    for (int i = 0; i < 4; ++i, data_ += line_stride_)
+      bytes |= as<Words>(load_widened<uint8_t>(opaque_scalar(data_))) << 8 * i;
     return bytes;
   }
 
   const std::byte* data_;
   int64_t stride_;
   int64_t line_stride_;
+  int64_t ahead_;
 };
 
 // Two bytes of each word, each twice.
@@ -80,8 +89,9 @@ NYBBLE_INLINE Words high_bits_of(const Words* words, int quad) {
   return (shift >= 0 ? word << shift : word >> -shift) & kMask;
 }
 
-// Calls take(block, its quads) for the vector of columns from `column` on. `sign` is flipped too.
-template <WordLayout kLayout, class Take>
+// Calls take(quads) for each block of the vector of columns from `column` on. `sign` is flipped
+// too.
+template <WordLayout kLayout, bool kMayHaveLines = true, class Take>
 NYBBLE_INLINE void for_each_block(const WordBlock& job, int64_t column, uint32_t sign,
                                   const Take& take) {
   constexpr int kBits = kLayout.bits;
@@ -89,20 +99,21 @@ NYBBLE_INLINE void for_each_block(const WordBlock& job, int64_t column, uint32_t
   constexpr int kPlanes = 8 / kBits;
   constexpr int kRunBlocks = std::max(4 / (kHighBits > 0 ? kHighBits : kBits), 1);
   constexpr uint32_t kMask = 0x01010101U * ((1 << kBits) - 1);
-  const WordReader values(job.values, column);
-  const WordReader high_bits(job.high_bits, column);
+  WordReader<kMayHaveLines && kHighBits == 0> values(job.values, column);
+  WordReader<false> high_bits(job.high_bits, column);
   const int64_t blocks = job.blocks;
-  const std::byte* soon = job.high_bits.data + (column + 2 * kWidth) * job.high_bits.stride;
-  const Words flip = splat(kLayout.has_lookup ? 0 : job.format->flip ^ sign);
+  const Words flip = splat(job.format->flip ^ sign);
   const Bytes lookup = load_table(job.format->lookup.data()) ^ as<Bytes>(splat(sign));
+  // Reading a run early lets the processor overlap it with the work on the one before.
+  constexpr int kWays = kLayout.spacing() / kPlanes;
+  int64_t runs_left = ceil_div(blocks * kBits, 4);
+  Words early[4];
+  values.template read<kWays>(early);
   for (int64_t first = 0; first < blocks; first += kRunBlocks) {
     Words low[4];
     Words high[4];
     if constexpr (kHighBits > 0) {
-      NYBBLE_UNROLL
-      for (int i = 0; i < kWidth / 4; ++i, soon += 4 * kWordRunBytes)
-        __builtin_prefetch(soon, 0, 2);
-      high_bits.read(first * kHighBits, high);
+      high_bits.read(high);
       NYBBLE_UNROLL
       for (Words& word : high) word = opaque(word ^ flip);
     }
@@ -113,15 +124,19 @@ NYBBLE_INLINE void for_each_block(const WordBlock& job, int64_t column, uint32_t
       NYBBLE_UNROLL
       for (int q = 0; q < kQuads; ++q) {
         const int word = block * kBits + q / kPlanes;
-        if (q % kPlanes == 0 && word % 4 == 0)
-          values.read<kLayout.spacing() / kPlanes>(first * kBits + word, low);
-        if (q % kPlanes == 0) low[word % 4] = opaque(low[word % 4] ^ flip);
+        if (q % kPlanes == 0 && word % 4 == 0) {
+          NYBBLE_UNROLL
+          for (int i = 0; i < 4; ++i) low[i] = early[i];
+          if (--runs_left > 0) [[likely]]
+            values.template read<kWays>(early);
+        }
+        if (kLayout.flips && q % kPlanes == 0) low[word % 4] = opaque(low[word % 4] ^ flip);
         quads[q] = low[word % 4] >> q % kPlanes * kBits & kMask;
         if constexpr (kHighBits > 0) quads[q] |= high_bits_of<kLayout>(high + block * kHighBits, q);
         if constexpr (kLayout.has_lookup)
           quads[q] = as<Words>(look_up_bytes(lookup, as<Bytes>(quads[q])));
       }
-      take(first + block, quads);
+      take(quads);
     }
   }
 }

@@ -14,6 +14,7 @@ const WordLayout* find_layout(ElementType type, int high_bits, Table table) {
   if (table == Table::None && !is_integer(type) && type != ElementType::F4E2M1FN) return nullptr;
   wanted.has_lookup = table == Table::Bytes || is_float(type);
   wanted.fills_bytes = table == Table::Bytes || wanted.bits == 8;
+  wanted.flips = wanted.bits != 4 || high_bits > 0 || (is_signed(type) && !wanted.has_lookup);
   const auto* found = std::ranges::find(kWordLayouts, wanted);
   return found == kWordLayouts.end() ? nullptr : found;
 }

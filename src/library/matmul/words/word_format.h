@@ -20,6 +20,7 @@ constexpr int kQuads = kBlock / 4;
 struct WordLayout {
   int bits;
   int high_bits = 0;
+  bool flips = true;  // Some bits of the codes.
   bool has_lookup = false;
   bool fills_bytes = false;  // Whether the numbers need all 8 bits.
 
@@ -33,8 +34,18 @@ struct WordLayout {
   bool operator==(const WordLayout&) const = default;
 };
 
-inline constexpr auto kWordLayouts = std::to_array<WordLayout>(
-    {{1}, {2}, {4}, {2, 1}, {4, 1}, {4, 2}, {4, 0, true}, {4, 0, true, true}, {8, 0, false, true}});
+inline constexpr auto kWordLayouts = std::to_array<WordLayout>({
+    {1},
+    {2},
+    {4},
+    {2, 1},
+    {4, 1},
+    {4, 2},
+    {.bits = 4, .flips = false},
+    {.bits = 4, .flips = false, .has_lookup = true},
+    {.bits = 4, .flips = false, .has_lookup = true, .fills_bytes = true},
+    {.bits = 8, .fills_bytes = true},
+});
 
 // The place in its block of one byte of a quad. The spacing is a power of two.
 constexpr int place_of(int spacing, int quad, int byte) {

@@ -8,8 +8,6 @@
 namespace nybble::library {
 namespace {
 
-// The most numbers in a run of words.
-constexpr int64_t kRunNumbers = 2 * kWordRunBytes;
 constexpr int64_t kNoGroups = int64_t{1} << 60;
 
 bool has_word_columns(const Array& array) {
@@ -34,6 +32,8 @@ int64_t gathered_groups(const Matrix& weights) {
   return count;
 }
 
+}  // namespace
+
 int64_t depth_group_of(const Matrix& weights) {
   int64_t common = 0;
   for (const Array* term : {&weights.zero, &weights.scale, &weights.bias}) {
@@ -42,7 +42,17 @@ int64_t depth_group_of(const Matrix& weights) {
   return common == 0 ? kNoGroups : common;
 }
 
-}  // namespace
+void place_numbers(Range depth, int64_t group, int64_t stride, int32_t* places) {
+  int64_t end = (depth.begin / group + 1) * group;
+  int64_t place = 0;
+  for (int64_t k = depth.begin; k < round_up(depth.end, kBlock); k += kBlock / 2) {
+    if (k >= end && end < depth.end) {
+      place += stride;
+      end += group;
+    }
+    *places++ = static_cast<int32_t>(place);
+  }
+}
 
 bool lies_in_words(const Matrix& weights) {
   const Array& values = weights.values;
@@ -63,7 +73,7 @@ WordWeights::WordWeights(const Matrix& weights, const WordFormat& format, Range 
       stride_(round_up(most_columns, kernels_.lanes)),
       number_room_(stride_ * ((gathered_ > 0 ? gathered_ : most_depth / group_) + 2 + kRunNumbers)),
       value_room_(stride_ * run_bytes(weights.values, most_depth, kBlock)),
-      half_groups_(2 * ceil_div(most_depth, kBlock)),
+      places_(gathered_ > 0 ? most_depth : 2 * ceil_div(most_depth, kBlock)),
       zeros_(weights.zero ? number_room_ : 0),
       scales_(number_room_),
       biases_(number_room_),
@@ -80,19 +90,22 @@ WordColumns WordWeights::place(const Array& array, Range columns, Range along, i
       columns_.end - columns.begin - round_up(columns.size(), kernels_.lanes);
   const bool is_crossed = array.depth_run > 1;
   const int64_t line_stride = is_crossed ? stride * array.depth_stride : 0;
+  // The kernels that multiply fetch the values. Of the others, the next block of columns is
+  // fetched.
+  const int64_t ahead = &array == &weights_.values ? 0 : stride_ * stride;
   if (spare_columns >= 0 && reach - bytes <= (is_crossed ? 0 : spare_columns * stride))
-    return {first, stride, line_stride};
+    return {first, stride, kernels_.lanes * stride, ahead, line_stride};
 
   std::memset(room, 0, stride_ * reach);
   if (is_crossed) {
     for (int64_t line = 0; line * stride < bytes; ++line)
       std::memcpy(room + line * stride * stride_, first + line * line_stride,
                   stride * columns.size());
-    return {room, stride, stride * stride_};
+    return {room, stride, kernels_.lanes * stride, 0, stride * stride_};
   }
   for (int64_t j = 0; j < columns.size(); ++j)
     std::memcpy(room + j * reach, first + j * stride, bytes);
-  return {room, reach};
+  return {room, reach, kernels_.lanes * reach};
 }
 
 WordBlock WordWeights::words(Range columns, Range depth) {
@@ -105,15 +118,15 @@ WordBlock WordWeights::words(Range columns, Range depth) {
 void WordWeights::read_numbers(Range columns, Range depth, bool with_zeros) {
   if (gathered_ > 0) {
     groups_ = {0, gathered_};
+    const auto* picks =
+        reinterpret_cast<const int32_t*>(weights_.group_indices.address(0, depth.begin));
+    for (int64_t k = 0; k < depth.size(); ++k)
+      places_[k] = static_cast<int32_t>(picks[k] * stride_);
     if (!weights_.scale) std::fill_n(scales(), gathered_ * stride_, 1.0F);
   } else if (depth.begin != depth_.begin || depth.end != depth_.end) {
     depth_ = depth;
     groups_ = groups_of(depth, group_);
-    int64_t end = (groups_.begin + 1) * group_;
-    for (int32_t half = 0, group = 0; half < 2 * ceil_div(depth.size(), kBlock); ++half) {
-      if (end < depth.end && depth.begin + half * kBlock / 2 >= end) ++group, end += group_;
-      half_groups_[half] = group;
-    }
+    place_numbers(depth, group_, stride_, places_.data());
     if (!weights_.scale) std::fill_n(scales(), groups_.size() * stride_, 1.0F);
   }
   if (weights_.scale) read_term(weights_.scale, weights_.outer_scale, columns, scales());
@@ -144,7 +157,7 @@ bool WordWeights::transpose_term(const Array& term, Range columns, Range groups,
   Array numbers = term.ungrouped();
   if (groups.size() == 1 && numbers.depth_stride == 0) groups = {0, 1}, numbers.depth_stride = 1;
   if (!has_word_columns(numbers) || numbers.stride <= 1 || groups.begin * term.bits % 8 != 0 ||
-      term.bits > 32) {
+      !transposes_numbers(term.type, job.outer != nullptr)) {
     return false;
   }
   job.type = term.type;
@@ -152,31 +165,35 @@ bool WordWeights::transpose_term(const Array& term, Range columns, Range groups,
   job.columns = columns.size();
   job.groups = groups.size();
   job.out_stride = stride_;
-  return kernels_.transpose_numbers(job);
+  kernels_.transpose_numbers(job);
+  return true;
 }
 
 int64_t decode_words(const Matrix& weights, Range columns, Range depth, float* out,
                      int64_t stride) {
   const WordKernels& kernels = NYBBLE_FOR_THIS_CPU(word_kernels());
-  const std::optional<WordFormat> format = word_format(weights);
+  std::optional<WordFormat> format = word_format(weights);
+  const std::optional<int> zero = uniform_zero(weights);
   columns.end -= columns.size() % kernels.lanes;
   // A fractional zero would be rounded once the offset is added.
-  const bool is_zero_whole = !weights.zero || is_integer(weights.zero.type) ||
-                             (format && format->offset == 0) || uniform_zero(weights);
+  const bool is_zero_whole =
+      !weights.zero || is_integer(weights.zero.type) || (format && format->offset == 0) || zero;
   const bool is_gathered = gathered_groups(weights) > 0;
   if (!format || !lies_in_words(weights) || weights.factor || !is_zero_whole ||
       columns.size() == 0 || depth.begin % kBlock != 0 || depth.size() < kBlock ||
       (!is_gathered && depth_group_of(weights) % format->layout().least_group() != 0)) {
     return 0;
   }
-  WordWeights words(weights, *format, columns, columns.size(), depth.size());
-  words.read_numbers(columns, depth);
-  const int32_t* const groups =
-      is_gathered ? reinterpret_cast<const int32_t*>(weights.group_indices.address(0, depth.begin))
-                  : words.groups();
-  kernels.decode({words.words(columns, depth), depth.size(), words.zeros(), words.scales(),
-                  weights.bias ? words.biases() : nullptr, words.stride(), groups, is_gathered, out,
-                  stride});
+  format->offset += static_cast<int>(zero.value_or(0) / format->step);
+  constexpr int64_t kMostDepth = kMostDecodedBlocks * kBlock;
+  WordWeights words(weights, *format, columns, columns.size(), kMostDepth);
+  for (int64_t k = depth.begin; k < depth.end; k += kMostDepth, out += kMostDepth * stride) {
+    const Range part = depth.part(k, kMostDepth);
+    words.read_numbers(columns, part, !zero);
+    kernels.decode({words.words(columns, part), part.size(), zero ? nullptr : words.zeros(),
+                    words.scales(), weights.bias ? words.biases() : nullptr, words.number_places(),
+                    is_gathered, out, stride});
+  }
   return columns.size();
 }
 

@@ -11,6 +11,11 @@ namespace nybble::library {
 // Whether the words of the values can be read where they are.
 bool lies_in_words(const Matrix& weights);
 
+// The longest runs of the depth in which no number changes. It may exceed the depth.
+int64_t depth_group_of(const Matrix& weights);
+// For each half of a block, `stride` times its group, counted from the first.
+void place_numbers(Range depth, int64_t group, int64_t stride, int32_t* places);
+
 class WordWeights {
  public:
   // Will be asked for blocks of up to `most_columns` by `most_depth` within `columns`, and touches
@@ -21,15 +26,14 @@ class WordWeights {
   // For weights that lie in words.
   WordBlock words(Range columns, Range depth);
 
-  // Each is [groups][stride()], if the weights have it. Scales are otherwise ones.
+  // Each is [groups][columns], if the weights have it. Scales are otherwise ones.
   void read_numbers(Range columns, Range depth, bool with_zeros = true);
   float* zeros() const { return zeros_.data(); }
   float* scales() const { return scales_.data(); }
   float* biases() const { return biases_.data(); }
-  int64_t stride() const { return stride_; }
-  int64_t group_count() const { return groups_.size(); }
-  // Of each half of a block, counted from the first.
-  const int32_t* groups() const { return half_groups_.data(); }
+  int64_t number_count() const { return groups_.size() * stride_; }
+  // As FloatBlock has them.
+  const int32_t* number_places() const { return places_.data(); }
 
  private:
   WordColumns place(const Array& array, Range columns, Range along, int64_t unit,
@@ -48,7 +52,7 @@ class WordWeights {
   int64_t value_room_;
   Range depth_;
   Range groups_;
-  Scratch<int32_t> half_groups_;
+  Scratch<int32_t> places_;
   Scratch<float> zeros_;
   Scratch<float> scales_;
   Scratch<float> biases_;
