@@ -30,6 +30,11 @@ class Case(NamedTuple):
     tokens: int
     start: int
 
+    @property
+    def steps(self) -> int:
+        """Of each timed call."""
+        return 8 if self.tokens == 1 else 1
+
 
 CASES = {
     "prompt": Case(1, 512, 0),
@@ -60,9 +65,14 @@ def ours(model: Any, weights: Any, case: Case, rounds: bool) -> Callable[[], Any
     start = jnp.full(case.sequences, case.start, jnp.int32)
 
     def call() -> Any:
+        """As in the demo, a step starts before the token of the one before is read."""
         nonlocal cache
-        cache, likeliest = step(weights, cache, tokens, start)
-        return np.asarray(likeliest)
+        latest = tokens
+        for _ in range(case.steps):
+            earlier = latest
+            cache, latest = step(weights, cache, latest, start)
+            np.asarray(earlier)
+        return latest
 
     return call
 
@@ -74,7 +84,7 @@ def race_case(model: Any, weights: Any, peer: Any, case: Case, budget: float) ->
     contexts = [llama_peer.Context(peer, case.sequences, POSITIONS, f) for f in (False, True)]
 
     def read(context: Any, tokens: np.ndarray) -> Any:
-        return context.read(tokens, case.start).argmax(-1)
+        return [context.read(tokens, case.start).argmax(-1) for _ in range(case.steps)]
 
     for index, context in enumerate(contexts):
         context.fill(some_tokens(case.sequences, case.start))
@@ -85,7 +95,8 @@ def race_case(model: Any, weights: Any, peer: Any, case: Case, budget: float) ->
     seconds = race(calls, budget)
     for context in contexts:
         context.close()
-    return seconds | {"byte": seconds["memory"] / wide.nbytes}
+    each_step = {name: total / case.steps for name, total in seconds.items()}
+    return each_step | {"byte": seconds["memory"] / wide.nbytes}
 
 
 def report(name: str, path: Path, cases: list[str], budget: float) -> None:
