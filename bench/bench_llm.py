@@ -1,19 +1,13 @@
-"""Decodes with the demo's model on Nybble, XLA:CPU and llama.cpp, and measures perplexities."""
+"""Decodes with the demo's model on Nybble and XLA:CPU, and measures perplexities."""
 
 import argparse
-import importlib.util
 import inspect
-import itertools
-import logging
 import sys
-import tempfile
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import ggml_peer
-import gguf
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -28,7 +22,6 @@ import checkpoint  # noqa: E402
 import demo  # noqa: E402
 import generation  # noqa: E402
 from layers import stack_layers  # noqa: E402
-from llama import Llama  # noqa: E402
 
 POSITIONS = 128
 PERPLEXITY_TOKENS = 512
@@ -55,62 +48,6 @@ def decoder(model: Any, weights: Any, backend: str, **settings: Any) -> Callable
     return partial(next, tokens())
 
 
-def write_gguf(model: Llama, weights: Any, path: Path) -> None:
-    """All in Q4_0. It is for timing only: llama.cpp pairs up the rotary dimensions otherwise."""
-    words, width = weights["embedding"].shape
-    writer = gguf.GGUFWriter(path, "llama")
-    writer.add_tokenizer_model("none")
-    writer.add_vocab_size(words)
-    writer.add_context_length(model.positions)
-    writer.add_embedding_length(width)
-    writer.add_block_count(model.layers)
-    writer.add_feed_forward_length(weights["layers"][0]["down"].shape[1])
-    writer.add_head_count(model.heads)
-    writer.add_head_count_kv(model.key_heads)
-    writer.add_layer_norm_rms_eps(model.epsilon)
-    tensors = {"token_embd": weights["embedding"], "output_norm": weights["norm"]}
-    ends = np.cumsum([model.heads, model.key_heads]) * model.head_size
-    names = [f"attn_{part}" for part in ("norm", "q", "k", "v", "output")]
-    names += [f"ffn_{part}" for part in ("norm", "gate", "up", "down")]
-    for index, layer in enumerate(weights["layers"]):
-        attention = [layer["attention_norm"], *np.split(layer["qkv"], ends), layer["attention_out"]]
-        mlp = [layer["mlp_norm"], *np.split(layer["gate_up"], 2), layer["down"]]
-        tensors |= {f"blk.{index}.{n}": a for n, a in zip(names, attention + mlp, strict=True)}
-    for name, array in tensors.items():
-        kind = gguf.GGMLQuantizationType["Q4_0" if array.ndim == 2 else "F32"]
-        writer.add_tensor(f"{name}.weight", gguf.quantize(array, kind), raw_dtype=kind)
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
-
-
-def llama_cpp_decoder(path: Path, words: int) -> Callable[[], Any]:
-    import llama_cpp
-
-    logging.getLogger("llama-cpp-python").setLevel(logging.ERROR)
-    model = llama_cpp.llama_model_load_from_file(
-        bytes(path), llama_cpp.llama_model_default_params()
-    )
-    parameters = llama_cpp.llama_context_default_params()
-    parameters.n_ctx = POSITIONS
-    parameters.n_threads = parameters.n_threads_batch = ggml_peer.THREADS
-    context = llama_cpp.llama_init_from_model(model, parameters)
-
-    def tokens() -> Iterator[int]:
-        token = (llama_cpp.llama_token * 1)(1)
-        for position in itertools.cycle(range(POSITIONS)):
-            if position == 0:
-                llama_cpp.llama_memory_clear(llama_cpp.llama_get_memory(context), False)
-            if llama_cpp.llama_decode(context, llama_cpp.llama_batch_get_one(token, 1)) != 0:
-                sys.exit("llama.cpp failed to decode")
-            logits = np.ctypeslib.as_array(llama_cpp.llama_get_logits(context), [words])
-            token[0] = int(logits.argmax())
-            yield token[0]
-
-    return partial(next, tokens())
-
-
 def report_speed(source: checkpoint.Checkpoint, int4: Any, budget: float) -> None:
     model = source.model
     calls = {
@@ -118,12 +55,6 @@ def report_speed(source: checkpoint.Checkpoint, int4: Any, budget: float) -> Non
         "Nybble, int4, 8-bit activations": decoder(model, int4, "nybble", eight_bit_activations=1),
         "XLA:CPU, f32": decoder(model, source.weights, "cpu"),
     }
-    if importlib.util.find_spec("llama_cpp") and isinstance(model, Llama):
-        with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder) / "model.gguf"
-            write_gguf(model, source.weights, path)
-            name = f"llama.cpp, Q4_0 ({ggml_peer.describe()})"
-            calls[name] = llama_cpp_decoder(path, len(source.weights["embedding"]))
     seconds = race(calls, budget, rounds=5)
     print("| Decoding | Tokens a second | Of XLA:CPU |\n|---|--:|--:|")
     for name, each in seconds.items():

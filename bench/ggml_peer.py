@@ -16,6 +16,7 @@ import numpy as np
 THREADS = int(os.environ.get("NYBBLE_THREADS") or len(os.sched_getaffinity(0)))
 # The types that it can repack on x86.
 _REPACKED = ("Q4_0", "Q4_K", "IQ4_NL", "MXFP4")
+_REPACKED_WITH_AVX512 = (*_REPACKED, "Q2_K")
 
 
 class _Parameters(ctypes.Structure):
@@ -70,15 +71,16 @@ def _tensor(kind: int, data: np.ndarray, shape: tuple[int, int], buffer_type: c_
 def products(
     x: np.ndarray, kind: gguf.GGMLQuantizationType, blocks: np.ndarray
 ) -> dict[str, Callable[[], Any]]:
-    """Calls that multiply `x` by a matrix, given as rows of bytes. There is one for each storage."""
+    """Calls that multiply `x` by a matrix, given as rows of bytes: one for each storage."""
     if _library() is None:
         return {}
     backend = _call("backend_cpu_init")
     _call("backend_cpu_set_n_threads", backend, THREADS)
     buffer_types = _buffer_types()
+    repacked = _REPACKED_WITH_AVX512 if _call("cpu_has_avx512", returns=c_int) else _REPACKED
     calls: dict[str, Callable[[], Any]] = {}
     for index, buffer_type in enumerate(buffer_types):
-        if index > 0 and kind.name not in _REPACKED:
+        if index > 0 and kind.name not in repacked:
             continue
         weights = _tensor(int(kind), blocks, (len(blocks), x.shape[1]), buffer_type)
         context = _call("init", _Parameters(1 << 20, None, True))
