@@ -11,6 +11,8 @@ from layers import LayerCache, Weights, linear
 from llama import Llama
 
 Model = Llama | Gpt2
+# A prompt is read so many tokens at a time, which bounds the memory that it takes.
+PROMPT_PIECE = 256
 
 
 def empty_cache(model: Model, positions: int, device: Any) -> list[LayerCache]:
@@ -53,8 +55,10 @@ def generate(
 ) -> Iterator[int]:
     advance = eight_bit_step if eight_bit_activations else step
     cache = empty_cache(model, len(prompt) + most_tokens, device)
-    tokens, start = jax.device_put((np.array(prompt, np.int32), np.int32(0)), device)
-    cache, tokens, start = advance(model, weights, cache, tokens, start)
+    start = jax.device_put(np.int32(0), device)
+    for first in range(0, len(prompt), PROMPT_PIECE):
+        piece = jax.device_put(np.array(prompt[first : first + PROMPT_PIECE], np.int32), device)
+        cache, tokens, start = advance(model, weights, cache, piece, start)
     for left in reversed(range(most_tokens)):
         latest = tokens
         # The next step starts before this token is read, so the device never waits for Python.

@@ -3,10 +3,8 @@
 import dataclasses
 import functools
 import math
-import os
 import warnings
 from collections.abc import Callable
-from concurrent.futures import Executor, ThreadPoolExecutor
 from typing import Any
 
 import jax
@@ -15,6 +13,7 @@ import numpy as np
 from nybble.gguf_blocks import BLOCK_TYPES, from_blocks
 from nybble.gguf_header import Tensor
 from nybble.packing import adopt_packed, aligned_bytes
+from nybble.parallel import BYTES_IN_A_READ, for_each
 from nybble.progress import progress
 from nybble.quantized_array import QuantizedArray
 
@@ -23,12 +22,10 @@ _PLAIN_TYPES = {
     **{f"F{bits}": f"float{bits}" for bits in (16, 32, 64)},
     **{f"I{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
 }
-_BYTES_IN_A_READ = 1 << 21
-_MOST_THREADS = 4
 # Taking blocks apart needs twice their size for a moment, so a tensor that is much of its model
 # goes in slices. That costs a further copy.
-_SLICES_IN_A_MODEL = 64
-_LEAST_BYTES_IN_A_SLICE = 1 << 24
+_SLICES_IN_A_MODEL = 128
+_LEAST_BYTES_IN_A_SLICE = 1 << 23
 # The gguf package makes several temporary arrays of the decoded size.
 _BLOCKS_DECODED_AT_A_TIME = 1 << 10
 
@@ -57,15 +54,11 @@ def read_arrays(
     _warn_of_floats(tensors, label)
     total = sum(tensor.size for tensor in tensors)
     slice_bytes = max(total // _SLICES_IN_A_MODEL, _LEAST_BYTES_IN_A_SLICE)
-    with (
-        progress(label, total) as advance,
-        ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as threads,
-    ):
+    with progress(label, total) as advance:
         # Temporary arrays add least to the peak if the large come first.
         by_size = sorted(wanted, key=lambda name: -wanted[name].size)
         arrays = {
-            name: _Reader(wanted[name], threads, advance).array(slice_bytes, device)
-            for name in by_size
+            name: _Reader(wanted[name], advance).array(slice_bytes, device) for name in by_size
         }
     return {name: arrays[name] for name in wanted}
 
@@ -128,7 +121,6 @@ def _warn_of_floats(tensors: list[Tensor], label: str) -> None:
 @dataclasses.dataclass
 class _Reader:
     joined: Joined
-    threads: Executor
     advance: Callable[[int], object]
     reached: int = 0
 
@@ -163,12 +155,11 @@ class _Reader:
         base = 0
         for tensor in self.joined.tensors:
             end = min(stop, base + tensor.size)
-            for first in range(max(start, base), end, _BYTES_IN_A_READ):
-                last = min(first + _BYTES_IN_A_READ, end)
+            for first in range(max(start, base), end, BYTES_IN_A_READ):
+                last = min(first + BYTES_IN_A_READ, end)
                 reads.append((data[first - start : last - start], tensor, first - base))
             base += tensor.size
-        run_all = self.threads.map if data.size > _BYTES_IN_A_READ else map
-        list(run_all(lambda read: _read_into(*read), reads))
+        for_each(lambda read: _read_into(*read), reads)
         self.advance(stop - self.reached)  # Ranges may overlap.
         self.reached = stop
         return data.reshape(-1, _block_bytes(self.joined.kind))

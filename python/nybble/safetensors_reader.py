@@ -9,9 +9,8 @@ import jax
 import numpy as np
 
 from nybble.packing import adopt_packed, aligned_bytes
+from nybble.parallel import BYTES_IN_A_READ, for_each
 from nybble.safetensors_layout import Layout
-
-_LONGEST_READ = 1 << 30  # Some systems refuse to read 2 GiB at once.
 
 
 def _version(descriptor: int) -> tuple[int, ...]:
@@ -45,12 +44,14 @@ class Reader:
         tensor = self.layout[name]
         descriptor = self._descriptors[tensor.file]
         data = aligned_bytes(tensor.nbytes)
-        done = 0
-        while done < data.size and (
-            count := os.preadv(descriptor, [data[done:][:_LONGEST_READ].data], tensor.offset + done)
-        ):
-            done += count
-        if done < data.size or _version(descriptor) != self._versions[tensor.file]:
+        counts = []
+
+        def read(start: int) -> None:
+            piece = data[start : start + BYTES_IN_A_READ]
+            counts.append(os.preadv(descriptor, [piece.data], tensor.offset + start))
+
+        for_each(read, range(0, data.size, BYTES_IN_A_READ))
+        if sum(counts) < data.size or _version(descriptor) != self._versions[tensor.file]:
             raise ValueError(f"{self.subject(name)}: the file has changed since it was opened")
         return data
 

@@ -8,9 +8,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from nybble.parallel import for_each
 from nybble.schemes.layer import empty, runs
 
-_PIECE_WORDS = 1 << 16
+_PIECE_WORDS = 1 << 17
 _TILE = 512
 _ALL_ONES = 2**32 - 1
 
@@ -27,14 +28,16 @@ def transposed(matrix: np.ndarray) -> np.ndarray:
 
 
 def transpose_into(target: np.ndarray, source: np.ndarray) -> None:
-    # Columns of the source often fall into one set of the cache. Those of a padded tile do not.
-    room = np.empty((_TILE, _TILE + 16), source.dtype)
-    for column in range(0, source.shape[1], _TILE):
+    def move_columns(column: int) -> None:
+        # Columns of the source often fall into one set of the cache. Those of a padded tile do not.
+        room = np.empty((_TILE, _TILE + 16), source.dtype)
         for row in range(0, source.shape[0], _TILE):
             piece = source[row : row + _TILE, column : column + _TILE]
             tile = room[: piece.shape[0], : piece.shape[1]]
             tile[...] = piece
             target[column : column + _TILE, row : row + _TILE] = tile.T
+
+    for_each(move_columns, range(0, source.shape[1], _TILE))
 
 
 @contextlib.contextmanager
@@ -48,22 +51,25 @@ def _short_buffers() -> Iterator[None]:
 
 
 @_short_buffers()
+def _exchange(stacks: np.ndarray, width: int) -> None:
+    _, rows, words = stacks.shape
+    distance = rows // 2
+    while distance:
+        pairs = stacks.reshape(-1, 2, distance * words)
+        first, second, shift = pairs[:, 0], pairs[:, 1], distance * width
+        difference = first >> shift
+        difference ^= second
+        difference &= repeated(2**shift - 1, 2 * shift)
+        second ^= difference
+        difference <<= shift
+        first ^= difference
+        distance //= 2
+
+
 def exchange_fields(stacks: np.ndarray, width: int) -> None:
     """In contiguous [stacks, 32 / width, words], swaps field i of row j with field j of row i."""
-    _, rows, words = stacks.shape
-    step = max(_PIECE_WORDS // (rows * words), 1)
-    for start in range(0, len(stacks), step):
-        distance = rows // 2
-        while distance:
-            pairs = stacks[start : start + step].reshape(-1, 2, distance * words)
-            first, second, shift = pairs[:, 0], pairs[:, 1], distance * width
-            difference = first >> shift
-            difference ^= second
-            difference &= repeated(2**shift - 1, 2 * shift)
-            second ^= difference
-            difference <<= shift
-            first ^= difference
-            distance //= 2
+    step = max(_PIECE_WORDS // (stacks.shape[1] * stacks.shape[2]), 1)
+    for_each(lambda at: _exchange(stacks[at : at + step], width), range(0, len(stacks), step))
 
 
 def pick_fields(matrix: np.ndarray, width: int, picks: Sequence[np.ndarray]) -> list[np.ndarray]:
@@ -80,17 +86,20 @@ def pick_fields(matrix: np.ndarray, width: int, picks: Sequence[np.ndarray]) -> 
     stacks = runs(rows, per_word)
     results = [empty((stacks, len(source)), np.uint32) for source in sources]
     step = max(_PIECE_WORDS // (per_word * words), 1)
-    room = np.zeros((step * per_word, words), np.uint32)
-    for start in range(0, stacks, step):
+
+    def pick(start: int) -> None:
+        room = np.zeros((step * per_word, words), np.uint32)
         piece = matrix[start * per_word : (start + step) * per_word]
         room[: len(piece)] = piece
         count = runs(len(piece), per_word)
         exchanged = room[: count * per_word].reshape(count, per_word, words)
-        exchange_fields(exchanged, width)
+        _exchange(exchanged, width)
         for source, result in zip(sources, results, strict=True):
             target = result[start : start + count]
             np.take(exchanged.reshape(count, -1), source, axis=1, out=target, mode="wrap")
-            exchange_fields(target.reshape(count, per_word, -1), width)
+            _exchange(target.reshape(count, per_word, -1), width)
+
+    for_each(pick, range(0, stacks, step))
     return [result.reshape(stacks * per_word, -1)[:rows] for result in results]
 
 
@@ -98,13 +107,16 @@ def swap_nibbles(data: np.ndarray) -> None:
     """In each of some bytes, in place."""
     whole = data.size // 4 * 4
     words = data[:whole].view(np.uint32)
-    for start in range(0, words.size, _PIECE_WORDS):
+
+    def swap(start: int) -> None:
         piece = words[start : start + _PIECE_WORDS]
         high = piece >> 4
         high &= repeated(0x0F, 8)
         piece <<= 4
         piece &= repeated(0xF0, 8)
         piece |= high
+
+    for_each(swap, range(0, words.size, _PIECE_WORDS))
     data[whole:] = data[whole:] << 4 | data[whole:] >> 4
 
 
