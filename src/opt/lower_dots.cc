@@ -108,7 +108,7 @@ ir::Region expose_packed_weights(const ir::Region& graph, const Settings& /*sett
   if (!ir::contains(*graph, ir::Op::Dot)) return graph;
   ir::Region prepared = graph;
   if (ir::contains(*graph, may_unpack)) {
-    prepared = ir::rewrite(*prepared, dots::unpack_by_bitcast);
+    prepared = dots::unpack_by_bitcast(*graph);
   }
   if (ir::contains(*prepared, ir::Op::While) && ir::contains(*prepared, reads_low_bits)) {
     prepared = ir::rewrite(*prepared, dots::dequantise_in_loop);

@@ -132,8 +132,9 @@ void Winograd::multiply_places(const float* prepared, Places inputs, Places sums
                            .columns = round_up(columns.size(), panels_.lanes())}};
   prepared += columns.begin / width * panel_stride();
   for (int64_t place = 0; place < kPlaces; ++place, prepared += place_stride()) {
-    const Array next{
-        reinterpret_cast<const std::byte*>(prepared), ElementType::F32, 32, place_stride(), 0, 1};
+    const Array next{.data = reinterpret_cast<const std::byte*>(prepared),
+                     .offset = place_stride(),
+                     .depth_stride = 1};
     const int64_t calls = ceil_div(tiles, kTileRows) * panels * (spec_.features / kStepsPerFetch);
     block.ahead = {next, {0, 1}, {0, panels * panel_stride()}, calls};
     for (int64_t k = 0; k < spec_.features; k += kBlockDepth) {

@@ -11,7 +11,8 @@ constexpr int64_t kLongestWholeRow = 4096;
 constexpr int64_t kScoresOfWholeRows = 1 << 18;
 // Smaller tiles follow a mask more closely, but their products are slower.
 constexpr int64_t kBlock = 64;
-constexpr int64_t kStepChunk = 128;
+// Each chunk of a step has a fixed cost, while half of the last is wasted.
+constexpr int64_t kLongCache = 4096;
 // The totals of the chunks are added in one run.
 constexpr int64_t kMostChunks = 128;
 // Each strand has totals of its own for the gradients of keys and values.
@@ -51,7 +52,8 @@ Tiling choose_tiling(const Sweep& sweep, bool skips_tiles, const Machine& machin
   const int64_t places = product(pick(space.dims, space.outer_axes()));
   if (space.is_step) {
     tiling.are_keys_inner = true;
-    tiling.chunks = {keys, std::max(kStepChunk, round_up(ceil_div(keys, 2 * kMostChunks), kBlock))};
+    const int64_t least = keys < kLongCache ? 2 * kBlock : 4 * kBlock;
+    tiling.chunks = {keys, std::max(least, round_up(ceil_div(keys, kMostChunks), kBlock))};
     tiling.blocks = {queries, queries};
   } else if (!skips_tiles && keys <= kLongestWholeRow) {
     tiling.are_keys_inner = true;

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <bit>
+#include <ranges>
 
 #include "base/walk.h"
 #include "ir/match.h"
+#include "ir/rewrite.h"
 #include "opt/dots/space.h"
 
 namespace nybble::opt::dots {
@@ -289,19 +291,59 @@ std::optional<Value> reorder_fields(ir::Builder& builder, const ir::Node& draft)
       draft.shape().dims);
 }
 
+// By node: whether all that follows from it, element by element, ends in dots or enters loops.
+std::vector<bool> find_only_multiplied(const ir::Graph& graph) {
+  std::vector<bool> found(graph.nodes.size(), true);
+  for (const Value result : graph.results) found[result.node->id] = false;
+  for (const auto& node : std::views::reverse(graph.nodes)) {
+    const ir::OpKind kind = node->kind();
+    const bool passes_on = kind == ir::OpKind::Elementwise || kind == ir::OpKind::Alias ||
+                           kind == ir::OpKind::Movement;
+    if (node->op == Op::Dot || node->op == Op::While || (passes_on && found[node->id])) continue;
+    for (const Value operand : node->operands) found[operand.node->id] = false;
+  }
+  return found;
+}
+
+bool is_in_order(Value fields) {
+  while (fields.op() == Op::Convert || fields.op() == Op::Reshape || fields.op() == Op::Add ||
+         fields.op() == Op::Subtract) {
+    fields = fields.node->operands[0];
+  }
+  return fields.op() != Op::View;
+}
+
+std::optional<Value> unpack(ir::Builder& builder, const ir::Node& draft) {
+  const Shape& shape = draft.shape();
+  if (draft.op == Op::And && is_integer(shape.type)) return unpack_shifts(builder, draft);
+  if (draft.op == Op::Concatenate) return unpack_concatenation(builder, draft);
+  if (draft.op == Op::Gather) return reorder_fields(builder, draft);
+  if (draft.op == Op::Reinterpret && is_packed(shape.type) &&
+      bit_width(draft.operands[0].type()) % bit_width(shape.type) == 0) {
+    return builder.reshape(as_fields(builder, draft.operands[0], shape.type), shape.dims);
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
-std::optional<ir::Values> unpack_by_bitcast(ir::Builder& builder, const ir::Node& draft) {
-  std::optional<Value> result;
-  if (draft.op == Op::And && is_integer(draft.shape().type)) result = unpack_shifts(builder, draft);
-  if (draft.op == Op::Concatenate) result = unpack_concatenation(builder, draft);
-  if (draft.op == Op::Reinterpret && is_packed(draft.shape().type) &&
-      bit_width(draft.operands[0].type()) % bit_width(draft.shape().type) == 0) {
-    result = builder.reshape(as_fields(builder, draft.operands[0], draft.shape().type),
-                             draft.shape().dims);
-  }
-  if (draft.op == Op::Gather) result = reorder_fields(builder, draft);
-  return result ? std::optional(ir::Values{*result}) : std::nullopt;
+ir::Region unpack_by_bitcast(const ir::Graph& graph) {
+  const std::vector<bool> is_only_multiplied = find_only_multiplied(graph);
+  return ir::rewrite_level(graph,
+                           [&](ir::Builder& builder, ir::Node draft) -> std::optional<ir::Values> {
+                             if (!draft.regions.empty()) {
+                               for (ir::Region& region : draft.regions)
+                                 region = unpack_by_bitcast(*region);
+                               return builder.add(std::move(draft));
+                             }
+                             const std::optional<Value> fields =
+                                 draft.shapes.size() == 1 ? unpack(builder, draft) : std::nullopt;
+                             // A kernel shifts whole words faster than it picks fields out of
+                             // order.
+                             if (!fields || !(is_only_multiplied[draft.id] || is_in_order(*fields)))
+                               return std::nullopt;
+                             return ir::Values{*fields};
+                           });
 }
 
 }  // namespace nybble::opt::dots

@@ -274,7 +274,8 @@ std::optional<GatheredGroups> Space::gathered_groups(const Access& access) const
     return std::ranges::any_of(along, [&](int64_t axis) { return varies(array, axis); });
   };
   const Dims depth = axes({Role::Depth});
-  const bool are_few = gather.ranges[0].limit < product(sizes(depth)) / 2;
+  const bool are_few =
+      gather.ranges[0].limit < std::min<int64_t>(product(sizes(depth)) / 2, 1 << 16);
   if (!are_few || changes(*numbers, depth) || changes(indices, result_axes())) return std::nullopt;
   return GatheredGroups{*numbers, indices, gather.ranges[0]};
 }

@@ -11,7 +11,7 @@ namespace nybble::library {
 constexpr double kCopyCycles = 0.15;
 constexpr double kTransposeCycles = 0.45;
 constexpr double kDecodeCycles = 0.25;
-constexpr double kWordCycles = 0.55;  // To transpose and decode words of small integers.
+constexpr double kWordCycles = 0.5;  // To transpose and decode words of small integers.
 constexpr double kScalarCycles = 2;
 constexpr double kLineCycles = 30;
 
@@ -26,6 +26,11 @@ inline bool is_plain(const MatmulSpec& spec, const MatrixLayout& layout,
 inline double read_cycles(int64_t lines, int64_t stride, int64_t length, int64_t step) {
   const double each = step == 1 ? kCopyCycles : stride == 1 ? kTransposeCycles : kScalarCycles;
   return static_cast<double>(lines) * length * each + kLineCycles * (step == 1 ? lines : 1);
+}
+
+// For each element, beyond a conversion and a scale.
+inline double further_term_cycles(const Quantization& quantization) {
+  return kDecodeCycles * std::max(count_terms(quantization) - 1, 0);
 }
 
 // A stride for rows in a buffer that keeps them apart in the cache.

@@ -28,8 +28,9 @@ class DotMethod final : public Method {
     cycles = round_up(spec.columns, kDotColumns) *
              (spec.rows * (steps + sums) + (rhs_in_place_ ? 0 : 5));
     if (!rhs_in_place_) {
-      cycles += read_cycles(spec.columns, spec.rhs.stride, spec.depth, 1) +
-                kDecodeCycles * spec.columns * spec.depth;
+      cycles +=
+          read_cycles(spec.columns, spec.rhs.stride, spec.depth, 1) +
+          (kDecodeCycles + further_term_cycles(spec.rhs_quantization)) * spec.columns * spec.depth;
     }
     if (!lhs_in_place_) {
       cycles += read_cycles(spec.rows, spec.lhs.stride, spec.depth, spec.lhs.depth_stride);

@@ -110,18 +110,26 @@ class TileMethod final : public Method {
 
   double rhs_cycles(const MatmulSpec& spec) const {
     const double count = static_cast<double>(spec.columns) * spec.depth;
-    if (spec.type == ElementType::F32 && has_words(spec) && word_layout(spec) != nullptr)
-      return kWordCycles * count;
+    if (spec.type == ElementType::F32 && has_words(spec) &&
+        (word_layout(spec) != nullptr || spec.rhs_quantization.group_indices)) {
+      const double each = kWordCycles + further_term_cycles(spec.rhs_quantization) / 3 +
+                          (bit_width(spec.rhs.type) == 8 ? kCopyCycles : 0);
+      return each * count + kLineCycles * spec.columns * ceil_div(spec.depth, block_depth_);
+    }
     if (rhs_ == Rhs::InPlace) return 0;
     return read_cycles(spec.depth, spec.rhs.depth_stride, spec.columns, spec.rhs.stride) +
-           (rhs_is_plain_ ? 0 : kDecodeCycles * count);
+           (rhs_is_plain_ ? 0
+                          : (kDecodeCycles + further_term_cycles(spec.rhs_quantization)) * count);
   }
 
   // For each block of columns.
   double lhs_cycles(const MatmulSpec& spec) const {
     if (lhs_in_place_) return 0;
     return read_cycles(spec.rows, spec.lhs.stride, spec.depth, spec.lhs.depth_stride) +
-           (spec.lhs_quantization.any() ? kDecodeCycles * spec.rows * spec.depth : 0);
+           (spec.lhs_quantization.any()
+                ? (kDecodeCycles + further_term_cycles(spec.lhs_quantization)) * spec.rows *
+                      spec.depth
+                : 0);
   }
 
   // Nothing here changes a sum, or the choice of a method.

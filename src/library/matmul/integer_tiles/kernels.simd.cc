@@ -216,7 +216,7 @@ consteval IntegerKernels kernels_of() {
       kLayout.least_group() < kBlock && (kSplits || !kLayout.sums_blocks());
   using Fixed = FixedPoint<kHalves, kExact, kSplitsBlocks>;
   using Any = FixedPoint<kHalves, false, false>;
-  constexpr double kCyclesPerOp = (kWidth == 16 ? 0.55 : 0.35) / (kBlock * kWidth);
+  constexpr double kCyclesPerOp = (kWidth == 16 ? 0.55 : 0.42) / (kBlock * kWidth);
   constexpr int kOps =
       Fixed::kLimbs * ((kHasVnni ? 1 : 2) * Fixed::kSteps + 2 * Fixed::kParts) + 2 * Fixed::kParts;
   constexpr int kUnpackOps = 40 + (kLayout.high_bits > 0 ? 32 : 0) + (kHalves ? 32 : 0);

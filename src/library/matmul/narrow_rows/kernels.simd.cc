@@ -140,7 +140,7 @@ constexpr NarrowKernels kKernels{
                    multiply_along_depth<Format, 3>, multiply_along_depth<Format, 4>>,
     in_even_passes<multiply_along_columns<Format, 1>, multiply_along_columns<Format, 2>,
                    multiply_along_columns<Format, 3>, multiply_along_columns<Format, 4>>,
-    (Format::kHasFactor ? 1.4 : 0.8) / kWidth, 0.55 / kWidth};
+    (Format::kHasFactor ? 1.4 : 0.8) / kWidth, (Format::kHasFactor ? 1.1 : 0.55) / kWidth};
 
 }  // namespace
 

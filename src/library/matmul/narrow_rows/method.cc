@@ -33,8 +33,10 @@ class NarrowRowMethod final : public Method {
     }
     column_grain = is_along_depth_ ? kNarrowStep : 4 * kNarrowStep;
     depth_grain = 256;
+    // Memory delivers parts of long lines slowly.
+    const double reading = is_along_depth_ || spec.columns == block_columns_ ? 1 : 1.7;
     const double each =
-        ceil_div(spec.rows, 4) * kernels.decode_cycles + spec.rows * kernels.row_cycles;
+        reading * ceil_div(spec.rows, 4) * kernels.decode_cycles + spec.rows * kernels.row_cycles;
     const double sums = (is_along_depth_ ? 1.5 : 0.2) * ceil_div(spec.depth, block_depth_);
     cycles = spec.columns * (spec.depth * each + spec.rows * sums);
   }

@@ -134,7 +134,7 @@ void read_values(const Array& values, Range lines, Range along, T* out, int64_t 
     words.depth_stride = words.depth_run = 1;
     for (int64_t k = along.begin; k < along.end;) {
       const int64_t start = k - k % values.depth_run;
-      const Range run{k - start, std::min(along.end - start, values.depth_run)};
+      const Range run{k - start, std::min<int64_t>(along.end - start, values.depth_run)};
       words.offset = values.offset + start * values.depth_stride;
       read_values(words, lines, run, out + (k - along.begin), stride);
       k += run.size();
@@ -240,16 +240,16 @@ Matrix place(const Dims& batches, const MatrixLayout& layout, const Quantization
   const auto array = [&](const MatrixLayout& where, const ArrayData& what) {
     const int64_t offset = where.offset + batch_offset(batches, where.batch_strides, batch) +
                            (what.batch_offsets != nullptr ? what.batch_offsets[batch] : 0);
-    return Array{static_cast<const std::byte*>(what.data),
-                 where.type,
-                 bit_width(where.type),
-                 offset,
-                 where.stride,
-                 where.depth_stride};
+    return Array{.data = static_cast<const std::byte*>(what.data),
+                 .type = where.type,
+                 .bits = static_cast<uint8_t>(bit_width(where.type)),
+                 .depth_run = static_cast<uint8_t>(where.depth_run),
+                 .offset = offset,
+                 .stride = where.stride,
+                 .depth_stride = where.depth_stride};
   };
   Matrix matrix(array(layout, data.values));
   matrix.values.table = data.table;
-  matrix.values.depth_run = layout.depth_run;
   matrix.table = quantization.table;
   for_each_term(
       [&](TermInfo /*info*/, const std::optional<GroupLayout>& groups, const ArrayData& what,
@@ -258,7 +258,7 @@ Matrix place(const Dims& batches, const MatrixLayout& layout, const Quantization
         numbers = array(groups->layout, what);
         numbers.group = groups->group;
         numbers.depth_group = groups->depth_group;
-        numbers.gathered = groups->gathered;
+        numbers.gathered = static_cast<int32_t>(groups->gathered);
       },
       quantization, data.terms, matrix);
   return matrix;

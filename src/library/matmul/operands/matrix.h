@@ -27,25 +27,25 @@ inline Range groups_of(Range range, int64_t group) {
 struct Array {
   const std::byte* data = nullptr;
   ElementType type = ElementType::F32;
-  int bits = 32;
+  uint8_t bits = 32;
+  // As in MatrixLayout, along either axis.
+  uint8_t run = 1;
+  uint8_t depth_run = 1;
+  int32_t gathered = 0;  // As in GroupLayout.
   int64_t offset = 0;
   int64_t stride = 0;
   int64_t depth_stride = 0;
   int64_t group = 1;
   int64_t depth_group = 1;
   const float* table = nullptr;  // If not null, what each code stands for.
-  // As in MatrixLayout, along either axis.
-  int64_t run = 1;
-  int64_t depth_run = 1;
-  int64_t gathered = 0;  // As in GroupLayout.
 
   explicit operator bool() const { return data != nullptr; }
   Array transposed() const {
-    return {data,        type,  bits,  offset,    depth_stride, stride,
-            depth_group, group, table, depth_run, run,          gathered};
+    return {data,   type,         bits,   depth_run,   run,   gathered,
+            offset, depth_stride, stride, depth_group, group, table};
   }
   // The same array, indexed by group.
-  Array ungrouped() const { return {data, type, bits, offset, stride, depth_stride}; }
+  Array ungrouped() const { return {data, type, bits, 1, 1, 0, offset, stride, depth_stride}; }
   // The byte in which an element of an ungrouped array starts. It must be the first of its run.
   const std::byte* address(int64_t i, int64_t k) const {
     return data + ((offset + i * stride + k * depth_stride) * bits >> 3);

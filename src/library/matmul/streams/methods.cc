@@ -16,6 +16,8 @@ namespace {
 
 // A column is one run of additions, which must not gather too much error.
 constexpr int64_t kMostColumnDepth = 1 << 16;
+// To start a column, and to add up its lanes.
+constexpr double kColumnCycles = 10;
 
 class StreamMethod : public Method {
  public:
@@ -119,6 +121,7 @@ class ColumnMethod final : public StreamMethod {
             std::min(kBlockNumbers / groups_, kBlockBits / bit_width(spec.rhs.type) / spec.depth),
             1, kBlockColumns)) {
     column_grain = 4 * kColumnStreams;
+    cycles += kColumnCycles * spec.rows * spec.columns;
     for (const DepthStep& step : steps_) has_small_groups_ |= step.groups[kernels.pieces - 1] >= 4;
   }
 
