@@ -67,7 +67,7 @@ constexpr auto kSettings = std::to_array<SettingInfo>({
     {"explain", "0", "1 writes how each matrix product is compiled to standard error.",
      parse_flag<&Settings::explain>},
     {"eight_bit_activations", "0",
-     "1 rounds activations to 8 bits for weights of up to 4: faster, with errors near 0.5%.",
+     "1 rounds activations to 8 bits for quantised weights: faster, with errors near 0.5%.",
      parse_flag<&Settings::eight_bit_activations>},
     {"optimize", "1", "0 runs every op by itself, as a reference for the optimiser.",
      parse_flag<&Settings::optimize>},

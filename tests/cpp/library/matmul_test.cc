@@ -93,7 +93,7 @@ class Problem {
         zero_(groups(c.rhs, order)),
         bias_(groups(c.scale, order)),
         outer_(groups(F16, order, std::max<int64_t>(c.outer_groups, 1))),
-        high_(c.high_bits.value_or(U1), c.batch, c.columns, c.high_bits ? c.depth : 0,
+        high_(c.high_bits.value_or(U1), c.batch, c.columns, c.high_bits ? c.depth : 1,
               (order & 2) != 0, c.offset, random_),
         initial_(c.type, c.batch, c.rows, c.columns, order == 3, 0, random_) {
     if (c.run_bits > 0) {

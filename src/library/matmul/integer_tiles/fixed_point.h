@@ -8,10 +8,11 @@
 NYBBLE_SIMD_BEGIN
 
 // Lanes hold four bytes, or two halves if products of whole bytes could saturate.
-template <bool kInHalves, bool kIsExact, bool kSplitsBlocks>
+template <bool kInHalves, bool kIsExact, bool kSplitsBlocks, bool kHasOffset = true>
 struct FixedPoint {
   static constexpr bool kHalves = kInHalves;
   static constexpr bool kExact = kIsExact;
+  static constexpr bool kCorrects = kHasOffset;
   static constexpr int kLimbs = !kExact ? 1 : kHalves ? 2 : 3;
   static constexpr int kSteps = kHalves ? 2 * kQuads : kQuads;
   // The parts of a block that are scaled on their own.
@@ -62,8 +63,8 @@ struct FixedPoint {
     return limb_of(whole, index);
   }
 
-  // From the j-th activation of each block in values[j], where it leaves what they lost. Gives the
-  // greatest of that for each block.
+  // From the j-th activation of each block in values[j], where 24 bits leave what they lost.
+  // Gives the greatest of that for each block.
   static Floats round_blocks(Floats* values, const WordFormat& format, Words* words) {
     constexpr int kInLane = kHalves ? 2 : 4;
     constexpr int kLaneBits = 32 / kInLane;
@@ -85,8 +86,9 @@ struct FixedPoint {
         NYBBLE_UNROLL
         for (int i = 0; i < kInLane; ++i) {
           Floats& value = first[(kHalves ? 2 * i + step % 2 : i) * spacing];
-          const Integers whole = rounding.take(value);
-          greatest = maximum(greatest, magnitude(value));
+          Floats lost = value;
+          const Integers whole = rounding.take(lost);
+          if constexpr (kExact) greatest = maximum(greatest, magnitude(value = lost));
           sum += whole;
           NYBBLE_UNROLL
           for (int l = 0; l < kLimbs; ++l)

@@ -35,7 +35,8 @@ NYBBLE_INLINE void multiply_block(const uint32_t* const* rows, const Weights& we
         NYBBLE_UNROLL
         for (int l = 0; l < Fixed::kLimbs; ++l) {
           const Words factor = splat(rows[r][Fixed::limb_word(l, step)]);
-          const Words start = splat(rows[r][Fixed::correction_word(l, part)]);
+          const Words start =
+              splat(Fixed::kCorrects ? rows[r][Fixed::correction_word(l, part)] : 0);
           NYBBLE_UNROLL
           for (int v = 0; v < kVectors; ++v) {
             Words& sum = sums[r][v][l];
@@ -214,7 +215,7 @@ consteval IntegerKernels kernels_of() {
   // Layouts that have no choice share their kernels.
   constexpr bool kSplitsBlocks =
       kLayout.least_group() < kBlock && (kSplits || !kLayout.sums_blocks());
-  using Fixed = FixedPoint<kHalves, kExact, kSplitsBlocks>;
+  using Fixed = FixedPoint<kHalves, kExact, kSplitsBlocks, kLayout.has_offset>;
   using Any = FixedPoint<kHalves, false, false>;
   constexpr double kCyclesPerOp = (kWidth == 16 ? 0.55 : 0.42) / (kBlock * kWidth);
   constexpr int kOps =
@@ -227,7 +228,7 @@ consteval IntegerKernels kernels_of() {
           .unpack_cycles = kUnpackOps * kCyclesPerOp,
           .activation_words = Fixed::kWords,
           .weight_words = Fixed::kSteps * kWidth,
-          .arrange = Fixed::arrange,
+          .arrange = FixedPoint<kHalves, kExact, kSplitsBlocks>::arrange,
           .unpack = unpack<kLayout, Any>,
           .pack = pack<Any>,
           .multiply_tiles = multiply_tiles<Fixed>,

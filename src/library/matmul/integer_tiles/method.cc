@@ -21,6 +21,8 @@ constexpr int64_t kRowWeights = 64 << 10;
 constexpr int64_t kDepthGrain = 256;
 // Weights that are contiguous along the columns are read in whole cache lines.
 constexpr int64_t kLineColumns = 128;
+// Each division of the columns rounds the activations again.
+constexpr int64_t kGoodColumns = 8192;
 constexpr double kArrangeCycles = 0.7;
 
 IntegerPlan make_plan(const MatmulSpec& spec, const WordLayout& layout) {
@@ -56,10 +58,10 @@ class IntegerTileMethod final : public Method {
     if (spec.rows >= 2 * kLeastRows) {
       row_grain = kernels.tile_rows;
       good_rows = 2 * kLeastRows;
-      good_columns = 512;
+      good_columns = kGoodColumns;
     }
     least_part_rows = 2 * kLeastRows;
-    least_part_columns = spec.rows == 1 ? INT64_MAX : 512;
+    least_part_columns = kGoodColumns;
     const double unpacking = kernels.unpack_cycles + (has_words(spec) ? 0 : kWordCycles);
     const double weights = static_cast<double>(round_up(spec.depth, kBlock)) *
                            round_up(spec.columns, kernels.tile_columns);

@@ -280,10 +280,9 @@ Matrix group_numbers(const Array& term, const Array& outer, int64_t group, int64
 }
 
 std::optional<int> uniform_zero(const Matrix& weights) {
-  const Array& zero = weights.zero;
-  if (!zero || zero.stride != 0 || zero.depth_stride != 0) return std::nullopt;
+  if (!has_one_zero(weights)) return std::nullopt;
   float number = 0;
-  read_values(zero, {0, 1}, {0, 1}, &number, 1);
+  read_values(weights.zero, {0, 1}, {0, 1}, &number, 1);
   const bool is_small = std::abs(number) <= 256 && number == std::trunc(number);
   return is_small ? std::optional(static_cast<int>(number)) : std::nullopt;
 }

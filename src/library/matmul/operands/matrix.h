@@ -85,6 +85,10 @@ Matrix place(const Dims& batches, const MatrixLayout& layout, const Quantization
 // That divides the term's own.
 Matrix group_numbers(const Array& term, const Array& outer, int64_t group, int64_t depth_group);
 
+inline bool has_one_zero(const Matrix& weights) {
+  return weights.zero && weights.zero.stride == 0 && weights.zero.depth_stride == 0;
+}
+
 // The zero point, if all weights have the same and it is a small integer.
 std::optional<int> uniform_zero(const Matrix& weights);
 

@@ -130,7 +130,8 @@ NYBBLE_INLINE void for_each_block(const WordBlock& job, int64_t column, uint32_t
           if (--runs_left > 0) [[likely]]
             values.template read<kWays>(early);
         }
-        if (kLayout.flips && q % kPlanes == 0) low[word % 4] = opaque(low[word % 4] ^ flip);
+        if (kLayout.has_offset && !kLayout.has_lookup && q % kPlanes == 0)
+          low[word % 4] = opaque(low[word % 4] ^ flip);
         quads[q] = low[word % 4] >> q % kPlanes * kBits & kMask;
         if constexpr (kHighBits > 0) quads[q] |= high_bits_of<kLayout>(high + block * kHighBits, q);
         if constexpr (kLayout.has_lookup)

@@ -8,13 +8,13 @@
 namespace nybble::library {
 namespace {
 
-const WordLayout* find_layout(ElementType type, int high_bits, Table table) {
+const WordLayout* find_layout(ElementType type, int high_bits, Table table, bool has_one_zero) {
   WordLayout wanted{bit_width(type), high_bits};
   if (table == Table::Floats) return nullptr;
   if (table == Table::None && !is_integer(type) && type != ElementType::F4E2M1FN) return nullptr;
   wanted.has_lookup = table == Table::Bytes || is_float(type);
   wanted.fills_bytes = table == Table::Bytes || wanted.bits == 8;
-  wanted.flips = wanted.bits != 4 || high_bits > 0 || (is_signed(type) && !wanted.has_lookup);
+  wanted.has_offset = wanted != WordLayout{4} || is_signed(type) || has_one_zero;
   const auto* found = std::ranges::find(kWordLayouts, wanted);
   return found == kWordLayouts.end() ? nullptr : found;
 }
@@ -22,9 +22,11 @@ const WordLayout* find_layout(ElementType type, int high_bits, Table table) {
 }  // namespace
 
 const WordLayout* word_layout(const MatmulSpec& spec) {
+  const auto& zero = spec.rhs_quantization.zero;
   const auto& high = spec.rhs_quantization.high_bits;
-  const WordLayout* layout = find_layout(spec.rhs.type, high ? bit_width(high->layout.type) : 0,
-                                         spec.rhs_quantization.table);
+  const WordLayout* layout = find_layout(
+      spec.rhs.type, high ? bit_width(high->layout.type) : 0, spec.rhs_quantization.table,
+      zero && zero->layout.stride == 0 && zero->layout.depth_stride == 0);
   const int64_t group = common_depth_group(spec);
   const bool fits =
       layout != nullptr && (group == spec.depth || group % layout->least_group() == 0);
@@ -34,7 +36,8 @@ const WordLayout* word_layout(const MatmulSpec& spec) {
 std::optional<WordFormat> word_format(const Matrix& weights) {
   const Array& values = weights.values;
   const WordLayout* layout =
-      find_layout(values.type, weights.high_bits ? weights.high_bits.bits : 0, weights.table);
+      find_layout(values.type, weights.high_bits ? weights.high_bits.bits : 0, weights.table,
+                  has_one_zero(weights));
   if (layout == nullptr) return std::nullopt;
   WordFormat format{static_cast<size_t>(layout - kWordLayouts.data())};
   if (layout->high_bits > 0) {

@@ -20,7 +20,7 @@ constexpr int kQuads = kBlock / 4;
 struct WordLayout {
   int bits;
   int high_bits = 0;
-  bool flips = true;  // Some bits of the codes.
+  bool has_offset = true;  // If not, the codes are the numbers, and sums take nothing off them.
   bool has_lookup = false;
   bool fills_bytes = false;  // Whether the numbers need all 8 bits.
 
@@ -41,9 +41,9 @@ inline constexpr auto kWordLayouts = std::to_array<WordLayout>({
     {2, 1},
     {4, 1},
     {4, 2},
-    {.bits = 4, .flips = false},
-    {.bits = 4, .flips = false, .has_lookup = true},
-    {.bits = 4, .flips = false, .has_lookup = true, .fills_bytes = true},
+    {.bits = 4, .has_offset = false},
+    {.bits = 4, .has_lookup = true},
+    {.bits = 4, .has_lookup = true, .fills_bytes = true},
     {.bits = 8, .fills_bytes = true},
 });
 
