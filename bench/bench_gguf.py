@@ -51,7 +51,7 @@ def some_tokens(sequences: int, count: int) -> np.ndarray:
 def ours(model: Any, weights: Any, case: Case, rounds: bool) -> Callable[[], Any]:
     def read(weights: Any, cache: Any, tokens: jax.Array, start: jax.Array) -> Any:
         hidden, cache = model.forward(weights, cache, tokens, start)
-        return cache, jnp.resize(generation.logits_of(weights, hidden[-1:]).argmax(), len(tokens))
+        return cache, jnp.resize(generation.logits_of(weights, hidden[-1:]).argmax(), tokens.shape)
 
     step = jax.jit(
         jax.vmap(read, (None, 0, 0, 0)),

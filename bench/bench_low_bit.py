@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import ggml_peer
+import gguf
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -48,7 +49,7 @@ def ours(x: np.ndarray, w: jax.Array, axis: int, **settings: Any) -> Callable[[]
 
 
 def peer(x: np.ndarray, columns: int, name: str) -> dict[str, Callable[[], Any]]:
-    kind = random_gguf.Kind[name]
+    kind = gguf.GGMLQuantizationType[name]
     return ggml_peer.products(x, kind, random_gguf.blocks(kind, (columns, DEPTH)))
 
 

@@ -63,7 +63,7 @@ def _kind_of(mix: str, name: str, layer: int, layers: int) -> Kind:
     if mix != "Q8_0" and name == "token_embd":
         return Kind.Q6_K
     if mix != "Q4_K_M":
-        return Kind[mix]
+        return gguf.GGMLQuantizationType[mix]
     is_finer = not layers // 8 <= layer < 7 * layers // 8 or (layer - layers // 8) % 3 == 2
     return Kind.Q6_K if is_finer and name in ("attn_v", "ffn_down") else Kind.Q4_K
 

@@ -172,6 +172,14 @@ def test_a_gradient_that_needs_no_result_shares_the_loops():
         np.testing.assert_allclose(actual, expected, atol=2e-4)
 
 
+@pytest.mark.parametrize("shape", [(1, 1, 450, 1, 1), (2, 1, 400, 4, 2), (1, 7, 333, 1, 1)])
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_a_few_queries(spelling, shape):
+    arrays = operands(*shape)
+    expected = spelling(np, *(x.astype(np.float64) for x in arrays))
+    np.testing.assert_allclose(jax.jit(partial(spelling, jnp))(*arrays), expected, atol=2e-5)
+
+
 def test_removed_tiles_are_not_read():
     q, k, v = operands(1, 512, 512, 1, 1)
     expected = builtin(np, q, k, v)

@@ -17,6 +17,8 @@ constexpr int64_t kLongCache = 4096;
 constexpr int64_t kMostChunks = 128;
 // Each strand has totals of its own for the gradients of keys and values.
 constexpr int64_t kWantedPieces = 16;
+// Each block of a step reads the cache again, so queries are divided only if heads are fewer.
+constexpr int64_t kWantedStepPieces = 4;
 
 Parts even_parts(int64_t total, int64_t most) {
   return {total, ceil_div(total, ceil_div(total, most))};
@@ -54,7 +56,7 @@ Tiling choose_tiling(const Sweep& sweep, bool skips_tiles, const Machine& machin
     tiling.are_keys_inner = true;
     const int64_t least = keys < kLongCache ? 2 * kBlock : 4 * kBlock;
     tiling.chunks = {keys, std::max(least, round_up(ceil_div(keys, kMostChunks), kBlock))};
-    tiling.blocks = {queries, queries};
+    tiling.blocks = even_parts(queries, ceil_div(queries * places, kWantedStepPieces));
   } else if (!skips_tiles && keys <= kLongestWholeRow) {
     tiling.are_keys_inner = true;
     tiling.chunks = {keys, keys};

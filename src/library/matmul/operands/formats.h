@@ -25,7 +25,7 @@ enum class Coding : uint8_t {
   Table,  // It picks one of the floats that come with the weights.
 };
 
-// The kernels for a few rows, of streams/. Without them a format takes the dense methods.
+// The kernels for a few rows. Without them a format takes the dense methods.
 enum StreamPaths : uint8_t {
   kNoStreams = 0,
   kLimbs = 1,  // Its values are small integers, or halves of them.

@@ -16,19 +16,19 @@ namespace nybble::library {
 // One core draws a fifth more from memory through several distant streams than through one.
 constexpr int kColumnStreams = 4;
 constexpr int kLineStreams = 8;
-constexpr int kMostPieces = 16;
+constexpr int kMostLanes = 16;
 constexpr int64_t kMostStreamRows = 16;
 // Memory delivers long lines faster, but their totals must stay in the second-level cache.
 constexpr int64_t kStripTotals = 65536;
 constexpr int64_t kLongestLineRun = 512 * kLineStreams;
 
-// Where the weights are contiguous along the depth, a step takes a few equal pieces of a column,
-// each of which lies within one group.
+// Where the weights are contiguous along the depth, a step takes two equal pieces of a column, each
+// of which lies within one group.
+constexpr int kDepthStep = 32;
 struct DepthStep {
   int32_t first;
-  int32_t skipped;  // The last step ends with the column, so it may overlap the one before.
   int32_t first_group;
-  std::array<uint8_t, kMostPieces> groups;  // Of each piece, counted from the first.
+  int32_t second_group;  // Counted from the first.
 };
 
 // A row of activations, to be laid out step by step.
@@ -37,8 +37,7 @@ struct RowJob {
   const DepthStep* steps;
   int64_t step_count;
   const float* activations;
-  float tolerance;  // The most by which a multiplied activation may differ from the true one.
-  std::byte* out;   // Aligned to 64 bytes.
+  std::byte* out;  // Aligned to 64 bytes.
 };
 
 // The kernels decode such scales themselves, a vector at a time, which keeps memory busy meanwhile.
@@ -49,24 +48,17 @@ inline bool is_streamed_scale(ElementType type) {
 
 constexpr int64_t kBatchScales = 128;
 // The floats that a stream needs for decoded scales.
-constexpr int64_t scale_room(int64_t groups) { return kBatchScales + groups + kMostPieces; }
-
-// Where the last step would mostly overlap, some kernels take half a step instead.
-struct StepCounts {
-  int64_t whole = 0;
-  int64_t halves = 0;
-};
+constexpr int64_t scale_room(int64_t groups) { return kBatchScales + groups + kMostLanes; }
 
 // Runs of columns that are contiguous along the depth.
 struct ColumnJob {
   const Codes* codes;
   const std::byte* steps;  // As `arrange` lays them out.
-  StepCounts counts;
+  int64_t step_count;
   std::array<const std::byte*, kColumnStreams> weights;
   int64_t column_bytes;  // From column to column.
   int64_t columns;       // Of each stream.
   int64_t groups;
-  bool has_small_groups;  // Whether a step may span more than four.
   // Each column's scales are consecutive, and a vector's worth after them is readable.
   ElementType scale_type;
   std::array<const std::byte*, kColumnStreams> scales;
@@ -87,7 +79,7 @@ struct LineJob {
   int64_t lines;       // If fewer than kLineStreams, the lines before them must be readable.
   int64_t columns;     // At least a step's. The last step ends with them, so it may overlap.
   const float* activations;
-  float tolerance;
+  float tolerance;  // The most by which a multiplied activation may differ from the true one.
   ElementType scale_type;
   int64_t scale_bytes;
   const std::byte* scales;  // For each column, as are the biases and slopes, which may be null.
@@ -111,11 +103,9 @@ struct StreamKernels {
   const char* name;
   double cycles;  // For each weight.
 
-  int pieces;
-  int piece_weights;
+  // Limbs have none of these three.
   int arranged_bytes;
-  // May lay out a step twice.
-  StepCounts (*arrange)(const RowJob&);
+  void (*arrange)(const RowJob&);
   void (*multiply_columns)(const ColumnJob&);
 
   int step_columns;

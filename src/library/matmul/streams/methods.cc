@@ -83,28 +83,16 @@ class StreamMethod : public Method {
   std::unique_ptr<Method> plain_;
 };
 
-// Empty if the columns are too short, or if a piece would span two groups.
-std::vector<DepthStep> depth_steps(const MatmulSpec& spec, const StreamKernels& kernels) {
-  const int64_t piece = kernels.piece_weights;
-  const int64_t size = kernels.pieces * piece;
-  const int64_t group = common_depth_group(spec);
-  // Steps that overlap multiply some weights by zero, which would turn an infinity into a NaN.
-  const int64_t multiple = takes(spec, kLimbs) ? piece : size;
+// Empty if the columns are not whole steps, or if a piece would span two groups.
+std::vector<DepthStep> depth_steps(const MatmulSpec& spec) {
+  constexpr int32_t kPiece = kDepthStep / 2;
   std::vector<DepthStep> steps;
-  if (group % piece != 0 || spec.depth % multiple != 0 || spec.depth < size ||
-      spec.depth > kMostColumnDepth) {
+  if (common_depth_group(spec) % kPiece != 0 || spec.depth % kDepthStep != 0 ||
+      spec.depth > kMostColumnDepth)
     return steps;
-  }
-  for (int64_t k = 0; k < spec.depth; k += size) {
-    const int64_t first = std::min(k, spec.depth - size);
-    DepthStep& step = steps.emplace_back();
-    step.first = first;
-    step.skipped = k - first;
-    step.first_group = first / group;
-    for (int i = 0; i < kernels.pieces; ++i) {
-      step.groups[i] = (first + i * piece) / group - step.first_group;
-    }
-  }
+  const auto group = static_cast<int32_t>(std::min(common_depth_group(spec), spec.depth));
+  for (int32_t k = 0; k < spec.depth; k += kDepthStep)
+    steps.push_back({k, k / group, (k + kPiece) / group - k / group});
   return steps;
 }
 
@@ -122,7 +110,6 @@ class ColumnMethod final : public StreamMethod {
             1, kBlockColumns)) {
     column_grain = 4 * kColumnStreams;
     cycles += kColumnCycles * spec.rows * spec.columns;
-    for (const DepthStep& step : steps_) has_small_groups_ |= step.groups[kernels.pieces - 1] >= 4;
   }
 
  private:
@@ -147,21 +134,20 @@ class ColumnMethod final : public StreamMethod {
     }
 
     const auto step_count = static_cast<int64_t>(steps_.size());
-    const int64_t row_bytes = 2 * step_count * kernels_.arranged_bytes;
+    const int64_t row_bytes = step_count * kernels_.arranged_bytes;
     const Scratch<std::byte> arranged(task.rows.size() * row_bytes);
-    std::array<StepCounts, kMostStreamRows> step_counts;
     for (int64_t r = 0; r < task.rows.size(); ++r) {
-      step_counts[r] = kernels_.arrange({&codes_, steps_.data(), step_count, rows[r].activations,
-                                         rows[r].tolerance, &arranged[r * row_bytes]});
+      kernels_.arrange(
+          {&codes_, steps_.data(), step_count, rows[r].activations, &arranged[r * row_bytes]});
     }
 
     std::array<float, kBlockColumns * kColumnStreams> sums;
     const Scratch<float> scratch(kColumnStreams * scale_room(groups_));
     const Codes codes = codes_of(weights.type, weights.table);
     ColumnJob job{.codes = &codes,
+                  .step_count = step_count,
                   .column_bytes = weights.stride * weights.bits / 8,
                   .groups = groups_,
-                  .has_small_groups = has_small_groups_,
                   .biases = numbers.biases(),
                   .slopes = numbers.slopes(),
                   .scratch = scratch.data(),
@@ -171,7 +157,6 @@ class ColumnMethod final : public StreamMethod {
       place_block(task.rhs, starts, done, numbers, job);
       for (int64_t r = 0; r < task.rows.size(); ++r) {
         job.steps = &arranged[r * row_bytes];
-        job.counts = step_counts[r];
         kernels_.multiply_columns(job);
         for (int s = 0; s < kColumnStreams; ++s) {
           const int64_t first = starts[s] + done;
@@ -189,7 +174,7 @@ class ColumnMethod final : public StreamMethod {
                    GroupNumberReader& numbers, ColumnJob& job) const {
     const Array& scale = weights.scale;
     // The kernels read a little past each column's scales, which the last columns do not allow.
-    const int64_t safe_columns = columns_ - ceil_div(kMostPieces, groups_) - (starts.back() + done);
+    const int64_t safe_columns = columns_ - ceil_div(kMostLanes, groups_) - (starts.back() + done);
     const bool in_place = streams_scales(weights) && scale.stride >= groups_ && safe_columns > 0 &&
                           (scale.depth_stride == 1 || groups_ == 1);
     if (in_place) job.columns = std::min(job.columns, safe_columns);
@@ -208,7 +193,6 @@ class ColumnMethod final : public StreamMethod {
   std::vector<DepthStep> steps_;
   int64_t groups_;
   int64_t columns_;
-  bool has_small_groups_ = false;
   int64_t block_columns_;
 };
 
@@ -315,7 +299,7 @@ std::unique_ptr<Method> stream_method(const MatmulSpec& spec) {
   if (kernels == nullptr) return nullptr;
   if (spec.rhs.depth_stride == 1) {
     if (takes(spec, kLimbs)) return nullptr;
-    std::vector<DepthStep> steps = depth_steps(spec, *kernels);
+    std::vector<DepthStep> steps = depth_steps(spec);
     if (steps.empty()) return nullptr;
     return std::make_unique<ColumnMethod>(spec, *kernels, std::move(steps));
   }

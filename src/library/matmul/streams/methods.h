@@ -4,7 +4,8 @@
 //
 // "planes" makes floats of the weights; a plane is one vector of them. "limbs", for weights of up
 // to 4 bits, cuts each activation into bytes, its limbs, and multiplies integers, which takes about
-// half the instructions. Each function gives null where it does not apply.
+// half the instructions. Here it serves only weights that are contiguous along the columns:
+// integer_tiles/ has the others. Each function gives null where it does not apply.
 #pragma once
 
 #include "library/matmul/method.h"

@@ -6,6 +6,7 @@
 NYBBLE_SIMD_BEGIN
 namespace {
 
+static_assert(kDepthStep == kChunk);
 constexpr int kPieces = 2;
 constexpr int kPiecePlanes = kChunk / kPieces / kWidth;
 
@@ -23,11 +24,6 @@ NYBBLE_INLINE Floats offset_plane(Floats plane, Floats slope, Floats bias, const
 
 template <class Format>
 struct PlaneStep {
-  static constexpr int kBytes = kChunk * Format::kBits / 8;
-  static constexpr bool kHasHalves = false;
-  static constexpr bool kOffsetsSums = false;
-
-  template <int, bool>
   NYBBLE_INLINE Floats add_product(const std::byte* weights, const Codes& codes,
                                    const float* scales, Floats total) const {
     const Format format(weights, codes);
@@ -67,7 +63,7 @@ struct PlaneStep {
 };
 
 template <class Format>
-StepCounts arrange(const RowJob& job) {
+void arrange(const RowJob& job) {
   auto* out = reinterpret_cast<PlaneStep<Format>*>(job.out);
   for (int64_t s = 0; s < job.step_count; ++s, ++out) {
     const DepthStep& step = job.steps[s];
@@ -78,15 +74,68 @@ StepCounts arrange(const RowJob& job) {
     }
     out->byte = step.first * Format::kBits / 8;
     out->first_group = step.first_group;
-    out->second_group = step.groups[1];
+    out->second_group = step.second_group;
   }
-  return {job.step_count};
+}
+
+// One column of each stream. Biases go on the weights if kSloped.
+template <class Step, bool kSloped>
+NYBBLE_INLINE void multiply_column(const ColumnJob& job, const Codes& codes, int64_t column,
+                                   const float* const* scales, int64_t first_scale) {
+  const std::byte* weights[kColumnStreams];
+  Floats totals[kColumnStreams] = {};
+  NYBBLE_UNROLL
+  for (int s = 0; s < kColumnStreams; ++s) weights[s] = job.weights[s] + column * job.column_bytes;
+  const auto* step = reinterpret_cast<const Step*>(job.steps);
+  for (const Step* const end = step + job.step_count; step < end; ++step) {
+    const int64_t byte = step->byte;
+    const int64_t group = first_scale + step->first_group;
+    NYBBLE_UNROLL
+    for (int s = 0; s < kColumnStreams; ++s) {
+      __builtin_prefetch(weights[s] + byte + kColumnPrefetch);
+      if constexpr (kSloped) {
+        const int64_t own = (s * job.columns + column) * job.groups + step->first_group;
+        totals[s] = opaque(step->add_sloped_product(weights[s] + byte, codes, scales[s] + group,
+                                                    job.slopes + own, job.biases + own, totals[s]));
+      } else {
+        totals[s] =
+            opaque(step->add_product(weights[s] + byte, codes, scales[s] + group, totals[s]));
+      }
+      keep_order();
+    }
+  }
+  store(job.sums + column * kColumnStreams, sum_lanes_of_four(totals));
+}
+
+template <class Step, bool kSloped>
+void multiply_columns(const ColumnJob& job) {
+  const Codes codes = *job.codes;  // Stores cannot alias a copy.
+  const int64_t column_bytes = job.scale_stride * job.scale_bytes;
+  // Short columns have their scales decoded together.
+  const int64_t batch =
+      job.scale_stride == job.groups ? std::max<int64_t>(kBatchScales / job.groups, 1) : 1;
+  for (int64_t first = 0; first < job.columns; first += batch) {
+    const int64_t count = std::min(batch, job.columns - first);
+    const float* scales[kColumnStreams];
+    NYBBLE_PRAGMA(GCC unroll 1)
+    for (int s = 0; s < kColumnStreams; ++s) {
+      const std::byte* const stored = job.scales[s] + first * column_bytes;
+      for (int64_t byte = 0; byte < batch * job.groups * job.scale_bytes; byte += kCacheLine) {
+        __builtin_prefetch(stored + 2 * batch * column_bytes + byte);
+      }
+      scales[s] = decode_scales(job.scale_type, stored, count * job.groups, codes,
+                                job.scratch + s * scale_room(job.groups));
+    }
+    for (int64_t i = 0; i < count; ++i) {
+      multiply_column<Step, kSloped>(job, codes, first + i, scales, i * job.groups);
+    }
+  }
 }
 
 template <class Format>
 void multiply_plane_columns(const ColumnJob& job) {
-  if (job.slopes != nullptr) return multiply_columns<PlaneStep<Format>, kPieces, true>(job);
-  multiply_columns<PlaneStep<Format>, kPieces>(job);
+  if (job.slopes != nullptr) return multiply_columns<PlaneStep<Format>, true>(job);
+  multiply_columns<PlaneStep<Format>, false>(job);
 }
 
 // The byte to fetch while at `byte` of a line of `bytes`: further on, or in a line of the next
@@ -200,8 +249,6 @@ template <class Format>
 constexpr StreamKernels kKernels{
     .name = "planes",
     .cycles = (Format::kHasFactor || Format::kBits <= 4 ? 2.0 : 1.2) / kWidth,
-    .pieces = kPieces,
-    .piece_weights = kChunk / kPieces,
     .arranged_bytes = sizeof(PlaneStep<Format>),
     .arrange = arrange<Format>,
     .multiply_columns = multiply_plane_columns<Format>,
