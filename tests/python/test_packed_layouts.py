@@ -148,3 +148,22 @@ def test_the_weights_on_the_left_and_the_weights_themselves(layout):
     expected = layout(np, *LAYOUTS[layout])
     np.testing.assert_allclose(weights, expected, rtol=2e-7)
     assert np.linalg.norm(product - expected @ x) < 2e-6 * np.linalg.norm(expected @ x)
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("change", ["repeated", "reversed", "sliced"])
+def test_views_of_the_weights(layout, axis, change):
+    def product(xp, x, *arrays):
+        weights = layout(xp, *arrays).swapaxes(0, axis)
+        if change == "repeated":
+            weights = xp.repeat(weights, 2, 0)
+        else:
+            weights = weights[::-1] if change == "reversed" else weights[8:137]
+        weights = weights.swapaxes(0, axis)
+        return x[:, : len(weights)] @ weights
+
+    x = np.random.default_rng(1).standard_normal((2, 2 * K), np.float32)
+    expected = product(np, x, *LAYOUTS[layout])
+    actual = jax.jit(lambda *arrays: product(jnp, *arrays))(x, *LAYOUTS[layout])
+    assert np.linalg.norm(actual - expected) < 2e-6 * np.linalg.norm(expected)

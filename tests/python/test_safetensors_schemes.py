@@ -265,7 +265,7 @@ def test_rows_that_are_picked_under_vmap(tmp_path, shape):
 def test_loading_takes_little_more_than_the_files(tmp_path, make):
     """NumPy reports its memory to tracemalloc. Arrays that JAX has adopted count too."""
     made = make((1024, 1024))
-    write(tmp_path, {str(number): made for number in range(24)})
+    write(tmp_path, {str(number): made for number in range(64)})
     nybble.load_safetensors(tmp_path)  # Compiles.
     tracemalloc.start()
     try:

@@ -310,7 +310,7 @@ bool is_in_order(Value fields) {
          fields.op() == Op::Subtract) {
     fields = fields.node->operands[0];
   }
-  return fields.op() != Op::View;
+  return fields.op() != Op::View && fields.op() != Op::Gather;
 }
 
 std::optional<Value> unpack(ir::Builder& builder, const ir::Node& draft) {

@@ -216,6 +216,12 @@ class ProductBuilder {
     library::for_each_term(
         [&](library::TermInfo term, auto& access, auto& groups, auto& input) {
           if (!access) return;
+          if (term.span == library::Span::Weight) {
+            if (!merge(*access, lines) || !merge(*access, depth_))
+              copy(*access, concat(lines, depth_));
+            groups = library::GroupLayout{add_array(*access, lines, depth_, input.emplace())};
+            return;
+          }
           if (term.span == library::Span::Group)
             groups = add_gathered(operand, *access, lines, input);
           if (!groups) groups = add_groups(*access, lines, input);

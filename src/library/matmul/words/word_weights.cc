@@ -90,8 +90,7 @@ WordColumns WordWeights::place(const Array& array, Range columns, Range along, i
       columns_.end - columns.begin - round_up(columns.size(), kernels_.lanes);
   const bool is_crossed = array.depth_run > 1;
   const int64_t line_stride = is_crossed ? stride * array.depth_stride : 0;
-  // The kernels that multiply fetch the values. Of the others, the next block of columns is
-  // fetched.
+  // The kernels that multiply fetch the values themselves.
   const int64_t ahead = &array == &weights_.values ? 0 : stride_ * stride;
   if (spare_columns >= 0 && reach - bytes <= (is_crossed ? 0 : spare_columns * stride))
     return {first, stride, kernels_.lanes * stride, ahead, line_stride};
@@ -155,7 +154,10 @@ void WordWeights::read_term(const Array& term, const Array& outer, Range columns
 bool WordWeights::transpose_term(const Array& term, Range columns, Range groups,
                                  NumberBlock job) const {
   Array numbers = term.ungrouped();
-  if (groups.size() == 1 && numbers.depth_stride == 0) groups = {0, 1}, numbers.depth_stride = 1;
+  if (groups.size() == 1 && numbers.depth_stride == 0) {
+    groups = {0, 1};
+    numbers.depth_stride = 1;
+  }
   if (!has_word_columns(numbers) || numbers.stride <= 1 || groups.begin * term.bits % 8 != 0 ||
       !transposes_numbers(term.type, job.outer != nullptr)) {
     return false;
