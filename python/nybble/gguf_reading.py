@@ -26,6 +26,7 @@ _PLAIN_TYPES = {
 # goes in slices. That costs a further copy.
 _SLICES_IN_A_MODEL = 128
 _LEAST_BYTES_IN_A_SLICE = 1 << 23
+_MOST_BYTES_ALWAYS_WHOLE = 1 << 24
 # The gguf package makes several temporary arrays of the decoded size.
 _BLOCKS_DECODED_AT_A_TIME = 1 << 10
 
@@ -127,7 +128,8 @@ class _Reader:
     def array(self, slice_bytes: int, device: Any) -> jax.Array | QuantizedArray:
         kind, shape, size = self.joined.kind, self.joined.shape, self.joined.size
         if kind in BLOCK_TYPES:
-            return from_blocks(self.rows, kind, shape, -(-size // slice_bytes), device)
+            slices = 1 if size <= _MOST_BYTES_ALWAYS_WHOLE else -(-size // slice_bytes)
+            return from_blocks(self.rows, kind, shape, slices, device)
         if kind in _PLAIN_TYPES:
             data, subject = self.blocks(0, size).reshape(-1), str(self.joined.tensors[0])
             return adopt_packed(data, _PLAIN_TYPES[kind], shape, device, subject)

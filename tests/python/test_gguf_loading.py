@@ -83,6 +83,7 @@ def test_empty_tensors_load(tmp_path):
 @pytest.mark.parametrize("kind", ["Q2_K", "Q6_K", "NVFP4", "F32"])
 def test_tensors_are_joined_from_slices_that_overlap(tmp_path, monkeypatch, kind, backend):
     monkeypatch.setattr(gguf_reading, "_LEAST_BYTES_IN_A_SLICE", 1)
+    monkeypatch.setattr(gguf_reading, "_MOST_BYTES_ALWAYS_WHOLE", 1)
     stored = {f"w{rows}": random_blocks(kind, (rows, 512), seed=rows) for rows in (1500, 3, 497)}
     (part,) = read_parts(write_gguf(tmp_path / "model.gguf", stored))
     wanted = {"w": gguf_reading.Joined(tuple(part.tensors), (2, 1000, 512))}

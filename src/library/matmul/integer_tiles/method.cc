@@ -62,7 +62,9 @@ class IntegerTileMethod final : public Method {
     }
     least_part_rows = 2 * kLeastRows;
     least_part_columns = kGoodColumns;
-    const double unpacking = kernels.unpack_cycles + (has_words(spec) ? 0 : kWordCycles);
+    // One row stores nothing that it unpacks.
+    const double unpacking =
+        kernels.unpack_cycles * (spec.rows == 1 ? 0.6 : 1) + (has_words(spec) ? 0 : kWordCycles);
     const double weights = static_cast<double>(round_up(spec.depth, kBlock)) *
                            round_up(spec.columns, kernels.tile_columns);
     const double arranging =
