@@ -6,8 +6,7 @@ from pathlib import Path
 
 import gguf
 import numpy as np
-
-Kind = gguf.GGMLQuantizationType
+from gguf import GGMLQuantizationType as Kind
 
 
 @functools.cache
