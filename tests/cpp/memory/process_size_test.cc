@@ -67,10 +67,16 @@ void expect_level(int rounds, FunctionRef<void(int)> round) {
   const int warm_up = rounds / 10;
   for (int i = 0; i < warm_up; ++i) round(i);
   const Usage before;
-  for (int i = 0; i < rounds; ++i) round(warm_up + i);
-  const Usage after;
-  EXPECT_LT(after.allocated - before.allocated, rounds * 8);
-  EXPECT_LT(after.mapped - before.mapped, 4 << 20);
+  // Such a thread also maps a chunk for its heap, once. A leak would show in every stretch.
+  constexpr int kStretches = 4;
+  int64_t least_mapped = INT64_MAX;
+  for (int stretch = 0, next = warm_up; stretch < kStretches; ++stretch) {
+    const Usage start;
+    for (int i = 0; i < rounds / kStretches; ++i) round(next++);
+    least_mapped = std::min<int64_t>(least_mapped, Usage().mapped - start.mapped);
+  }
+  EXPECT_LT(Usage().allocated - before.allocated, rounds * 8);
+  EXPECT_LT(least_mapped, (4 << 20) / kStretches);
 }
 
 TEST(LevelMemory, OverManyCalls) {
