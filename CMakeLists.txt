@@ -49,7 +49,9 @@ nybble_layer(spmd nybble_ir)
 nybble_layer(opt nybble_expand)
 nybble_layer(schedule nybble_kernel)
 nybble_layer(reader nybble_expand nybble_spmd nybble_schedule)
-nybble_layer(runtime nybble_opt nybble_schedule)
+nybble_layer(net nybble_base)
+include(cmake/ucx.cmake)
+nybble_layer(runtime nybble_opt nybble_schedule nybble_net)
 
 include(cmake/products.cmake)
 

@@ -7,7 +7,7 @@ JOBS ?= $(shell nproc)
 
 # % stands for the version of LLVM.
 BUILD_PACKAGES = llvm-%-dev clang-% lld-% g++ libprotozero-dev libfmt-dev libcli11-dev \
-  nlohmann-json3-dev libgtest-dev zlib1g-dev libzstd-dev cmake ninja-build python3-venv
+  nlohmann-json3-dev libgtest-dev zlib1g-dev libzstd-dev libucx-dev cmake ninja-build python3-venv
 LINT_PACKAGES = clang-format-22 clang-tidy-22
 SANITIZER_PACKAGES = libclang-rt-%-dev
 

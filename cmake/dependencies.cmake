@@ -18,6 +18,10 @@ nybble_find(find_path NYBBLE_JSON nlohmann-json3-dev nlohmann/json.hpp)
 nybble_find(find_path NYBBLE_PROTOZERO libprotozero-dev protozero/pbf_reader.hpp)
 # Debian ships fmt as a shared library or as headers. base/fmt.cc compiles the headers once.
 nybble_find(find_path NYBBLE_FMT libfmt-dev fmt/format.h)
+# This one is carried beside the plugin instead, by ucx.cmake.
+nybble_find(find_path NYBBLE_UCX libucx-dev ucp/api/ucp.h)
+nybble_find(find_library NYBBLE_UCP libucx-dev ucp)
+nybble_find(find_library NYBBLE_UCS libucx-dev ucs)
 if(NYBBLE_TESTS)
   nybble_find(find_path NYBBLE_GTEST libgtest-dev gtest/gtest.h)
 endif()
@@ -41,6 +45,7 @@ if(NYBBLE_LLVM_CONFIG)
 endif()
 
 if(missing_packages)
+  list(REMOVE_DUPLICATES missing_packages)
   nybble_needs(${missing_packages})
 endif()
 

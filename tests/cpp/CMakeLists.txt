@@ -22,6 +22,7 @@ nybble_source_options(-DSETTINGS_PAGE="${PROJECT_SOURCE_DIR}/docs/settings.md"
 nybble_test(ir nybble_ir)
 nybble_test(kernel nybble_kernel)
 nybble_test(library nybble_library)
+nybble_test(net nybble_net)
 nybble_test(schedule nybble_runtime)
 nybble_test(runtime nybble_runtime)
 # The oracle takes longer to run unoptimised than to optimise.

@@ -1,0 +1,58 @@
+# The engine between processes. The plugin loads it from a folder of its own, when it joins a job.
+# That holds copies of this machine's UCX, so that the user's needs none.
+
+set(engine_destination lib/nybble-ucx)
+set(engine_folder ${PROJECT_BINARY_DIR}/${engine_destination})
+
+get_target_property(net_sources nybble_net SOURCES)
+set(engine_sources ${net_sources})
+list(FILTER engine_sources INCLUDE REGEX /src/net/ucx/)
+list(REMOVE_ITEM net_sources ${engine_sources})
+set_target_properties(nybble_net PROPERTIES SOURCES "${net_sources}")
+
+set(exports ${PROJECT_SOURCE_DIR}/cmake/ucx_exports.map)
+add_library(nybble_ucx MODULE ${engine_sources})
+target_include_directories(nybble_ucx SYSTEM PRIVATE ${NYBBLE_UCX})
+target_link_libraries(nybble_ucx PRIVATE nybble_base ${NYBBLE_UCP} ${NYBBLE_UCS})
+# Unlike the newer RUNPATH, an RPATH also serves the libraries that this one brings in.
+target_link_options(nybble_ucx PRIVATE -Wl,--version-script=${exports} -Wl,--disable-new-dtags)
+set_target_properties(nybble_ucx PROPERTIES
+                      LIBRARY_OUTPUT_DIRECTORY ${engine_folder} LINK_DEPENDS ${exports}
+                      BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH $ORIGIN)
+add_dependencies(nybble_net nybble_ucx)
+install(TARGETS nybble_ucx LIBRARY DESTINATION ${engine_destination})
+
+function(nybble_carry source folder name)
+  file(REAL_PATH ${source} source)
+  configure_file(${source} ${engine_folder}/${folder}/${name} COPYONLY)
+  install(FILES ${engine_folder}/${folder}/${name} DESTINATION ${engine_destination}/${folder})
+endfunction()
+
+function(nybble_carry_licence source name)
+  if(EXISTS ${source})
+    nybble_carry(${source} licences ${name})
+  else()
+    message(WARNING "There is no ${source}. Add the licence of ${name} before you pass this on.")
+  endif()
+endfunction()
+
+cmake_path(GET NYBBLE_UCP PARENT_PATH ucx_folder)
+foreach(name ucp uct ucs ucm)
+  nybble_carry(${ucx_folder}/lib${name}.so.0 . lib${name}.so.0)
+endforeach()
+nybble_carry_licence(/usr/share/doc/libucx0/copyright UCX)
+
+# Those for InfiniBand and RoCE load only on a machine that has the verbs libraries.
+file(GLOB modules ${ucx_folder}/ucx/libuct_cma.so.0 ${ucx_folder}/ucx/libuct_ib*.so.0)
+foreach(module ${modules})
+  cmake_path(GET module FILENAME name)
+  nybble_carry(${module} ucx ${name})
+endforeach()
+
+file(STRINGS ${NYBBLE_UCS} needs_numa REGEX "^libnuma\\.so\\.1$") # Older versions do.
+if(needs_numa)
+  find_library(NYBBLE_NUMA libnuma.so.1 REQUIRED)
+  nybble_carry(${NYBBLE_NUMA} . libnuma.so.1)
+  nybble_carry_licence(/usr/share/doc/libnuma1/copyright libnuma)
+  nybble_carry_licence(/usr/share/common-licenses/LGPL-2.1 LGPL-2.1)
+endif()

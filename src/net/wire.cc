@@ -1,0 +1,77 @@
+#include "net/wire.h"
+
+#include <filesystem>
+#include <mutex>
+
+#include "base/error.h"
+#include "base/os/binaries.h"
+#include "base/os/blocked_signals.h"
+#include "base/os/default_variables.h"
+#include "base/os/fork.h"
+#include "base/os/whereabouts.h"
+
+namespace nybble::net {
+namespace {
+
+constexpr const char* kLibrary = "/libnybble_ucx.so";
+
+// It is beside the plugin. A program that links this code is in a folder beside that.
+std::string engine_folder() {
+  const std::string own = os::own_folder();
+  for (const char* way : {"/nybble-ucx", "/../lib/nybble-ucx"}) {
+    std::error_code ignored;
+    if (std::filesystem::exists(own + way + kLibrary, ignored)) return own + way;
+  }
+  fail(ErrorCode::NotFound, "several processes need {}/nybble-ucx{}, which is missing", own,
+       kLibrary);
+}
+
+std::vector<std::pair<std::string, std::string>> engine_settings(const std::string& folder,
+                                                                 bool loopback_only) {
+  return {
+      // The process is the host's: no signal handlers, no hooks in malloc or mmap, no output.
+      {"UCX_HANDLE_ERRORS", "none"},
+      {"UCX_DEBUG_SIGNO", "0"},
+      {"UCX_MEM_EVENTS", "n"},
+      {"UCX_MEMTYPE_CACHE", "n"},
+      {"UCX_RCACHE_ENABLE", "n"},
+      {"UCX_VFS_ENABLE", "n"},
+      {"UCX_LOG_LEVEL", "fatal"},
+      {"UCX_WARN_UNUSED_ENV_VARS", "n"},
+      // The machine's modules may be of another version.
+      {"UCX_MODULE_DIR", folder + "/ucx"},
+      {"UCX_NET_DEVICES", loopback_only ? "lo" : "all"},
+      // Connections that survive a peer's death use shared memory only with these two.
+      {"UCX_MM_ERROR_HANDLING", "y"},
+      {"UCX_CMA_MEMORY_INVALIDATE", "y"},
+      {"UCX_KEEPALIVE_INTERVAL", "1s"},
+      // Connecting to a machine that is down would otherwise hold everything up for minutes.
+      {"UCX_TCP_CONN_NB", "y"},
+      {"UCX_TCP_TX_SEG_SIZE", "64k"},
+  };
+}
+
+}  // namespace
+
+bool host_has_own_engine() {
+  static const bool has = os::is_library_loaded("libucs.so.0");
+  return has;
+}
+
+std::unique_ptr<Wire> open_wire(const Wire::Options& options) {
+  static const uint32_t first_depth = fork_depth();
+  if (fork_depth() != first_depth)
+    fail(ErrorCode::FailedPrecondition, "a process forked from a member of a job cannot join one");
+  static std::mutex environment_mutex;
+  const std::scoped_lock lock(environment_mutex);
+  host_has_own_engine();  // It could not tell afterwards.
+
+  const std::string folder = engine_folder();
+  const os::DefaultVariables variables(engine_settings(folder, options.loopback_only));
+  const os::BlockedSignals blocked;
+  void* entry = os::find_symbol(os::open_library(folder + kLibrary), "nybble_open_wire");
+  if (entry == nullptr) fail(ErrorCode::NotFound, "{}{} is not Nybble's", folder, kLibrary);
+  return std::unique_ptr<Wire>(reinterpret_cast<decltype(&nybble_open_wire)>(entry)(options));
+}
+
+}  // namespace nybble::net
