@@ -5,7 +5,7 @@ import re
 
 import jax
 
-from nybble import _jax_private, hosts
+from nybble import _jax_private, hosts, sharding_callback
 from nybble.paths import library_path
 
 # Below the built-in CPU's, so that installing Nybble does not change the default backend.
@@ -24,9 +24,10 @@ def device_options() -> dict[str, int] | None:
 def _load(platform: str) -> None:
     jaxlib = _jax_private.jaxlib_version()
     demanded = hosts.pjrt_version(jaxlib) if hosts.demands_own_version(jaxlib) else None
+    options = {**(device_options() or {}), "sharding_callback": sharding_callback.address()}
     with hosts.environment(NYBBLE_PJRT_API=os.environ.get("NYBBLE_PJRT_API") or demanded):
         _jax_private.register_plugin(
-            platform, library_path(), 0 if platform == "cpu" else _PRIORITY, device_options()
+            platform, library_path(), 0 if platform == "cpu" else _PRIORITY, options
         )
     _jax_private.enable_features(platform)
 

@@ -16,6 +16,8 @@ enum class Tier { Auto, Interpreter, Quick, Native };
 struct Settings {
   int threads = 0;  // 0 stands for every usable core.
   int devices = 1;
+  int peer_timeout = 30;  // Both in seconds.
+  int collective_timeout = 300;
   std::string platform = "nybble";
   std::string pjrt_api;
   std::string bridge_target;

@@ -33,6 +33,13 @@ class FftRoutine final : public ir::Routine {
     return (spec_.real ? 2.5 : 5) * spec_.batch * size * std::log2(size);
   }
 
+  int64_t batch() const override { return spec_.batch; }
+  std::shared_ptr<const Routine> with_batch(int64_t parts) const override {
+    library::FftSpec spec = spec_;
+    spec.batch = parts;
+    return std::make_shared<FftRoutine>(std::move(spec));
+  }
+
  private:
   library::FftSpec spec_;
   mutable ForkSafeMutex mutex_;

@@ -47,6 +47,7 @@ std::string ForeignCallAttrs::describe() const {
   if (convention != Convention::Typed) {
     text += fmt::format(" api_version={} \"{}\"", static_cast<int>(convention), escaped(opaque));
   }
+  if (partition) text += fmt::format(" on={}", *partition);
   for (const Dims& dims : operand_dims) text += fmt::format(" {}", dims);
   text += " ->";
   for (const Dims& dims : result_dims) text += fmt::format(" {}", dims);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "base/tensor.h"
 #include "ir/graph.h"
 
@@ -31,6 +33,8 @@ struct ForeignCallAttrs {
   bool side_effects = false;
   Convention convention = Convention::Typed;
   std::string opaque;  // What an untyped function gets in place of attributes.
+  // In a program over whole arrays: the one partition that it is meant for, if any.
+  std::optional<int64_t> partition;
 
   std::string describe() const;
   void verify(const Node& node) const;

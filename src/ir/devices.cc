@@ -12,6 +12,13 @@ void expect_devices(const Dims& devices, size_t count) {
   }
 }
 
+void expect_operands(const Dims& positions, const Node& node) {
+  for (const int64_t position : positions) {
+    require(position >= 0 && position < std::ssize(node.operands), "there is no operand {}",
+            position);
+  }
+}
+
 std::vector<Shape> repeated(const Values& values, int64_t times) {
   std::vector<Shape> shapes;
   for (int64_t i = 0; i < times; ++i) {
@@ -36,22 +43,46 @@ void DeviceIdAttrs::verify(const Node& node) const {
 std::string ExchangeAttrs::describe() const {
   std::string text = "exchange";
   for (const Dims& list : sources) text += fmt::format(" {}", list);
-  return text;
+  return shares.empty() ? text : fmt::format("{} shares={}", text, shares);
 }
 
 void ExchangeAttrs::verify(const Node& node) const {
-  require(node.operands.size() == 1 && node.shapes == repeated(node.operands, node.shapes.size()),
-          "the results must have the shape of the one operand");
+  const auto is_like_first = [&](const Shape& shape) { return shape == node.operands[0].shape(); };
+  require(!node.operands.empty() && std::ranges::all_of(node.shapes, is_like_first) &&
+              std::ranges::all_of(node.operands, is_like_first, &Value::shape),
+          "the operands and results must all have one shape");
+  require(shares.empty() || shares.size() == sources.size(), "each device needs a share");
+  expect_operands(shares, node);
   for (const Dims& list : sources) {
     require(list.size() == node.shapes.size(), "each result needs a source");
     expect_devices(list, sources.size());
   }
 }
 
+std::string SendAttrs::describe() const {
+  return fmt::format("send {} to {} channel={}", operands, targets, channel);
+}
+
+void SendAttrs::verify(const Node& node) const {
+  require(node.shapes == shapes_of(node.operands), "the results must be the operands");
+  require(operands.size() == targets.size(), "each array that is sent needs a target");
+  expect_operands(operands, node);
+}
+
+std::string ReceiveAttrs::describe() const {
+  return fmt::format("receive from {} channel={}", sources, channel);
+}
+
+void ReceiveAttrs::verify(const Node& node) const {
+  require(node.operands.empty() && sources.size() == node.shapes.size(),
+          "each result needs a source");
+}
+
 std::string TransferAttrs::describe() const {
   if (route == Route::Feed) return "feed";
   return fmt::format("channel={}", channel) +
-         (route == Route::Peer ? fmt::format(" peers={}", peers) : "");
+         (route == Route::Peer ? fmt::format(" peers={}", peers) : "") +
+         (partition != 0 ? fmt::format(" on={}", partition) : "");
 }
 
 void TransferAttrs::verify(const Node& node) const {

@@ -22,8 +22,12 @@ struct Program {
   Region main;
   std::vector<Port> parameters;
   std::vector<Port> results;
+  // The cut along each axis of the program's meshes. A host can name shardings made of these.
+  std::vector<Split> mesh_axes;
   // A partitioned `main` takes and gives the ports of this many devices, one after another.
   int64_t devices_per_run = 1;
+  // If it exchanges arrays between processes: a hash that all of them must agree on.
+  std::optional<uint64_t> identity;
 };
 
 }  // namespace nybble::ir

@@ -100,6 +100,31 @@ void ShardingAttrs::verify(const Node& node) const {
   validate_axes(open_axes, node.shape().rank(), "the open dimensions");
 }
 
+std::string ShardingNoteAttrs::describe() const {
+  return fmt::format("{} {:?}", role == Role::Group ? "sharding_group" : "inspect_sharding", key);
+}
+
+void ShardingNoteAttrs::verify(const Node& node) const {
+  require(node.operands.size() == 1 && node.shapes.empty(), "expected one operand and no result");
+}
+
+std::string HostRuleAttrs::describe() const { return fmt::format("custom_partitioning {:?}", key); }
+
+void HostRuleAttrs::verify(const Node& node) const {
+  if (arrays.empty()) return;
+  std::vector<Shape> shapes = shapes_of(node.operands);
+  shapes.insert(shapes.end(), node.shapes.begin(), node.shapes.end());
+  const auto suits = [&](const AxisFactors& axes, const Shape& shape) {
+    for (const Dims& factors : axes) {
+      validate_axes(factors, static_cast<int>(sizes.size()), "the factors of a dimension");
+    }
+    return std::ssize(axes) == shape.rank();
+  };
+  require(std::ranges::equal(arrays, shapes, suits) &&
+              std::ranges::all_of(sizes, [](int64_t size) { return size >= 0; }),
+          "the sharding rule does not suit the operands and results");
+}
+
 Value mark_sharding(Builder& builder, Value x, const ShardingAttrs& attrs) {
   return builder.add({Op::CustomCall, {x}, {marked_shape(x.shape(), attrs)}, attrs})[0];
 }

@@ -16,7 +16,7 @@ struct Split {
   // Lists of one holder of each part. The n-th holders agree on every other mesh axis, so they go
   // together. The parts must be held equally often.
   std::vector<Dims> groups(int64_t partitions) const;
-  bool operator==(const Split&) const = default;
+  auto operator<=>(const Split&) const = default;
 };
 
 struct Sharding {
@@ -51,6 +51,35 @@ struct ShardingAttrs {
   Role role;
   Sharding sharding;
   Dims open_axes;  // Those that a hint leaves to be cut as its operand is.
+
+  std::string describe() const;
+  void verify(const Node& node) const;
+};
+
+// Op::CustomCall with one operand and no result, until the program is partitioned.
+struct ShardingNoteAttrs {
+  enum class Role : uint8_t {
+    Group,    // Arrays whose notes have one key are sharded alike.
+    Inspect,  // The host wants to hear the sharding.
+  };
+
+  Role role;
+  std::string key;
+
+  std::string describe() const;
+  void verify(const Node& node) const;
+  bool has_effects() const { return true; }
+};
+
+// For each axis of an array, the factors that it is made of, the most significant first.
+using AxisFactors = std::vector<Dims>;
+
+// Op::CustomCall, until the program is partitioned. Once its shardings are known, the host supplies
+// a per-device body for it.
+struct HostRuleAttrs {
+  std::string key;
+  Dims sizes;                       // Of the factors.
+  std::vector<AxisFactors> arrays;  // The operands, then the results. Empty if there is no rule.
 
   std::string describe() const;
   void verify(const Node& node) const;

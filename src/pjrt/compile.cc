@@ -7,9 +7,11 @@
 #include "pjrt/functions.h"
 #include "pjrt/result_settings.h"
 #include "pjrt/sharded_signature.h"
+#include "pjrt/sharding_callback.h"
 #include "pjrt/stored_executable.h"
 #include "reader/reader.h"
 #include "spmd/place.h"
+#include "spmd/propagation/forwards.h"
 
 namespace nybble::pjrt {
 namespace {
@@ -64,13 +66,59 @@ bool calls_handler(const ir::Node& node) {
                          : node.attributes.find<ir::ForeignCallAttrs>() != nullptr;
 }
 
+// A process that has none of the devices only answers questions, so it compiles as the first does.
+ir::Grid grid_of(const CompileOptions& options, const PJRT_TopologyDescription& topology) {
+  ir::Grid grid{options.replicas, options.partitions};
+  if (topology.device_counts.size() == 1 || options.portable) return grid;
+  Dims processes;
+  for (const int64_t id : options.device_ids) {
+    require(id >= 0 && id < std::ssize(topology.devices), "there is no device {} among {}", id,
+            topology.devices.size());
+    processes.push_back(topology.devices[id].process);
+  }
+  if (std::ranges::count(processes, processes[0]) == std::ssize(processes)) return grid;
+  const bool takes_part = std::ranges::count(processes, topology.own_process) > 0;
+  grid.own_process = takes_part ? topology.own_process : processes[0];
+  grid.processes = std::move(processes);
+  return grid;
+}
+
+Dims own_devices(const ir::Grid& grid) {
+  Dims devices = sequence(grid.size());
+  std::erase_if(devices, [&](int64_t device) { return !grid.is_own(device); });
+  return devices;
+}
+
+// The host may have kept the shardings that the results had when it stored the executable.
+void restore_result_shardings(ir::Program& program, const ir::Grid& grid,
+                              std::optional<std::string_view> lines) {
+  if (!spmd::is_for_whole_arrays(program, grid)) return;
+  if (!lines) return spmd::shard_results_forwards(program);
+  for (size_t i = 0; i < program.results.size() && !lines->empty(); ++i) {
+    const ir::Sharding stored = take_sharding_line(*lines, program.main->results[i].rank(), grid);
+    if (!program.results[i].sharding) program.results[i].sharding = stored;
+  }
+}
+
 std::shared_ptr<const Compiled> compile(std::string_view source, std::string_view option_bytes,
-                                        const Settings& defaults) {
+                                        const Settings& defaults,
+                                        const PJRT_TopologyDescription& topology,
+                                        std::optional<std::string_view> result_shardings = "") {
   CompileOptions options = CompileOptions::parse(option_bytes);
   const Settings settings = options.apply_to(defaults);
-  const ir::Grid grid{options.replicas, options.partitions};
-  return std::make_shared<Compiled>(spmd::place(reader::read_program(source, grid), grid), source,
-                                    std::move(options), result_settings(defaults), settings);
+  const ir::Grid grid = grid_of(options, topology);
+  const CallbackHost host(topology.sharding_callback, grid);
+  ir::Program program = reader::read_program(source, grid, &host);
+  restore_result_shardings(program, grid, result_shardings);
+  return std::make_shared<Compiled>(spmd::place(std::move(program), grid, &host, settings.explain),
+                                    source, std::move(options), grid, result_settings(defaults),
+                                    settings);
+}
+
+// Under other options, stored shardings hold only for as many partitions.
+bool keeps_partitions(std::string_view old_options, std::string_view new_options) {
+  return CompileOptions::parse(old_options).partitions ==
+         CompileOptions::parse(new_options).partitions;
 }
 
 std::string_view source_of(const PJRT_Program* given) {
@@ -91,22 +139,26 @@ std::string_view options_of(const Args& args) {
 void compile_and_load(PJRT_Client_Compile_Args& args) {
   const Settings& settings = need(args.client, "client").settings();
   args.executable = new PJRT_LoadedExecutable(
-      args.client, compile(source_of(args.program), options_of(args), settings));
+      args.client,
+      compile(source_of(args.program), options_of(args), settings, args.client->topology));
 }
 
 void compile_for_topology(PJRT_Compile_Args& args) {
   const Settings& settings = need(args.topology, "topology").settings;
-  args.executable =
-      new PJRT_Executable{compile(source_of(args.program), options_of(args), settings)};
+  args.executable = new PJRT_Executable{
+      compile(source_of(args.program), options_of(args), settings, *args.topology)};
 }
 
 void load(PJRT_Client_Load_Args& args) {
   const Settings& settings = need(args.client, "client").settings();
   std::shared_ptr<const Compiled> compiled = need(args.executable, "executable").compiled;
-  const std::string_view options = options_of(args);
-  if (!options.empty() && options != compiled->options.bytes) {
+  const PJRT_TopologyDescription& topology = args.client->topology;
+  const std::string_view old_options = compiled->options.bytes;
+  const std::string_view options = options_of(args).empty() ? old_options : options_of(args);
+  if (options != old_options || grid_of(compiled->options, topology) != compiled->grid) {
     compiled = compile(compiled->source, options,
-                       with_result_settings(settings, compiled->client_settings));
+                       with_result_settings(settings, compiled->client_settings), topology,
+                       keeps_partitions(old_options, options) ? compiled->result_shardings : "");
   }
   args.loaded_executable = new PJRT_LoadedExecutable(args.client, std::move(compiled));
 }
@@ -117,12 +169,14 @@ void deserialize_and_load(PJRT_Executable_DeserializeAndLoad_Args& args) {
       args.serialized_executable, args.serialized_executable_size, "serialized_executable"));
   if (args.overridden_serialized_compile_options != nullptr &&
       args.overridden_serialized_compile_options_size > 0) {
-    stored.compile_options = {args.overridden_serialized_compile_options,
-                              args.overridden_serialized_compile_options_size};
+    const std::string_view options(args.overridden_serialized_compile_options,
+                                   args.overridden_serialized_compile_options_size);
+    if (!keeps_partitions(stored.compile_options, options)) stored.result_shardings = "";
+    stored.compile_options = options;
   }
-  std::shared_ptr<const Compiled> compiled =
-      compile(stored.source, stored.compile_options,
-              with_result_settings(settings, stored.client_settings));
+  std::shared_ptr<const Compiled> compiled = compile(
+      stored.source, stored.compile_options, with_result_settings(settings, stored.client_settings),
+      args.client->topology, stored.result_shardings);
   compiled->executable.import_machine_code(stored.machine_code, *args.client->pool);
   args.loaded_executable = new PJRT_LoadedExecutable(args.client, std::move(compiled));
 }
@@ -147,11 +201,16 @@ Ports::Ports(std::vector<Shape> port_shapes, const std::vector<ir::Port>& ports)
 }
 
 Compiled::Compiled(const ir::Program& program, std::string_view program_source,
-                   CompileOptions compile_options, std::string client_settings,
-                   const Settings& settings)
+                   CompileOptions compile_options, ir::Grid device_grid,
+                   std::string client_settings, const Settings& settings)
     : name(program.name.empty() ? "main" : program.name),
       source(program_source),
       options(std::move(compile_options)),
+      grid(std::move(device_grid)),
+      served(own_devices(grid)),
+      company(program.identity ? std::optional(Company(grid, options.device_ids, *program.identity))
+                               : std::nullopt),
+      result_shardings(sharding_lines(program.results)),
       client_settings(std::move(client_settings)),
       executable(program.main, settings, name),
       parameters(executable.parameter_shapes(), program.parameters),

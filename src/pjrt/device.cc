@@ -71,9 +71,11 @@ void add_device_functions(abi::Handlers& handlers) {
   handlers.add([](PJRT_Device_GetDescription_Args& args) {
     args.device_description = need(args.device, "device").description;
   });
-  handlers.add([](PJRT_Device_IsAddressable_Args& args) { args.is_addressable = true; });
+  handlers.add([](PJRT_Device_IsAddressable_Args& args) {
+    args.is_addressable = need(args.device, "device").is_own();
+  });
   handlers.add([](PJRT_Device_LocalHardwareId_Args& args) {
-    args.local_hardware_id = need(args.device, "device").id();
+    args.local_hardware_id = need(args.device, "device").local_id;
   });
   handlers.add([](PJRT_Device_AddressableMemories_Args& args) {
     lend(need(args.device, "device").memories, args.memories, args.num_memories);

@@ -13,7 +13,9 @@ PJRT_LoadedExecutable::PJRT_LoadedExecutable(PJRT_Client* client,
     : client(client), compiled_(std::move(compiled)) {
   const nybble::pjrt::CompileOptions& options = compiled_->options;
   for (int i = 0; i < options.device_count() && !options.portable; ++i) {
-    devices.push_back(client->device(options.device_ids[i]));
+    PJRT_Device* device = client->device(options.device_ids[i]);
+    if (!device->is_own()) continue;
+    devices.push_back(device);
     logical_ids.push_back({i / options.partitions, i % options.partitions});
   }
 }
@@ -88,7 +90,8 @@ void serialize(PJRT_Executable_Serialize_Args& args) {
   const Compiled& compiled = compiled_of(args);
   ThreadPool pool(compiled.threads);  // An executable belongs to no client.
   const std::string code = compiled.executable.export_machine_code(pool);
-  give(StoredExecutable{compiled.source, compiled.options.bytes, compiled.client_settings, code}
+  give(StoredExecutable{compiled.source, compiled.options.bytes, compiled.client_settings, code,
+                        compiled.result_shardings}
            .serialize(),
        args.serialized_bytes, args.serialized_bytes_size, args.serialized_executable,
        args.serialized_executable_deleter);

@@ -44,7 +44,7 @@ struct Ports {
 struct Compiled {
   // `settings` are those of the client, after the options have changed them.
   Compiled(const ir::Program& program, std::string_view source, CompileOptions options,
-           std::string client_settings, const Settings& settings);
+           ir::Grid grid, std::string client_settings, const Settings& settings);
 
   // What Executable_OptimizedProgram answers: an MLIR module.
   std::string optimized_program() const;
@@ -52,7 +52,11 @@ struct Compiled {
   const std::string name;
   const std::string source;
   const CompileOptions options;
-  const std::string client_settings;  // From result_settings(), before the options.
+  const ir::Grid grid;
+  const Dims served;                     // The devices of the grid that it is compiled for.
+  const std::optional<Company> company;  // If it exchanges arrays between processes.
+  const std::string result_shardings;    // From sharding_lines().
+  const std::string client_settings;     // From result_settings(), before the options.
   const runtime::Executable executable;
   const Ports parameters;
   const Ports results;
@@ -86,7 +90,7 @@ struct PJRT_LoadedExecutable {
   void drop();
 
   PJRT_Client* const client;
-  // Both are empty for a portable executable.
+  // Those in this process. Both are empty for a portable executable.
   std::vector<PJRT_Device*> devices;
   std::vector<PJRT_LogicalDeviceIds> logical_ids;
 

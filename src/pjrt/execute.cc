@@ -20,17 +20,24 @@ constexpr double kLongSeconds = 0.005;
 std::span<PJRT_Device* const> devices_for(const PJRT_LoadedExecutable_Execute_Args& args,
                                           const Compiled& compiled) {
   const PJRT_LoadedExecutable& loaded = *args.executable;
-  const int count = compiled.options.device_count();
-  if (args.execute_device != nullptr && count > 1) {
-    unimplemented("a program for {} devices must be started on all of them in one call", count);
+  if (args.execute_device != nullptr && compiled.served.size() > 1) {
+    unimplemented("a program for {} devices must be started on all of them in one call",
+                  compiled.served.size());
   }
+  const size_t count = compiled.options.portable || args.execute_device != nullptr
+                           ? compiled.served.size()
+                           : loaded.devices.size();
   require(args.num_devices == count, "the program runs on {} device{}, but got arguments for {}",
           count, count == 1 ? "" : "s", args.num_devices);
   if (args.execute_device == nullptr) {
-    require(!loaded.devices.empty(), "a portable executable needs execute_device");
+    require(!compiled.options.portable, "a portable executable needs execute_device");
     return loaded.devices;
   }
   require(args.execute_device->client == loaded.client, "execute_device is another client's");
+  require(args.execute_device->is_own() &&
+              (!compiled.grid.spans_processes() ||
+               std::ranges::count(loaded.devices, args.execute_device) > 0),
+          "the program cannot run on {} from this process", args.execute_device->description->text);
   return {&args.execute_device, 1};
 }
 
@@ -63,7 +70,13 @@ void hand_over(std::vector<Result> results, const Event& done, const Ports& port
 
 void execute(PJRT_LoadedExecutable_Execute_Args& args) {
   const std::shared_ptr<const Compiled> compiled = need(args.executable, "executable").compiled();
+  // First, so that a call which is refused here still counts, and fails in the other processes.
+  std::unique_ptr<Turn> turn;
+  if (compiled->company && !args.executable->devices.empty()) {
+    turn = args.executable->client->peers->take_turn(*compiled->company, compiled->name);
+  }
   const std::span<PJRT_Device* const> devices = devices_for(args, *compiled);
+  if (devices.empty()) return;
   const PJRT_ExecuteOptions no_options{};
   const PJRT_ExecuteOptions& options = args.options != nullptr ? *args.options : no_options;
   const Ports& ports = compiled->results;
@@ -84,7 +97,8 @@ void execute(PJRT_LoadedExecutable_Execute_Args& args) {
                      args.num_args, "argument_lists"),
         devices[i], kept);
   }
-  Call call(compiled, args.executable->client->pool, std::move(inputs), *devices[0], options);
+  Call call(compiled, args.executable->client->pool, std::move(inputs), *devices[0], options,
+            std::move(turn));
   const std::shared_ptr<UnfinishedCall> unfinished = call.unfinished();
   runtime::Cancellation& cancellation = unfinished->cancellation();
   // An argument may come from another caller's program.

@@ -18,6 +18,7 @@ void add_stream_functions(abi::Handlers& handlers);
 void add_topology_functions(abi::Handlers& handlers);
 
 // An extension goes in front of the chain `next`.
+PJRT_Extension_Base* cross_host_extension(PJRT_Extension_Base* next);
 PJRT_Extension_Base* ffi_extension(PJRT_Extension_Base* next);
 PJRT_Extension_Base* layouts_extension(PJRT_Extension_Base* next);
 

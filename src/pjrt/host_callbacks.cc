@@ -72,14 +72,21 @@ void add_chunk(PJRT_CopyToDeviceStream_AddChunk_Args& args) {
 
 }  // namespace
 
-HostCallbacks::HostCallbacks(const PJRT_ExecuteOptions& options, size_t devices, ThreadPool& pool)
-    : sends_(copy_lists(options.send_callbacks, devices, options.num_send_ops, "send_callbacks")),
-      receives_(
-          copy_lists(options.recv_callbacks, devices, options.num_recv_ops, "recv_callbacks")),
+HostCallbacks::HostCallbacks(const PJRT_ExecuteOptions& options, const Dims& devices,
+                             ThreadPool& pool)
+    : devices_(devices),
+      sends_(copy_lists(options.send_callbacks, devices.size(), options.num_send_ops,
+                        "send_callbacks")),
+      receives_(copy_lists(options.recv_callbacks, devices.size(), options.num_recv_ops,
+                           "recv_callbacks")),
       pool_(pool) {}
 
+int64_t HostCallbacks::position_of(int64_t device) const {
+  return std::ranges::lower_bound(devices_, device) - devices_.begin();
+}
+
 void HostCallbacks::send(int64_t device, int64_t channel, const Tensor& array) {
-  const PJRT_SendCallbackInfo& info = callback_for(sends_, device, channel, "send");
+  const PJRT_SendCallbackInfo& info = callback_for(sends_, position_of(device), channel, "send");
   require(info.send_callback != nullptr, "the send callback for channel {} is null", channel);
   // The chunk is the host's to keep and to change.
   auto copy = std::make_unique<Memory>(Memory::allocate(runtime::host_size(array.shape)));
@@ -92,7 +99,7 @@ void HostCallbacks::send(int64_t device, int64_t channel, const Tensor& array) {
 }
 
 Tensor HostCallbacks::receive(int64_t device, int64_t channel, const Shape& shape) {
-  const PJRT_RecvCallbackInfo& info = callback_for(receives_, device, channel, "recv");
+  const PJRT_RecvCallbackInfo& info = callback_for(receives_, position_of(device), channel, "recv");
   require(info.recv_callback != nullptr, "the recv callback for channel {} is null", channel);
   const Memory bytes = Memory::allocate(runtime::host_size(shape));
   auto* stream = new PJRT_CopyToDeviceStream(bytes);

@@ -12,7 +12,8 @@ namespace nybble::pjrt {
 // as they do in transfers: row-major, and at least a byte for each element.
 class HostCallbacks final : public runtime::Host {
  public:
-  HostCallbacks(const PJRT_ExecuteOptions& options, size_t devices, ThreadPool& pool);
+  // The host has a list for each of `devices`, which outlive this.
+  HostCallbacks(const PJRT_ExecuteOptions& options, const Dims& devices, ThreadPool& pool);
 
   void send(int64_t device, int64_t channel, const Tensor& array) override;
   Tensor receive(int64_t device, int64_t channel, const Shape& shape) override;
@@ -20,7 +21,9 @@ class HostCallbacks final : public runtime::Host {
   Tensor infeed(int64_t device) override;
 
  private:
-  // By device.
+  int64_t position_of(int64_t device) const;
+
+  const Dims& devices_;
   std::vector<std::vector<PJRT_SendCallbackInfo>> sends_;
   std::vector<std::vector<PJRT_RecvCallbackInfo>> receives_;
   ThreadPool& pool_;

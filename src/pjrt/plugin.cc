@@ -11,6 +11,8 @@ constexpr abi::StableHloVersion kNewestStableHlo = {1, 27, 4};
 constexpr int kFirstVersionWithExtensions = 51;
 // The FFI extension had other layouts before.
 constexpr int kFirstVersionWithFfi = 81;
+// Earlier hosts move buffers between processes only by descriptors.
+constexpr int kFirstVersionWithTransferKeys = 82;
 
 void attributes(PJRT_Plugin_Attributes_Args& args) {
   const auto advertise = [](const abi::StableHloVersion& current) {
@@ -46,6 +48,9 @@ abi::Offer make_offer() {
   }
   if (!offer.pinned || offer.pinned->minor() >= kFirstVersionWithFfi) {
     offer.extensions = ffi_extension(offer.extensions);
+  }
+  if (!offer.pinned || offer.pinned->minor() >= kFirstVersionWithTransferKeys) {
+    offer.extensions = cross_host_extension(offer.extensions);
   }
   return offer;
 }

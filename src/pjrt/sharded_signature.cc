@@ -2,6 +2,7 @@
 
 #include "base/join.h"
 #include "reader/attribute.h"
+#include "reader/import/sharding_syntax.h"
 
 namespace nybble::pjrt {
 namespace {
@@ -48,6 +49,23 @@ std::string sharded_signature(const ir::Program& program, std::string_view text)
       "module attributes {{mhlo.spmd_parameters_shardings = [{}], mhlo.spmd_output_sharding = "
       "\"{}\"}} {{\n  func.func @main({}) -> ({}) {{\n    {}\n  }}\n}}\n",
       parameter_shardings, shardings, parameters, types, body);
+}
+
+std::string sharding_lines(const std::vector<ir::Port>& ports) {
+  std::string lines;
+  for (const ir::Port& port : ports) {
+    if (!port.sharding) return "";
+    lines += to_string(*port.sharding) + '\n';
+  }
+  return lines;
+}
+
+ir::Sharding take_sharding_line(std::string_view& lines, int rank, const ir::Grid& grid) {
+  const size_t end = lines.find('\n');
+  require(end != std::string_view::npos, "a sharding is missing");
+  const auto sharding = reader::parse_hlo_sharding(lines.substr(0, end), rank, grid.partitions);
+  lines.remove_prefix(end + 1);
+  return sharding.value_or(ir::Sharding::replicated(rank));
 }
 
 }  // namespace nybble::pjrt

@@ -11,4 +11,9 @@ namespace nybble::pjrt {
 // Its one op carries `text` as a string, for people to read.
 std::string sharded_signature(const ir::Program& program, std::string_view text);
 
+// A line in XLA's syntax for each port, or nothing unless they have shardings.
+std::string sharding_lines(const std::vector<ir::Port>& ports);
+// Reads the first of such lines, and removes it.
+ir::Sharding take_sharding_line(std::string_view& lines, int rank, const ir::Grid& grid);
+
 }  // namespace nybble::pjrt

@@ -12,7 +12,8 @@ namespace nybble::pjrt {
 namespace {
 
 constexpr std::string_view kMagic = "NYBBLEXE";
-constexpr uint32_t kFormatVersion = 2;
+constexpr uint32_t kFormatVersion = 3;
+constexpr uint32_t kFirstFormatWithShardings = 3;
 constexpr size_t kMaxSourceSize = size_t{4} << 30;  // Protocol buffers count in 32 bits.
 
 struct Header {
@@ -21,7 +22,13 @@ struct Header {
   uint32_t checksum;
 };
 
-enum Field { kSource = 1, kCompileOptions = 2, kClientSettings = 3, kMachineCode = 4 };
+enum Field {
+  kSource = 1,
+  kCompileOptions = 2,
+  kClientSettings = 3,
+  kMachineCode = 4,
+  kResultShardings = 5
+};
 
 uint32_t checksum_of(std::string_view body) {
   return crc32_z(0, reinterpret_cast<const Bytef*>(body.data()), body.size());
@@ -47,7 +54,11 @@ StoredExecutable StoredExecutable::parse(std::string_view bytes) try {
     const protozero::data_view view = message.get_view();
     return {view.data(), view.size()};
   };
-  return {field(kSource), field(kCompileOptions), field(kClientSettings), field(kMachineCode)};
+  StoredExecutable stored{field(kSource), field(kCompileOptions), field(kClientSettings),
+                          field(kMachineCode)};
+  if (header.version >= kFirstFormatWithShardings)
+    stored.result_shardings = field(kResultShardings);
+  return stored;
 } catch (const protozero::exception& error) {
   fail(ErrorCode::DataLoss, "the serialised executable is damaged: {}", error.what());
 }
@@ -60,6 +71,7 @@ std::string StoredExecutable::serialize() const {
   message.add_bytes(kCompileOptions, compile_options.data(), compile_options.size());
   message.add_bytes(kClientSettings, client_settings.data(), client_settings.size());
   message.add_bytes(kMachineCode, machine_code.data(), machine_code.size());
+  message.add_bytes(kResultShardings, std::string(result_shardings.value_or("")));
   Header header{.version = kFormatVersion,
                 .checksum = checksum_of(std::string_view(bytes).substr(sizeof(Header)))};
   kMagic.copy(header.magic, kMagic.size());

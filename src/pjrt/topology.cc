@@ -1,18 +1,33 @@
 #include "pjrt/topology.h"
 
+#include <charconv>
 #include <cstring>
+#include <numeric>
 #include <protozero/pbf_reader.hpp>
 #include <protozero/pbf_writer.hpp>
 
+#include "base/join.h"
 #include "base/xla_types.h"
+#include "ir/devices.h"
 #include "pjrt/arguments.h"
 #include "pjrt/functions.h"
 #include "pjrt/result_settings.h"
 
-PJRT_TopologyDescription::PJRT_TopologyDescription(const nybble::Settings& settings)
-    : settings(settings), platform_version(nybble::pjrt::platform_version(settings)) {
-  for (int id = 0; id < settings.devices; ++id) {
-    devices.push_back({id, fmt::format("NybbleDevice(id={})", id)});
+PJRT_TopologyDescription::PJRT_TopologyDescription(const nybble::Settings& settings,
+                                                   nybble::Dims counts, int64_t own_process)
+    : settings(settings),
+      platform_version(nybble::pjrt::platform_version(settings)),
+      device_counts(std::move(counts)),
+      own_process(own_process) {
+  nybble::require(
+      std::reduce(device_counts.begin(), device_counts.end()) <= nybble::ir::kMaxDevices,
+      "the processes have more than {} devices in all", nybble::ir::kMaxDevices);
+  for (int process = 0; process < std::ssize(device_counts); ++process) {
+    const std::string place = device_counts.size() > 1 ? fmt::format(", process={}", process) : "";
+    for (int64_t i = 0; i < device_counts[process]; ++i) {
+      const auto id = static_cast<int>(devices.size());
+      devices.push_back({id, process, fmt::format("NybbleDevice(id={}{})", id, place)});
+    }
   }
   for (PJRT_DeviceDescription& device : devices) device_handles.push_back(&device);
 }
@@ -29,7 +44,7 @@ std::string serialize(const PJRT_TopologyDescription& topology) {
   std::string own_part;
   protozero::pbf_writer any(own_part);
   any.add_string(kTypeUrl, kOwnType);
-  any.add_string(kValue, std::to_string(topology.settings.devices));
+  any.add_string(kValue, joined(topology.device_counts, ","));
 
   std::string bytes;
   protozero::pbf_writer message(bytes);
@@ -39,7 +54,7 @@ std::string serialize(const PJRT_TopologyDescription& topology) {
   return bytes;
 }
 
-Settings deserialize(std::string_view bytes) try {
+PJRT_TopologyDescription* deserialize(std::string_view bytes) try {
   constexpr auto kBytes = protozero::pbf_wire_type::length_delimited;
   const auto field = [](std::string_view message, int tag) {
     protozero::pbf_reader reader(message.data(), message.size());
@@ -49,8 +64,16 @@ Settings deserialize(std::string_view bytes) try {
   require(field(own_part, kTypeUrl) == kOwnType, "the topology was not serialised by Nybble");
   Settings settings = Settings::from_environment();
   settings.platform = field(bytes, kPlatformName);
-  settings.set("devices", field(own_part, kValue));
-  return with_result_settings(std::move(settings), result_settings_in(field(bytes, kVersion)));
+  const std::string text = field(own_part, kValue);
+  Dims counts;
+  for (size_t start = 0; start <= text.size();) {
+    const size_t end = std::min(text.find(',', start), text.size());
+    counts.push_back(device_count_in(std::string_view(text).substr(start, end - start)));
+    start = end + 1;
+  }
+  return new PJRT_TopologyDescription(
+      with_result_settings(std::move(settings), result_settings_in(field(bytes, kVersion))),
+      counts);
 } catch (const protozero::exception& error) {
   invalid("the serialised topology is damaged: {}", error.what());
 }
@@ -94,13 +117,16 @@ void add_description_functions(abi::Handlers& handlers) {
   handlers.add([](PJRT_DeviceDescription_Id_Args& args) {
     args.id = need(args.device_description, "device_description").id;
   });
-  handlers.add([](PJRT_DeviceDescription_ProcessIndex_Args& args) { args.process_index = 0; });
+  handlers.add([](PJRT_DeviceDescription_ProcessIndex_Args& args) {
+    args.process_index = need(args.device_description, "device_description").process;
+  });
   handlers.add([](PJRT_DeviceDescription_Attributes_Args& args) {
     args.attributes = nullptr;
     args.num_attributes = 0;
   });
   handlers.add([](PJRT_DeviceDescription_Kind_Args& args) {
-    lend("nybble", args.device_kind, args.device_kind_size);
+    // By this JAX knows that a device can run Python beside it (colocated_python).
+    lend("cpu", args.device_kind, args.device_kind_size);
   });
   handlers.add([](PJRT_DeviceDescription_DebugString_Args& args) {
     lend(need(args.device_description, "device_description").text, args.debug_string,
@@ -118,21 +144,34 @@ Settings read_settings(const PJRT_NamedValue* options, size_t count) {
   Settings settings = Settings::from_environment();
   for (const PJRT_NamedValue& option : abi::copy_array(options, count, "create_options")) {
     const std::string_view name = abi::name_of(option);
-    const std::string value = abi::value_text(option);
-    if (name == "num_nodes" && value != "1") {
-      unimplemented("Nybble runs in one process, but num_nodes is {}", value);
-    }
     // Other names pass: hosts give every plugin the options that were meant for any of them.
-    settings.set(name == "cpu_device_count" ? "devices" : name, value);
+    settings.set(name == "cpu_device_count" ? "devices" : name, abi::value_text(option));
   }
   return settings;
+}
+
+std::optional<int64_t> integer_option(std::span<const PJRT_NamedValue> options,
+                                      std::string_view name) {
+  const auto option = std::ranges::find(options, name, abi::name_of);
+  if (option == options.end()) return std::nullopt;
+  const std::string text = abi::value_text(*option);
+  int64_t value = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  require(error == std::errc() && *end == '\0', "{} is {:?}, not a whole number", name, text);
+  return value;
+}
+
+int64_t device_count_in(std::string_view text) {
+  Settings settings;
+  settings.set("devices", text);
+  return settings.devices;
 }
 
 void add_topology_functions(abi::Handlers& handlers) {
   add_description_functions(handlers);
   handlers.add([](PJRT_TopologyDescription_Create_Args& args) {
-    args.topology =
-        new PJRT_TopologyDescription(read_settings(args.create_options, args.num_options));
+    const Settings settings = read_settings(args.create_options, args.num_options);
+    args.topology = new PJRT_TopologyDescription(settings, {settings.devices});
   });
   handlers.add([](PJRT_TopologyDescription_Destroy_Args& args) { delete args.topology; });
   handlers.add([](PJRT_TopologyDescription_PlatformName_Args& args) {
@@ -155,8 +194,8 @@ void add_topology_functions(abi::Handlers& handlers) {
          args.serialized_bytes_size, args.serialized_topology, args.serialized_topology_deleter);
   });
   handlers.add([](PJRT_TopologyDescription_Deserialize_Args& args) {
-    args.topology = new PJRT_TopologyDescription(deserialize(abi::text_of(
-        args.serialized_topology, args.serialized_topology_size, "serialized_topology")));
+    args.topology = deserialize(abi::text_of(args.serialized_topology,
+                                             args.serialized_topology_size, "serialized_topology"));
   });
   handlers.add([](PJRT_TopologyDescription_Fingerprint_Args& args) {
     args.fingerprint = std::hash<std::string>()(serialize(need(args.topology, "topology")));

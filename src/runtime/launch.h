@@ -33,8 +33,8 @@ class Network {
 
   // Never waits. Arrays with one address arrive in order.
   virtual void send(const Address& address, Tensor array) = 0;
-  // Fails once another device has, or if nobody is left to send.
-  virtual Tensor receive(const Address& address) = 0;
+  // Fails once another device has, if nobody is left to send, or if another shape was sent.
+  virtual Tensor receive(const Address& address, const Shape& shape) = 0;
   // Runs device(0) to device(count - 1) at the same time, and rethrows the first failure.
   virtual void run_side_by_side(int64_t count, FunctionRef<void(int64_t)> device) = 0;
 };
@@ -75,6 +75,8 @@ struct Launch {
   const ffi::Attributes* custom_options = nullptr;
   Cancellation* cancellation = nullptr;
   TaskWatcher* watcher = nullptr;
+  // The devices that a partitioned program runs for. If empty, they follow `device`.
+  std::span<const int64_t> served;
 };
 
 inline bool is_cancelled(const Launch* launch) {

@@ -40,14 +40,21 @@ void LocalNetwork::send(const Address& address, Tensor array) {
   mailbox.filled.notify_all();
 }
 
-Tensor LocalNetwork::receive(const Address& address) {
+Tensor LocalNetwork::receive(const Address& address, const Shape& shape) {
   std::unique_lock lock(mutex_);
   Mailbox& mailbox = mailboxes_[address];
   const int64_t number = mailbox.claimed++;
   if (number >= mailbox.sent) stop_running();
   wait(mailbox.filled, lock, [&] { return error_ || number < mailbox.sent; });
   if (error_) std::rethrow_exception(error_);
-  return std::move(mailbox.arrays.extract(number).mapped());
+  Tensor array = std::move(mailbox.arrays.extract(number).mapped());
+  require(array.shape == shape, "expected to receive {}, but got {}", shape, array.shape);
+  return array;
+}
+
+void LocalNetwork::throw_if_failed() {
+  const std::lock_guard lock(mutex_);
+  if (error_) std::rethrow_exception(error_);
 }
 
 void LocalNetwork::run_side_by_side(int64_t count, FunctionRef<void(int64_t)> device) {

@@ -17,8 +17,10 @@ class LocalNetwork final : public Network {
   explicit LocalNetwork(Cancellation* cancellation = nullptr) : cancellation_(cancellation) {}
 
   void send(const Address& address, Tensor array) override;
-  Tensor receive(const Address& address) override;
+  Tensor receive(const Address& address, const Shape& shape) override;
   void run_side_by_side(int64_t count, FunctionRef<void(int64_t)> device) override;
+
+  void throw_if_failed();
 
  private:
   // The n-th receiver gets the n-th array.

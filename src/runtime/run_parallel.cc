@@ -16,8 +16,8 @@ class Loopback final : public Host {
   void send(int64_t /*device*/, int64_t channel, const Tensor& array) override {
     network_.send({ir::kNoDevice, ir::kNoDevice, channel}, array);
   }
-  Tensor receive(int64_t /*device*/, int64_t channel, const Shape& /*shape*/) override {
-    return network_.receive({ir::kNoDevice, ir::kNoDevice, channel});
+  Tensor receive(int64_t /*device*/, int64_t channel, const Shape& shape) override {
+    return network_.receive({ir::kNoDevice, ir::kNoDevice, channel}, shape);
   }
   void outfeed(int64_t /*device*/, const Tensor& /*array*/) override {}
   Tensor infeed(int64_t /*device*/) override {

@@ -8,8 +8,9 @@
 namespace nybble::runtime {
 namespace {
 
-// Programs number their own channels from 0.
+// Programs number their own channels from 0, and so do the shares of a program that is cut.
 constexpr int64_t kExchangeChannel = -1;
+constexpr int64_t share_channel(int64_t channel) { return kExchangeChannel - 1 - channel; }
 
 Network& network_of(const Launch* launch, size_t devices) {
   require(launch != nullptr && launch->network != nullptr && launch->device < devices,
@@ -46,13 +47,38 @@ Service bind_exchange(const ir::ExchangeAttrs& attrs, const Shape& shape) {
     Network& network = network_of(launch, targets.size());
     const int64_t self = launch->device;
     for (const int64_t target : targets[self]) {
-      network.send({self, target, kExchangeChannel}, {shape, operands[0]});
+      const Memory& array = operands[attrs.shares.empty() ? 0 : attrs.shares[target]];
+      network.send({self, target, kExchangeChannel}, {shape, array});
     }
     std::vector<Memory> results;
     for (const int64_t source : attrs.sources[self]) {
-      results.push_back(expect(shape, source == ir::kNoDevice
-                                          ? Tensor::zeros(shape)
-                                          : network.receive({source, self, kExchangeChannel})));
+      results.push_back(source == ir::kNoDevice
+                            ? Tensor::zeros(shape).memory
+                            : network.receive({source, self, kExchangeChannel}, shape).memory);
+    }
+    return results;
+  };
+}
+
+Service bind_send(const ir::SendAttrs& attrs, const ir::Node& node) {
+  return [&attrs, &node](std::vector<Memory> operands, ThreadPool& /*pool*/, Launch* launch) {
+    Network& network = network_of(launch, ir::kMaxDevices);
+    for (size_t i = 0; i < attrs.targets.size(); ++i) {
+      network.send({launch->device, attrs.targets[i], share_channel(attrs.channel)},
+                   {node.shapes[attrs.operands[i]], operands[attrs.operands[i]]});
+    }
+    return operands;
+  };
+}
+
+Service bind_receive(const ir::ReceiveAttrs& attrs, const ir::Node& node) {
+  return [&attrs, &node](const std::vector<Memory>& /*operands*/, ThreadPool& /*pool*/,
+                         Launch* launch) {
+    Network& network = network_of(launch, ir::kMaxDevices);
+    std::vector<Memory> results(node.shapes.size());
+    for (size_t i = 0; i < results.size(); ++i) {
+      const Address address{attrs.sources[i], launch->device, share_channel(attrs.channel)};
+      results[i] = network.receive(address, node.shapes[i]).memory;
     }
     return results;
   };
@@ -77,7 +103,7 @@ Tensor receive(const ir::TransferAttrs& attrs, const Launch* launch, const Shape
     Network& network = network_of(launch, attrs.peers.size());
     const int64_t peer = attrs.peers[launch->device];
     if (peer == ir::kNoDevice) return Tensor::zeros(shape);
-    return network.receive({peer, launch->device, attrs.channel});
+    return network.receive({peer, launch->device, attrs.channel}, shape);
   }
   Host& host = host_of(launch);
   if (attrs.route == Route::Feed) return host.infeed(launch->device);
@@ -106,6 +132,8 @@ Service bind_service(const ir::Node& node) {
   if (const auto* attrs = attributes.find<ir::ExchangeAttrs>()) {
     return bind_exchange(*attrs, node.shape());
   }
+  if (const auto* attrs = attributes.find<ir::SendAttrs>()) return bind_send(*attrs, node);
+  if (const auto* attrs = attributes.find<ir::ReceiveAttrs>()) return bind_receive(*attrs, node);
   if (const auto* attrs = attributes.find<ir::TransferAttrs>()) return bind_transfer(*attrs, node);
   if (const auto* attrs = attributes.find<ir::ForeignCallAttrs>()) {
     return attrs->convention == ir::ForeignCallAttrs::Convention::Typed

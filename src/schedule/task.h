@@ -25,7 +25,7 @@ struct Task {
   bool is_alias() const { return node->op == ir::Op::Reinterpret || node->op == ir::Op::Barrier; }
   // Whether its outputs take no new memory.
   bool shares_memory() const {
-    return kind == Window || is_alias() || node->op == ir::Op::Collective;
+    return kind == Window || is_alias() || (node->op == ir::Op::Collective && !inputs.empty());
   }
   // How many times over its regions run, perhaps at once.
   int64_t copies() const;

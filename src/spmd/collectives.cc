@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/arithmetic.h"
+#include "ir/match.h"
+
 namespace nybble::spmd {
 namespace {
 
@@ -59,14 +62,19 @@ Value device_entry(Builder& builder, const Dims& table) {
                          {});
 }
 
-Collectives::Collectives(Builder& builder, const std::vector<Dims>& groups, int64_t devices)
-    : builder_(builder), members_(devices), positions_(devices, kNoDevice), sizes_(devices) {
+Collectives::Collectives(Builder& builder, const std::vector<Dims>& groups, const ir::Grid& grid)
+    : builder_(builder),
+      members_(grid.size()),
+      positions_(grid.size(), kNoDevice),
+      sizes_(grid.size()) {
   for (const Dims& group : groups) {
     size_ = std::max(size_, std::ssize(group));
     equal_groups_ &= group.size() == groups[0].size();
     for (size_t position = 0; position < group.size(); ++position) {
       const int64_t device = group[position];
       require(positions_[device] == kNoDevice, "device {} is in the groups twice", device);
+      spans_processes_ |=
+          grid.spans_processes() && grid.processes[device] != grid.processes[group[0]];
       members_[device] = group;
       positions_[device] = position;
       sizes_[device] = std::ssize(group);
@@ -98,6 +106,8 @@ Values Collectives::shares_of_each(Value x, int64_t axis) const {
           x.shape(), size_);
   Dims dims = x.dims();
   dims[axis] /= size_;
+  if (spans_processes_ && x.count() > 0) return send_shares(x, axis);
+  // A reference to all of x costs nothing, and the slice fuses into its user.
   Values starts(x.rank(), builder_.scalar(I64, 0));
   starts[axis] =
       builder_.binary(Op::Multiply, builder_.convert(device_entry(builder_, positions_), I64),
@@ -105,6 +115,17 @@ Values Collectives::shares_of_each(Value x, int64_t axis) const {
   Values parts = from_each(x);
   for (Value& part : parts) part = builder_.dynamic_slice(part, starts, dims);
   return parts;
+}
+
+Values Collectives::send_shares(Value x, int64_t axis) const {
+  const int64_t length = x.dims()[axis] / size_;
+  Values shares(size_);
+  for (int64_t i = 0; i < size_; ++i) {
+    shares[i] = builder_.slice_axis(x, axis, i * length, (i + 1) * length);
+  }
+  ir::ExchangeAttrs attrs{members_, positions_};
+  std::ranges::replace(attrs.shares, kNoDevice, 0);
+  return builder_.add({Op::Collective, shares, ir::shapes_of(shares), std::move(attrs)});
 }
 
 // Neighbours first, so that the error of a sum grows as the logarithm of the group's size.
@@ -127,11 +148,14 @@ Value Collectives::all_gather(Value x, int64_t axis) const {
 }
 
 Value Collectives::all_reduce(Value x, Combiner combiner) const {
-  if (size_ <= 2 || !equal_groups_ || x.count() < kMinSharedReduction || x.count() % size_ != 0) {
+  const int64_t count = x.count();
+  if (size_ <= 2 || !equal_groups_ || count < kMinSharedReduction) {
     return combine(from_each(x), combiner);
   }
-  const Value share = reduce_scatter(builder_.reshape(x, {x.count()}), 0, combiner);
-  return builder_.reshape(all_gather(share, 0), x.dims());
+  const Value flat = builder_.pad(builder_.reshape(x, {count}), builder_.scalar(x.type(), 1), {0},
+                                  {round_up(count, size_) - count}, {0});
+  const Value total = all_gather(reduce_scatter(flat, 0, combiner), 0);
+  return builder_.reshape(builder_.slice_axis(total, 0, 0, count), x.dims());
 }
 
 Value Collectives::reduce_scatter(Value x, int64_t axis, Combiner combiner) const {
@@ -178,6 +202,11 @@ Value Collectives::ragged_all_to_all(Value x, Value target, Value starts, Value 
 }
 
 Value Collectives::broadcast(Value x, Value root) const {
+  if (ir::splat_number(root) == 0) {
+    std::vector<Dims> roots = members_;
+    for (Dims& members : roots) members.resize(1);
+    return exchange(builder_, x, std::move(roots))[0];
+  }
   const Values parts = from_each(x);
   Value result = parts[0];
   for (int64_t i = 1; i < size_; ++i) {

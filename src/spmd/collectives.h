@@ -22,7 +22,7 @@ class Collectives {
  public:
   using Combiner = FunctionRef<ir::Value(ir::Value, ir::Value)>;
 
-  Collectives(ir::Builder& builder, const std::vector<Dims>& groups, int64_t devices);
+  Collectives(ir::Builder& builder, const std::vector<Dims>& groups, const ir::Grid& grid);
 
   // Of the largest group.
   int64_t size() const { return size_; }
@@ -47,12 +47,14 @@ class Collectives {
   ir::Value combine(ir::Values parts, Combiner combiner) const;
   // This device's share of the axis of each member's x.
   ir::Values shares_of_each(ir::Value x, int64_t axis) const;
+  ir::Values send_shares(ir::Value x, int64_t axis) const;
   ir::Value choose(ir::Value condition, ir::Value a, ir::Value b) const;
   void require_equal_groups() const;
 
   ir::Builder& builder_;
   int64_t size_ = 1;
   bool equal_groups_ = true;
+  bool spans_processes_ = false;
   // For each device:
   std::vector<Dims> members_;
   Dims positions_;

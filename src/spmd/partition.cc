@@ -3,7 +3,8 @@
 #include <algorithm>
 
 #include "ir/rewrite.h"
-#include "spmd/collectives.h"
+#include "spmd/device_body.h"
+#include "spmd/tiles.h"
 
 namespace nybble::spmd {
 namespace {
@@ -14,32 +15,6 @@ using ir::Sharding;
 using ir::Value;
 using ir::Values;
 using Role = ir::ShardingAttrs::Role;
-
-// A block of x, taken from one operand if x is a concatenation.
-Value block_of(Builder& builder, Value x, Dims start, const Dims& dims) {
-  for (bool descended = true; descended && x.op() == Op::Concatenate && x.dims() != dims;) {
-    const int64_t axis = x.node->attrs<ir::AxisAttrs>().axis;
-    int64_t offset = start[axis];
-    descended = false;
-    for (const Value part : x.node->operands) {
-      if (offset >= 0 && offset + dims[axis] <= part.dims()[axis]) {
-        x = part;
-        start[axis] = offset;
-        descended = true;
-        break;
-      }
-      offset -= part.dims()[axis];
-    }
-  }
-  Dims limit = start;
-  for (size_t axis = 0; axis < dims.size(); ++axis) limit[axis] += dims[axis];
-  return builder.slice(x, start, limit, Dims(dims.size(), 1));
-}
-
-// A part of an unreduced array that adds nothing to the part x.
-Value spare_part(Builder& builder, Value x, const Sharding& sharding) {
-  return sharding.reduction == Op::Add ? builder.splat(x.shape(), 0) : x;
-}
 
 // One of the parts that reduce to x. If x is such a reduction already, its terms are kept.
 Value term_of(Builder& builder, Value x, const Sharding& sharding, int64_t index) {
@@ -59,23 +34,6 @@ Value tile_of(Builder& builder, Value x, const Sharding& sharding, int64_t parti
                  sharding.unreduced.part_of(partition));
 }
 
-// From one value for each tile, in the order of Sharding::tiles().
-Value join_tiles(Builder& builder, std::span<const Value> tiles, const Sharding& sharding,
-                 size_t axis = 0) {
-  if (axis == sharding.dims.size()) {
-    Value whole = tiles[0];
-    for (const Value part : tiles.subspan(1))
-      whole = builder.binary(sharding.reduction, whole, part);
-    return whole;
-  }
-  const size_t size = tiles.size() / sharding.dims[axis].count;
-  Values parts;
-  for (size_t first = 0; first < tiles.size(); first += size) {
-    parts.push_back(join_tiles(builder, tiles.subspan(first, size), sharding, axis + 1));
-  }
-  return builder.concatenate(parts, axis);
-}
-
 // Takes each tile from the first partition that holds it.
 Value join(Builder& builder, const Sharding& sharding, int64_t partitions,
            FunctionRef<Value(int64_t partition)> held_by) {
@@ -87,52 +45,6 @@ Value join(Builder& builder, const Sharding& sharding, int64_t partitions,
   return join_tiles(builder, tiles, sharding);
 }
 
-// Within a per-device body, a device cuts out its own tile, and asks its peers for theirs.
-class WithinDevice {
- public:
-  explicit WithinDevice(const ir::Grid& grid) : grid_(grid) {}
-
-  std::optional<Values> operator()(Builder& builder, const ir::Node& node) const {
-    if (const auto* call = node.attributes.find<ir::PerDeviceAttrs>()) {
-      return ir::rewrite_into(builder, *call->body, node.operands, *this);
-    }
-    const auto* mark = node.attributes.find<ir::ShardingAttrs>();
-    if (mark == nullptr) return std::nullopt;
-    const Value x = node.operands[0];
-    if (mark->role == Role::Hint || mark->sharding.is_replicated()) return Values{x};
-    if (mark->role == Role::Split) return Values{own_tile(builder, x, mark->sharding)};
-    const std::vector<Dims> groups = mark->sharding.tiles().groups(grid_.partitions);
-    const Collectives peers(builder, device_groups(groups, GroupMode::CrossPartition, grid_),
-                            grid_.size());
-    return Values{join_tiles(builder, peers.from_each(x), mark->sharding)};
-  }
-
- private:
-  Value own_part(Builder& builder, const ir::Split& split, int64_t scale) const {
-    Dims table(grid_.size());
-    for (size_t i = 0; i < table.size(); ++i) table[i] = split.part_of(i % grid_.partitions);
-    return builder.binary(Op::Multiply,
-                          builder.convert(device_entry(builder, table), ElementType::I64),
-                          builder.scalar(ElementType::I64, scale));
-  }
-
-  Value own_tile(Builder& builder, Value x, const Sharding& sharding) const {
-    const Dims dims = sharding.tile_dims(x.dims());
-    Values starts;
-    for (int axis = 0; axis < x.rank(); ++axis) {
-      starts.push_back(own_part(builder, sharding.dims[axis], dims[axis]));
-    }
-    const Value tile = builder.dynamic_slice(x, starts, dims);
-    if (sharding.unreduced.count == 1) return tile;
-    const Value is_spare =
-        builder.convert(own_part(builder, sharding.unreduced, 1), ElementType::Bool);
-    return builder.select(builder.broadcast(is_spare, dims), spare_part(builder, tile, sharding),
-                          tile);
-  }
-
-  ir::Grid grid_;
-};
-
 class WholeArrays {
  public:
   explicit WholeArrays(const ir::Grid& grid) : grid_(grid) {}
@@ -142,6 +54,7 @@ class WholeArrays {
     if (const auto* call = node.attributes.find<ir::PerDeviceAttrs>()) {
       return run_on_each(builder, *call->body, node.operands);
     }
+    if (node.attributes.find<ir::ShardingNoteAttrs>() != nullptr) return Values();
     const auto* mark = node.attributes.find<ir::ShardingAttrs>();
     if (mark == nullptr || mark->role == Role::Split) return std::nullopt;
     if (mark->role == Role::Hint) return node.operands;
@@ -165,7 +78,7 @@ class WholeArrays {
     ir::Node draft{Op::PerDevice,
                    {},
                    {},
-                   ir::PerDeviceAttrs{ir::rewrite(body, WithinDevice(grid_)), grid_.partitions}};
+                   ir::PerDeviceAttrs{flatten_device_body(body, grid_), grid_.partitions}};
     for (int64_t partition = 0; partition < grid_.partitions; ++partition) {
       for (const Value x : operands) draft.operands.push_back(as_seen_by(builder, x, partition));
       for (const Value result : body.results) draft.shapes.push_back(result.shape());

@@ -1,6 +1,6 @@
-// A program over sharded arrays runs once, on all cores. Its arguments are joined from their
-// tiles, its results are cut into theirs, and only per-device bodies run once for each device.
-// A tile that goes straight from an argument to such a body, or back, is never copied.
+// In one process, a program over sharded arrays runs once, on all cores. Its arguments are joined
+// from their tiles, its results are cut into theirs, and only per-device bodies run once for each
+// device. A tile that goes straight from an argument to such a body, or back, is never copied.
 #pragma once
 
 #include "ir/devices.h"

@@ -61,6 +61,15 @@ def is_inexact(dtype):
     return jnp.issubdtype(dtype, jnp.inexact)
 
 
+def comparable(array):
+    """Tells the two zeros apart, but not one NaN from another."""
+    if not is_inexact(array.dtype):
+        return array.astype(np.int64)
+    parts = np.stack([array.real, array.imag]) if array.dtype == np.complex64 else array
+    parts = parts.astype(np.float64)
+    return np.where(np.isnan(parts), np.nan, parts).view(np.int64)
+
+
 def convert(x, dtype):
     if x.dtype == np.complex64 and dtype != np.complex64:
         x = x.real - x.imag
@@ -274,7 +283,7 @@ class Program:
         return lax.select(product == 0, jnp.zeros_like(product), product)
 
     def nested(self, carried, extra=()):
-        inner = Program(self.rng, [*self.values, *extra, *carried], self.tiny, self.depth + 1)
+        inner = type(self)(self.rng, [*self.values, *extra, *carried], self.tiny, self.depth + 1)
         inner.grow(self.rng.randint(1, 8 if self.tiny else 4))
         inner.values = inner.values[-3:]
         return [inner.some(x.shape, x.dtype) for x in carried]

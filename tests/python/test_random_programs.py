@@ -9,7 +9,7 @@ import jax
 import numpy as np
 import pytest
 from command import evaluate
-from random_programs import is_inexact, random_function, random_inputs, random_members
+from random_programs import comparable, random_function, random_inputs, random_members
 
 SEEDS = range(*map(int, os.environ.get("NYBBLE_TEST_SEEDS", "0:40").split(":")))
 PLAIN = {"optimize": 0, "fold": 0, "tier": "interpreter", "threads": 1}
@@ -19,15 +19,6 @@ OPTIMISED = [
     {"tier": "native", "threads": 1, "guard_pages": "before"},
     {"tier": "native", "threads": 5, "guard_pages": "after"},
 ]
-
-
-def comparable(array):
-    """Tells the two zeros apart, but not one NaN from another."""
-    if not is_inexact(array.dtype):
-        return array.astype(np.int64)
-    parts = np.stack([array.real, array.imag]) if array.dtype == np.complex64 else array
-    parts = parts.astype(np.float64)
-    return np.where(np.isnan(parts), np.nan, parts).view(np.int64)
 
 
 def check_against_plain(function, inputs, tmp_path):

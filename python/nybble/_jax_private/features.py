@@ -29,6 +29,7 @@ class _Row(NamedTuple):
 # JAX gives these to whatever has the name "cpu".
 _GRANTED_TO_CPU = (
     _Row('jax.devices("cpu") beside it', registration.keep_builtin_cpu),
+    _Row("a start without Gloo", registration.leave_out_gloo, since=(0, 5, 1)),
     _Row("buffer donation", lowering.allow_donation),
     _Row("the persistent cache", compiling.allow_persistent_cache),
     _Row("the CPU's lowering rules", lowering.borrow_cpu_lowerings),
@@ -40,6 +41,7 @@ _GRANTED_TO_CPU = (
 )
 _FOR_ANY_NAME = (
     _Row("a quiet start", registration.start_quietly),
+    _Row("a quiet end of a job", registration.end_quietly, since=(0, 8)),
     _Row("pbroadcast, psend and precv", lowering.borrow_gpu_collectives, since=(0, 8)),
     _Row("polygamma and zeta at negative arguments", arithmetic.keep_zeta_whole, since=(0, 4, 35)),
     _Row("fast special functions", arithmetic.vectorise_special_functions, since=(0, 4, 35)),
@@ -47,7 +49,7 @@ _FOR_ANY_NAME = (
     _Row("FFI calls and LAPACK", ffi.borrow_cpu_handlers),
     _Row("Python callbacks", callbacks.allow_callbacks),
     _Row("buffer_callback", callbacks.allow_buffer_callbacks, since=(0, 6, 2)),
-    _Row("custom_partitioning", sharding.ignore_custom_partitioning, since=(0, 4, 35)),
+    _Row("custom_partitioning", sharding.partition_custom_functions, since=(0, 4, 35)),
     _Row("inspect_array_sharding", sharding.inspect_shardings),
     _Row("caching by the time of machine code", compiling.count_code_generation),
     _Row("compiled.as_text()", compiling.show_compiled_text),

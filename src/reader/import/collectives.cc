@@ -5,6 +5,7 @@
 
 #include "reader/import/mesh.h"
 #include "reader/import/scalar_regions.h"
+#include "reader/import/sharding_syntax.h"
 #include "reader/import/site.h"
 #include "reader/text/text.h"
 
@@ -53,7 +54,7 @@ Collectives collectives_of(const Site& site, GroupMode with_channel) {
   const ir::Grid& grid = grid_of(site);
   return {site.builder,
           spmd::device_groups(rows_of(site, "replica_groups"), mode_of(site, with_channel), grid),
-          grid.size()};
+          grid};
 }
 
 // For the ops that have no result on a device outside their groups.
@@ -200,7 +201,10 @@ ir::TransferAttrs transfer_of(const Site& site, bool receives) {
   const ir::Grid& grid = grid_of(site);
   const std::vector<Dims> pairs =
       pairs_of(site, grid.partitions > 1 ? GroupMode::CrossPartition : GroupMode::CrossReplica);
-  if (site.attributes.flag("is_host_transfer") || pairs.empty()) return {Route::Channel, channel};
+  if (site.attributes.flag("is_host_transfer") || pairs.empty()) {
+    return {
+        Route::Channel, channel, {}, find_partition(site.importer, site.attributes).value_or(0)};
+  }
   return {Route::Peer, channel, spmd::other_ends(pairs, grid.size(), receives)};
 }
 

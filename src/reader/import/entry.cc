@@ -1,6 +1,9 @@
 #include "reader/import/entry.h"
 
+#include <algorithm>
+
 #include "reader/import/layouts.h"
+#include "reader/import/mesh.h"
 #include "reader/import/sharding.h"
 #include "reader/import/sharding_syntax.h"
 #include "spmd/manual_regions.h"
@@ -34,6 +37,18 @@ std::vector<ir::Port> read_ports(const Importer& importer, const ir::Values& arr
     ports.insert(ports.end(), leaf_count(*types[i]), port);
   }
   return ports;
+}
+
+std::vector<ir::Split> read_mesh_axes(const Importer& importer) {
+  std::vector<ir::Split> axes;
+  for (const Operation& op : importer.module().operations()) {
+    if (op.name != "sdy.mesh") continue;
+    const Mesh mesh(importer, op.attributes.get("mesh"));
+    if (mesh.size() == importer.options().grid.partitions) {
+      std::ranges::move(mesh.axes(), std::back_inserter(axes));
+    }
+  }
+  return axes;
 }
 
 }  // namespace
@@ -87,6 +102,7 @@ ir::Program import_program(const Module& module, const Operation& function,
   if (options.grid.partitions > 1 && has_manual_regions(module.root)) {
     program.main = spmd::outline_manual_regions(*program.main);
   }
+  if (options.grid.partitions > 1) program.mesh_axes = read_mesh_axes(importer);
   program.parameters = read_ports(importer, program.main->parameters, type.members,
                                   function.attributes.array("arg_attrs"));
   program.results = read_ports(importer, program.main->results, type.results,

@@ -4,6 +4,7 @@
 #include "expand/lapack.h"
 #include "ir/custom_call.h"
 #include "reader/import/shape_operands.h"
+#include "reader/import/sharding_syntax.h"
 
 namespace nybble::reader {
 namespace {
@@ -148,6 +149,7 @@ Values import_foreign_call(Site& site) {
     attrs.opaque = site.attributes.string("backend_config");
   attrs.aliases = aliases_of(site);
   attrs.side_effects = site.attributes.flag("has_side_effect");
+  attrs.partition = find_partition(site.importer, site.attributes);
 
   const Dims passed = passed_operands(site);
   const auto operand_layouts = site.attributes.array("operand_layouts");

@@ -11,6 +11,7 @@
 #include "ir/devices.h"
 #include "reader/import/op_table.h"
 #include "reader/module.h"
+#include "spmd/sharding_host.h"
 
 namespace nybble::reader {
 
@@ -21,6 +22,7 @@ struct ImportOptions {
   OpImporters extra_importers;
   // The devices that will run the program.
   ir::Grid grid;
+  const spmd::ShardingHost* host = nullptr;
 };
 
 // Regions that see nothing around them. Each takes its own parameters, and then `captures`.

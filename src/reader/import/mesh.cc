@@ -1,6 +1,7 @@
 #include "reader/import/mesh.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/arithmetic.h"
 #include "ir/devices.h"
@@ -20,7 +21,8 @@ Mesh::Mesh(const Importer& importer, const Attribute& attribute) {
     sizes_.push_back(size);
   }
   // A mesh without axes may name the one device that holds an array.
-  if (!sizes_.empty()) devices_ = fields.integers("device_ids");
+  devices_ = fields.integers("device_ids");
+  if (sizes_.empty() && !devices_.empty()) lone_device_ = std::exchange(devices_, {})[0];
   const Dims all = sequence(size());
   if (devices_.empty()) devices_ = all;
   require(std::ranges::is_permutation(devices_, all), "the devices {} do not fill a mesh of {}",
@@ -68,6 +70,14 @@ ir::Split Mesh::split(std::span<const Attribute* const> axes, const Attribute* o
     }
   }
   return all;
+}
+
+std::vector<ir::Split> Mesh::axes() const {
+  std::vector<ir::Split> splits(sizes_.size());
+  for (size_t axis = 0; axis < sizes_.size(); ++axis) {
+    splits[axis] = split_along({axis, 1, sizes_[axis]});
+  }
+  return splits;
 }
 
 std::vector<Dims> Mesh::groups(std::span<const Attribute* const> axes) const {

@@ -12,6 +12,8 @@ class Mesh {
   Mesh(const Importer& importer, const Attribute& attribute);
 
   int64_t size() const { return product(sizes_); }
+  std::optional<int64_t> lone_device() const { return lone_device_; }
+  std::vector<ir::Split> axes() const;
   // The cut along a list of axis references, the first the most significant. If `only` is given,
   // what lies outside the axes that it names or refers to is skipped.
   ir::Split split(std::span<const Attribute* const> axes, const Attribute* only = nullptr) const;
@@ -32,6 +34,7 @@ class Mesh {
   std::vector<std::string_view> names_;
   Dims sizes_;
   Dims devices_;  // In row-major order.
+  std::optional<int64_t> lone_device_;
 };
 
 }  // namespace nybble::reader

@@ -1,5 +1,5 @@
 // Annotations of where data live, and regions that run on each device. With one partition they
-// all vanish; otherwise spmd/partition.h resolves what is built here.
+// all vanish; otherwise spmd/place.h resolves what is built here.
 #include "reader/import/sharding.h"
 
 #include <algorithm>
@@ -16,7 +16,40 @@ using Role = ir::ShardingAttrs::Role;
 
 bool is_partitioned(const Site& site) { return site.importer.options().grid.partitions > 1; }
 
-Values import_nothing(Site& /*site*/) { return {}; }
+Values add_note(const Site& site, const ir::ShardingNoteAttrs& note) {
+  if (is_partitioned(site)) site.builder.add({ir::Op::CustomCall, site.operands, {}, note});
+  return {};
+}
+
+Values import_group(Site& site) {
+  return add_note(site, {ir::ShardingNoteAttrs::Role::Group,
+                         std::to_string(site.attributes.integer("group_id"))});
+}
+
+Values import_inspection(Site& site) {
+  return add_note(site, {ir::ShardingNoteAttrs::Role::Inspect,
+                         std::string(site.attributes.string("backend_config"))});
+}
+
+// The last operands are the function's results on whole arrays, for when no host is there to ask.
+Values import_custom_partitioning(Site& site) {
+  const size_t results = site.result_types.size();
+  require(results <= site.operands.size(), "expected an operand for each result");
+  const size_t operands = site.operands.size() - results;
+  ir::HostRuleAttrs rule{std::string(site.attributes.string("backend_config")),
+                         site.attributes.integers("nybble.factor_sizes")};
+  const spmd::ShardingHost* host = site.importer.options().host;
+  if (!site.importer.options().grid.spans_processes() || !is_partitioned(site) || host == nullptr ||
+      !host->knows(rule.key)) {
+    return site.operand_range(operands);
+  }
+  for (const Attribute* array : site.attributes.array("nybble.factors")) {
+    ir::AxisFactors& axes = rule.arrays.emplace_back();
+    for (const Attribute* axis : array->as_array()) axes.push_back(axis->as_integers());
+  }
+  return site.builder.add(
+      {ir::Op::CustomCall, site.operand_range(0, operands), site.result_shapes(), std::move(rule)});
+}
 
 Values import_shardy_hint(Site& site) {
   if (!is_partitioned(site)) return site.operands;
@@ -91,6 +124,9 @@ constexpr OpImporter kImporters[] = {
     {"custom_call SPMDFullToShardShape", 1, import_full_to_shard, Quantized::Stored},
     {"custom_call SPMDShardToFullShape", 1, import_shard_to_full, Quantized::Stored},
     {"custom_call Sharding", kVariadic, import_hint, Quantized::Stored},
+    {"custom_call nybble.custom_partitioning", kVariadic, import_custom_partitioning,
+     Quantized::Stored},
+    {"custom_call nybble.inspect_sharding", 1, import_inspection, Quantized::Stored},
     {"custom_call xla.sdy.FuncResultSharding", kVariadic, import_identity, Quantized::Stored},
     {"sdy.all_gather", 1, import_shardy_hint, Quantized::Stored},
     {"sdy.all_reduce", 1, import_shardy_hint, Quantized::Stored},
@@ -103,7 +139,7 @@ constexpr OpImporter kImporters[] = {
     {"sdy.reduce_scatter", 1, import_shardy_hint, Quantized::Stored},
     {"sdy.reshard", 1, import_shardy_hint, Quantized::Stored},
     {"sdy.sharding_constraint", 1, import_shardy_hint, Quantized::Stored},
-    {"sdy.sharding_group", 1, import_nothing, Quantized::Stored},
+    {"sdy.sharding_group", 1, import_group, Quantized::Stored},
 };
 
 }  // namespace

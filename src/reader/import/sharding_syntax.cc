@@ -56,6 +56,13 @@ class HloShardingParser {
     return sharding;
   }
 
+  // Also of the first element of a tuple.
+  std::optional<int64_t> parse_maximal() {
+    take("{");
+    take("{");
+    return take("maximal device=") ? std::optional(numbers("")[0]) : std::nullopt;
+  }
+
   Dims parse_unspecified_dims() {
     return take("unspecified_dims=[") && !take("]") ? numbers("]") : Dims();
   }
@@ -177,6 +184,24 @@ std::optional<ir::Sharding> find_sharding(const Importer& importer, const Dictio
   }
   const std::string_view text = attributes.string("mhlo.sharding");
   return text.empty() ? std::nullopt : parse_hlo_sharding(text, rank, partitions);
+}
+
+std::optional<int64_t> find_partition(const Importer& importer, const Dictionary& attributes) {
+  const int64_t partitions = importer.options().grid.partitions;
+  if (partitions == 1) return std::nullopt;
+  std::optional<int64_t> partition;
+  if (const Attribute* shardy = attributes.find("sdy.sharding")) {
+    const Attribute& first = shardy->items.empty() ? *shardy : *shardy->items[0];
+    if (const Attribute* mesh = first.fields.find("mesh")) {
+      partition = Mesh(importer, *mesh).lone_device();
+    }
+  } else {
+    partition = HloShardingParser(attributes.string("mhlo.sharding"), partitions).parse_maximal();
+  }
+  require(!partition || (*partition >= 0 && *partition < partitions),
+          "the op is meant for device {}, but the program has {} partitions", partition.value_or(0),
+          partitions);
+  return partition;
 }
 
 bool is_manual(const Dictionary& attributes) {

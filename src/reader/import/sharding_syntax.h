@@ -25,6 +25,8 @@ std::optional<ir::Sharding> find_sharding(const Importer& importer, const Dictio
 Dims open_axes_of(const Attribute& shardy_sharding);
 Dims parse_unspecified_dims(std::string_view config);
 // Whether the mhlo.sharding among the attributes leaves some mesh axes to each device.
+// The one partition that an op is meant for, if its sharding names one.
+std::optional<int64_t> find_partition(const Importer& importer, const Dictionary& attributes);
 bool is_manual(const Dictionary& attributes);
 
 }  // namespace nybble::reader

@@ -23,7 +23,7 @@ class PerDeviceStep final : public Step {
     context.launch->network->run_side_by_side(partitions_, [&](int64_t partition) {
       const IeeeFloatMode mode;
       Launch own = *context.launch;
-      own.device += partition;
+      own.device = own.served.empty() ? own.device + partition : own.served[partition];
       Frame inner = body_.new_frame();
       for (size_t i = 0; i < inputs; ++i) inner[i] = slots_.take(frame, partition * inputs + i);
       body_.run(inner, {context.pool, &own});

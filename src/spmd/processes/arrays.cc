@@ -1,0 +1,216 @@
+#include "spmd/processes/arrays.h"
+
+#include <algorithm>
+
+#include "spmd/processes/local_op.h"
+#include "spmd/propagation/addressing.h"
+#include "spmd/propagation/propagate.h"
+#include "spmd/tiles.h"
+
+namespace nybble::spmd {
+namespace {
+
+using ir::Node;
+using ir::Op;
+using ir::Value;
+using ir::Values;
+
+// Below this, the latency of a message costs more than its bytes, and memory is of no concern.
+constexpr int64_t kLargeBytes = 128 << 10;
+// A gathered array serves the products that follow each other, such as queries, keys and values.
+// The backward pass gathers it again, or every layer's weights would be held at once.
+constexpr int64_t kTicksToKeepCopies = 3;
+constexpr int64_t kTicksToLeaveSums = 2;
+
+int64_t bytes_of(const Holding& holding) {
+  return Shape{holding.type, holding.layout->places[0].box.dims}.bytes();
+}
+
+// Neighbours first, as collectives do.
+Value combine(ir::Builder& builder, Values terms, Op reduction) {
+  for (size_t step = 1; step < terms.size(); step *= 2) {
+    for (size_t i = 0; i + step < terms.size(); i += 2 * step) {
+      terms[i] = builder.binary(reduction, terms[i], terms[i + step]);
+    }
+  }
+  return terms[0];
+}
+
+// Whether a process holds much less once it has added its terms.
+bool shrinks(const Holding& holding, const Layout& next) {
+  const Layout& layout = *holding.layout;
+  return layout.terms > 1 && bytes_of(holding) >= kLargeBytes &&
+         (layout.terms > 2 || next.places[0].box.count() < layout.places[0].box.count());
+}
+
+}  // namespace
+
+bool is_made_on_demand(Value value) {
+  return is_literal(value) ||
+         (value.op() == Op::View && value.count() > value.node->operands[0].count());
+}
+
+Arrays::Arrays(const ir::Graph& graph, ir::Builder& builder, Cluster& cluster, Explainer& explainer)
+    : builder_(builder), cluster_(cluster), explainer_(explainer), slots_(graph.value_count) {}
+
+void Arrays::put(Value value, Holding holding) { slots_[value.id()] = {std::move(holding)}; }
+
+// For a large sum that several processes want, each adds a part, and they then swap the parts.
+const Layout* Arrays::first_stop(const Holding& holding, const Layout* home) {
+  if (holding.layout->terms <= 2 || bytes_of(holding) < kLargeBytes) return home;
+  std::map<Box, Dims> groups;
+  for (const Place& place : home->places) groups[place.box].push_back(place.rank);
+  const auto& [first_box, first_ranks] = *groups.begin();
+  const auto is_long = [parts = std::ssize(first_ranks)](int64_t size) { return size >= parts; };
+  const size_t axis = std::ranges::find_if(first_box.dims, is_long) - first_box.dims.begin();
+  if (axis == first_box.dims.size()) return home;
+  std::vector<Place> places;
+  for (const auto& [box, ranks] : groups) {
+    for (int64_t i = 0; i < std::ssize(ranks); ++i) {
+      places.push_back({ranks[i], box});
+      places.back().box.keep_part(axis, i, std::ssize(ranks));
+    }
+  }
+  return cluster_.layout(std::move(places));
+}
+
+void Arrays::send_to(Value value, const Layout* home) {
+  Slot& slot = slots_[value.id()];
+  if (slot.holding.layout == home) return;
+  slot.home = home;
+  slot.next = first_stop(slot.holding, home);
+  const Transit& transit = slot.transit.emplace(builder_, cluster_, slot.holding, *slot.next);
+  if (!transit.crosses()) return arrive(value);
+  explainer_.explain(value, *slot.holding.layout, *slot.next, transit.incoming());
+  sent_.push_back(value);
+  if (shrinks(slot.holding, *slot.next)) large_sums_.emplace_back(clock_, value);
+}
+
+void Arrays::arrive(Value value) {
+  Slot& slot = slots_[value.id()];
+  if (!slot.transit) return;
+  Values own;
+  for (const Values& terms : slot.transit->arrive(builder_)) {
+    own.push_back(builder_.convert(combine(builder_, terms, slot.holding.reduction), value.type()));
+  }
+  // Or the sum would fuse into its user, and the terms would be held until then.
+  if (shrinks(slot.holding, *slot.next)) own = builder_.add({Op::Barrier, own, shapes_of(own)});
+  slot.holding = {slot.next, std::move(own), value.type()};
+  slot.transit.reset();
+  send_to(value, slot.home);
+}
+
+const Holding* Arrays::terms_of(Value value) const {
+  const Holding& holding = slots_[value.id()].holding;
+  return holding.layout != nullptr && holding.layout->terms > 1 && !is_under_way(value) ? &holding
+                                                                                        : nullptr;
+}
+
+const Holding& Arrays::holding(Value value) {
+  while (is_under_way(value)) arrive(value);
+  const Holding& holding = slots_[value.id()].holding;
+  if (holding.layout == nullptr) {
+    unimplemented("{} differs between devices, but is used as a whole array", value.shape());
+  }
+  return holding;
+}
+
+Arrays::Copy& Arrays::start_copy(Value value, const Layout* layout) {
+  const Holding& held = holding(value);
+  const auto [entry, is_new] = copies_.try_emplace({value.id(), layout});
+  Copy& copy = entry->second;
+  const bool is_stale = !copy.transit && clock_ - copy.last_use > kTicksToKeepCopies &&
+                        value.shape().bytes() >= kLargeBytes;
+  if (is_new || is_stale) {
+    const Transit& transit = copy.transit.emplace(builder_, cluster_, held, *layout);
+    if (transit.crosses()) explainer_.explain(value, *held.layout, *layout, transit.incoming());
+  }
+  copy.last_use = clock_;
+  return copy;
+}
+
+void Arrays::finish_copy(Copy& copy) {
+  if (!copy.transit) return;
+  copy.own.clear();
+  for (const Values& terms : copy.transit->arrive(builder_)) copy.own.push_back(terms[0]);
+  copy.transit.reset();
+}
+
+void Arrays::prefetch(Value value, const Layout* layout) {
+  if (value.count() == 0 || is_made_on_demand(value) || holding(value).layout == layout) return;
+  start_copy(value, layout);
+}
+
+Values Arrays::fetch(Value value, const Layout* layout) {
+  if (value.count() == 0 || is_made_on_demand(value)) return make(value, layout);
+  if (holding(value).layout == layout) return holding(value).own;
+  Copy& copy = start_copy(value, layout);
+  finish_copy(copy);
+  return copy.own;
+}
+
+const Layout* Arrays::source_of_view(const Node& node, const Layout* layout) {
+  const Value source = node.operands[0];
+  if (source.count() == 1) return cluster_.everywhere(source.dims());
+  std::vector<Place> places = layout->places;
+  for (Place& place : places) place.box = local_view(node, place.box).operands[0];
+  return cluster_.layout(std::move(places));
+}
+
+Values Arrays::view(const Node& node, const Layout* layout) {
+  const Layout* source = source_of_view(node, layout);
+  const Values sources = fetch(node.operands[0], source);
+  Values own;
+  for (const Place& place : layout->places_of(cluster_.own_rank())) {
+    const LocalOp local = local_view(node, place.box);
+    const size_t position =
+        sources.size() == 1 ? 0 : source->position_of({place.rank, local.operands[0]});
+    own.push_back(local.build(builder_, {sources[position]})[0]);
+  }
+  return own;
+}
+
+Values Arrays::make(Value value, const Layout* layout) {
+  const Node& node = *value.node;
+  if (value.count() > 0 && is_plain_view(node)) return view(node, layout);
+  Values own;
+  if (value.count() > 0 && node.op == Op::Convert) {
+    for (const Value x : fetch(node.operands[0], layout)) {
+      own.push_back(builder_.convert(x, value.type()));
+    }
+    return own;
+  }
+  for (const Place& place : layout->places_of(cluster_.own_rank())) {
+    const Shape shape{value.type(), place.box.dims};
+    if (shape.count() == 0) {
+      own.push_back(builder_.splat_bits(shape, 0));
+    } else if (node.op == Op::Iota) {
+      const Value counted = builder_.iota(shape, 0);
+      const int64_t start = place.box.start[0];
+      own.push_back(start == 0
+                        ? counted
+                        : builder_.binary(Op::Add, counted, builder_.splat_bits(shape, start)));
+    } else {
+      own.push_back(block_of(builder_, builder_.add(node)[0], place.box.start, shape.dims));
+    }
+  }
+  return own;
+}
+
+void Arrays::tick() {
+  ++clock_;
+  while (!large_sums_.empty() && clock_ - large_sums_.front().first > kTicksToLeaveSums) {
+    const Value value = large_sums_.front().second;
+    large_sums_.pop_front();
+    if (slots_[value.id()].holding.layout->terms > 1) arrive(value);
+  }
+}
+
+void Arrays::finish() {
+  while (!sent_.empty()) {
+    for (const Value value : std::exchange(sent_, {})) arrive(value);
+  }
+  for (auto& [key, copy] : copies_) finish_copy(copy);
+}
+
+}  // namespace nybble::spmd
