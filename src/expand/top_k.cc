@@ -1,7 +1,7 @@
 #include "expand/top_k.h"
 
-#include "expand/function_routine.h"
 #include "expand/sort_keys.h"
+#include "ir/routine.h"
 #include "library/sort/top_k.h"
 
 namespace nybble::expand {
@@ -15,19 +15,36 @@ using enum ElementType;
 constexpr int64_t kSelectedFraction = 8;
 constexpr int64_t kMinSelectedLength = 64;
 
+class TopKRoutine final : public ir::Routine {
+ public:
+  TopKRoutine(const library::TopK& spec, int64_t rows) : spec_(spec), rows_(rows) {}
+
+  std::string describe() const override {
+    return fmt::format("top_k {} k={} largest={}", Shape{spec_.type, {rows_, spec_.length}},
+                       spec_.k, spec_.largest);
+  }
+  void run(const ir::RoutineCall& call) const override {
+    library::top_k(spec_, call.inputs[0], rows_, reinterpret_cast<int32_t*>(call.outputs[0]),
+                   call.pool);
+  }
+  double flops() const override { return static_cast<double>(rows_ * spec_.length); }
+  int64_t batch() const override { return rows_; }
+  std::shared_ptr<const Routine> with_batch(int64_t parts) const override {
+    return std::make_shared<TopKRoutine>(spec_, parts);
+  }
+
+ private:
+  library::TopK spec_;
+  int64_t rows_;
+};
+
 Value select_positions(Builder& builder, Value x, int64_t k, bool largest) {
   if (bit_width(x.type()) < 16) {
     x = total_order_key(builder, x);
     if (bit_width(x.type()) < 16) x = builder.convert(x, I16);
   }
   const library::TopK spec{x.type(), x.dims().back(), k, largest};
-  const int64_t rows = x.count() / spec.length;
-  const auto routine =
-      function_routine(fmt::format("top_k {} k={} largest={}", x.shape(), k, largest), x.count(),
-                       [spec, rows](const ir::RoutineCall& call) {
-                         library::top_k(spec, call.inputs[0], rows,
-                                        reinterpret_cast<int32_t*>(call.outputs[0]), call.pool);
-                       });
+  const auto routine = std::make_shared<TopKRoutine>(spec, x.count() / spec.length);
   Shape shape{I32, x.dims()};
   shape.dims.back() = k;
   return ir::call_routine(builder, routine, {x}, {shape})[0];

@@ -185,8 +185,16 @@ def _convolve(x, kernel):
     return lax.conv(x, kernel, (1, 1), "SAME")
 
 
+def _pool(x):
+    return lax.reduce_window(x, -np.inf, lax.max, (1, 3, 3, 1), (1, 2, 2, 1), "SAME").sum()
+
+
 def _shared_input_gradient(x, a, b, c):
     return jax.grad(lambda x: ((x @ a) * (x @ b) * (x @ c)).sum())(x)
+
+
+def _dequantised_product(x, codes, scales):
+    return x @ (codes.astype(x.dtype).reshape(256, -1, 32) * scales).reshape(256, -1).T
 
 
 PROGRAMS = {
@@ -211,6 +219,13 @@ PROGRAMS = {
     ),
     "argmax": lambda: (lambda x: x.argmax(1), [numbers(3, 4096)], [P(None, "x")]),
     "packed": lambda: (lambda x: x[::-1], [numbers(64, 64, dtype=ml_dtypes.int4)], [P("x")]),
+    "quantised": lambda: (
+        _dequantised_product,
+        [numbers(4096, 64), numbers(256, 64, dtype=ml_dtypes.int4), numbers(256, 2, 1)],
+        [P("x")] * 3,
+    ),
+    "pooling": lambda: (jax.grad(_pool), [numbers(4, 8, 8, 3)], [P("x")]),
+    "top_k": lambda: (lambda x: lax.top_k(x, 2), [numbers(4, 128)], [P("x")]),
     "batches": lambda: (
         lambda x: (jnp.fft.fft(x), jnp.linalg.svd(x)[1], jnp.linalg.inv(x), jnp.sort(x)),
         [numbers(8, 40, 40) + 50 * np.eye(40, dtype=np.float32)],

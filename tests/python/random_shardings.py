@@ -61,6 +61,23 @@ class ShardedProgram(Program):
         starts = [self.rng.randint(0, n // 2) for n in x.shape]
         return lax.dynamic_slice(x, starts, [self.rng.choice([n, (n + 1) // 2]) for n in x.shape])
 
+    def step_pooling_gradient(self, x):
+        if not x.size:
+            return None
+        x, sizes, strides = self.summable(x, np.float32), [1] * x.ndim, [1] * x.ndim
+        for axis in self.axes(x)[-2:]:
+            sizes[axis], strides[axis] = self.rng.randint(1, 3), self.rng.randint(1, 2)
+        # Without ties, the order of a window does not matter.
+        x = x * x.size + lax.iota(np.float32, x.size).reshape(x.shape)
+        pool = lambda x: lax.reduce_window(x, -np.inf, lax.max, sizes, strides, "SAME").sum()  # noqa: E731
+        return jax.grad(pool)(x)
+
+    def step_top_k(self, x):
+        return lax.top_k(self.summable(x, np.float32), 1)[1] if x.ndim and x.size else None
+
+    def step_barrier(self, x):
+        return lax.optimization_barrier((x, self.rng.choice(self.values)))[0]
+
     def step_convolution(self, x):
         if not 3 <= x.ndim <= 4 or not x.size:
             return None

@@ -27,6 +27,9 @@ TRAFFIC = {
     "embedding": 3 * 5 * 16 * 4,
     "argmax": 3 * 3 * (4 + 4),
     "packed": 16 * 64 // 2,
+    "quantised": 192 * (64 // 2 + 2 * 4),
+    "pooling": 0,
+    "top_k": 0,
     "batches": 0,
 }
 

@@ -185,6 +185,31 @@ int64_t windows_over_an_element(const Window& window, const Dims& positions) {
   return count;
 }
 
+// Flat positions as an index for each axis that the window moves along. That takes divisions, but
+// shows which axes processes can share. A position of -1 stays out of range.
+Values indices_by_axis(Builder& builder, Value positions, const Dims& dims, const Window& window,
+                       ir::ScatterAttrs& attrs) {
+  const Dims dense = row_major_strides(dims);
+  const auto with = [&](Op op, Value x, int64_t number) {
+    return builder.binary(op, x, builder.splat_bits(x.shape(), number));
+  };
+  const Value is_nowhere = with(Op::Less, positions, 0);
+  Values indices;
+  attrs.ranges.clear();
+  for (size_t axis = 0; axis < dims.size(); ++axis) {
+    const ir::Window& along = window[axis];
+    if (along.taps == 1 && along.pad_low == 0 && along.stride == 1 &&
+        along.padded_size(dims[axis]) == dims[axis] && along.input_dilation == 1) {
+      attrs.strides[axis] = dense[axis];
+      continue;
+    }
+    const Value index = with(Op::Remainder, with(Op::Divide, positions, dense[axis]), dims[axis]);
+    indices.push_back(builder.select(is_nowhere, positions, index));
+    attrs.ranges.push_back({dims[axis] - 1, dense[axis]});
+  }
+  return indices;
+}
+
 Values import_select_and_scatter(Site& site) {
   Builder& builder = site.builder;
   const Value x = site.operand(0);
@@ -205,11 +230,14 @@ Values import_select_and_scatter(Site& site) {
       read_combination(site, site.regions(2)[1], {.count = 1, .inputs = 1, .more = 2});
   require(source[0].dims() == selected.dims(), "the source is {}, but there are {} windows",
           source[0].shape(), selected.dims());
-  return scatter_with(builder, scatter, {builder.broadcast(initial[0], x.dims())}, source,
-                      {selected},
-                      {.strides = Dims(x.rank()),
-                       .ranges = {{x.count() - 1, 1}},
-                       .most_repeats = windows_over_an_element(window, selected.dims())});
+  ir::ScatterAttrs attrs{.strides = Dims(x.rank()),
+                         .ranges = {{x.count() - 1, 1}},
+                         .most_repeats = windows_over_an_element(window, selected.dims())};
+  const Values indices = site.importer.options().grid.spans_processes() && x.count() > 0
+                             ? indices_by_axis(builder, selected, x.dims(), window, attrs)
+                             : Values{selected};
+  return scatter_with(builder, scatter, {builder.broadcast(initial[0], x.dims())}, source, indices,
+                      attrs);
 }
 
 Values import_map(Site& site) {

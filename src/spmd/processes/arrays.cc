@@ -53,7 +53,9 @@ bool is_made_on_demand(Value value) {
 Arrays::Arrays(const ir::Graph& graph, ir::Builder& builder, Cluster& cluster, Explainer& explainer)
     : builder_(builder), cluster_(cluster), explainer_(explainer), slots_(graph.value_count) {}
 
-void Arrays::put(Value value, Holding holding) { slots_[value.id()] = {std::move(holding)}; }
+void Arrays::put(Value value, Holding holding, const Layout* home) {
+  slots_[value.id()] = {.holding = std::move(holding), .home = home};
+}
 
 // For a large sum that several processes want, each adds a part, and they then swap the parts.
 const Layout* Arrays::first_stop(const Holding& holding, const Layout* home) {
@@ -74,13 +76,12 @@ const Layout* Arrays::first_stop(const Holding& holding, const Layout* home) {
   return cluster_.layout(std::move(places));
 }
 
-void Arrays::send_to(Value value, const Layout* home) {
+void Arrays::send_home(Value value) {
   Slot& slot = slots_[value.id()];
-  if (slot.holding.layout == home) return;
-  slot.home = home;
-  slot.next = first_stop(slot.holding, home);
+  if (slot.holding.layout == slot.home) return;
+  slot.next = first_stop(slot.holding, slot.home);
   const Transit& transit = slot.transit.emplace(builder_, cluster_, slot.holding, *slot.next);
-  if (!transit.crosses()) return arrive(value);
+  if (!crosses(*slot.holding.layout, *slot.next)) return arrive(value);
   explainer_.explain(value, *slot.holding.layout, *slot.next, transit.incoming());
   sent_.push_back(value);
   if (shrinks(slot.holding, *slot.next)) large_sums_.emplace_back(clock_, value);
@@ -97,13 +98,24 @@ void Arrays::arrive(Value value) {
   if (shrinks(slot.holding, *slot.next)) own = builder_.add({Op::Barrier, own, shapes_of(own)});
   slot.holding = {slot.next, std::move(own), value.type()};
   slot.transit.reset();
-  send_to(value, slot.home);
+  send_home(value);
 }
 
 const Holding* Arrays::terms_of(Value value) const {
   const Holding& holding = slots_[value.id()].holding;
   return holding.layout != nullptr && holding.layout->terms > 1 && !is_under_way(value) ? &holding
                                                                                         : nullptr;
+}
+
+bool Arrays::keep_terms_for(const Node& addition) {
+  const Holding* lhs = terms_of(addition.operands[0]);
+  const Holding* rhs = terms_of(addition.operands[1]);
+  if (lhs != nullptr && rhs != nullptr && lhs->layout == rhs->layout && lhs->type == rhs->type) {
+    return true;
+  }
+  if (lhs != nullptr) send_home(addition.operands[0]);
+  if (rhs != nullptr) send_home(addition.operands[1]);
+  return false;
 }
 
 const Holding& Arrays::holding(Value value) {
@@ -123,7 +135,8 @@ Arrays::Copy& Arrays::start_copy(Value value, const Layout* layout) {
                         value.shape().bytes() >= kLargeBytes;
   if (is_new || is_stale) {
     const Transit& transit = copy.transit.emplace(builder_, cluster_, held, *layout);
-    if (transit.crosses()) explainer_.explain(value, *held.layout, *layout, transit.incoming());
+    if (crosses(*held.layout, *layout))
+      explainer_.explain(value, *held.layout, *layout, transit.incoming());
   }
   copy.last_use = clock_;
   return copy;
@@ -136,13 +149,44 @@ void Arrays::finish_copy(Copy& copy) {
   copy.transit.reset();
 }
 
+// The least that must move for the array to be made again where it is wanted.
+int64_t Arrays::ingredient_bytes(Value value, int depth) const {
+  constexpr int kMostDepth = 8;
+  const Node& node = *value.node;
+  const int64_t bytes = value.shape().bytes();
+  if (is_literal(value)) return 0;
+  if (depth == kMostDepth || (node.kind() != ir::OpKind::Elementwise && !is_plain_view(node))) {
+    return bytes;
+  }
+  int64_t total = 0;
+  for (size_t i = 0; i < node.operands.size() && total < bytes; ++i) {
+    const Value x = node.operands[i];
+    total += terms_of(x) != nullptr ? bytes : ingredient_bytes(x, depth + 1);
+  }
+  return std::min(total, bytes);
+}
+
+// Quantised weights travel packed, and are decoded where they are multiplied.
+bool Arrays::is_made_for(Value value, const Layout* layout) {
+  if (value.count() == 0 || is_made_on_demand(value)) return true;
+  const Layout* held = holding(value).layout;
+  return held != layout && crosses(*held, *layout) &&
+         2 * ingredient_bytes(value, 0) <= value.shape().bytes();
+}
+
 void Arrays::prefetch(Value value, const Layout* layout) {
-  if (value.count() == 0 || is_made_on_demand(value) || holding(value).layout == layout) return;
-  start_copy(value, layout);
+  if (value.count() == 0 || is_literal(value)) return;
+  const Node& node = *value.node;
+  if (is_made_for(value, layout)) {
+    const Layout* theirs = is_plain_view(node) ? source_of_view(node, layout) : layout;
+    for (const Value operand : node.operands) prefetch(operand, theirs);
+  } else if (holding(value).layout != layout) {
+    start_copy(value, layout);
+  }
 }
 
 Values Arrays::fetch(Value value, const Layout* layout) {
-  if (value.count() == 0 || is_made_on_demand(value)) return make(value, layout);
+  if (is_made_for(value, layout)) return make(value, layout);
   if (holding(value).layout == layout) return holding(value).own;
   Copy& copy = start_copy(value, layout);
   finish_copy(copy);
@@ -170,16 +214,26 @@ Values Arrays::view(const Node& node, const Layout* layout) {
   return own;
 }
 
+Values Arrays::compute(const Node& node, const Layout* layout) {
+  for (const Value operand : node.operands) prefetch(operand, layout);
+  std::vector<Values> operands(layout->places_of(cluster_.own_rank()).size());
+  for (const Value operand : node.operands) {
+    const Values own = fetch(operand, layout);
+    for (size_t i = 0; i < own.size(); ++i) operands[i].push_back(own[i]);
+  }
+  Values own;
+  for (const Values& x : operands) {
+    own.push_back(
+        builder_.add({node.op, x, {{node.shape().type, x[0].dims()}}, node.attributes})[0]);
+  }
+  return own;
+}
+
 Values Arrays::make(Value value, const Layout* layout) {
   const Node& node = *value.node;
   if (value.count() > 0 && is_plain_view(node)) return view(node, layout);
+  if (value.count() > 0 && node.kind() == ir::OpKind::Elementwise) return compute(node, layout);
   Values own;
-  if (value.count() > 0 && node.op == Op::Convert) {
-    for (const Value x : fetch(node.operands[0], layout)) {
-      own.push_back(builder_.convert(x, value.type()));
-    }
-    return own;
-  }
   for (const Place& place : layout->places_of(cluster_.own_rank())) {
     const Shape shape{value.type(), place.box.dims};
     if (shape.count() == 0) {

@@ -17,10 +17,12 @@ class Arrays {
  public:
   Arrays(const ir::Graph& graph, ir::Builder& builder, Cluster& cluster, Explainer& explainer);
 
-  // The array stays as it is. If it has terms, it must be sent somewhere before it is read.
-  void put(ir::Value value, Holding holding);
+  // The array stays as it is. If it has terms, it must be sent home before it is read.
+  void put(ir::Value value, Holding holding, const Layout* home = nullptr);
   // Starts to move it, and to combine its terms.
-  void send_to(ir::Value value, const Layout* home);
+  void send_home(ir::Value value);
+  // Whether both operands of an addition are terms that lie alike. If not, any terms are sent.
+  bool keep_terms_for(const ir::Node& addition);
   bool is_under_way(ir::Value value) const { return slots_[value.id()].transit.has_value(); }
   // Null unless it has terms, and has not been sent.
   const Holding* terms_of(ir::Value value) const;
@@ -31,8 +33,8 @@ class Arrays {
   ir::Values fetch(ir::Value value, const Layout* layout);
   // Starts that early.
   void prefetch(ir::Value value, const Layout* layout);
-  // The same of a plain view, made from its source.
-  ir::Values view(const ir::Node& node, const Layout* layout);
+  // The same, made from the operands, of a plain view or an elementwise op.
+  ir::Values make(ir::Value value, const Layout* layout);
 
   // Time passes by large ops. Copies are kept, and transfers left to run, for a few of those.
   void tick();
@@ -56,7 +58,10 @@ class Arrays {
   void arrive(ir::Value value);
   Copy& start_copy(ir::Value value, const Layout* layout);
   void finish_copy(Copy& copy);
-  ir::Values make(ir::Value value, const Layout* layout);
+  int64_t ingredient_bytes(ir::Value value, int depth) const;
+  bool is_made_for(ir::Value value, const Layout* layout);
+  ir::Values view(const ir::Node& node, const Layout* layout);
+  ir::Values compute(const ir::Node& node, const Layout* layout);
   const Layout* source_of_view(const ir::Node& node, const Layout* layout);
 
   ir::Builder& builder_;

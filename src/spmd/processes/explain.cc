@@ -36,7 +36,7 @@ void Explainer::explain(ir::Value array, const Layout& from, const Layout& to,
   if (!is_on_) return;
   const std::string line = fmt::format(
       "nybble: {}{} {} is {} between processes; this one receives {} bytes in {} message{}\n",
-      node_ != nullptr ? name_of(*node_) : "a result",
+      node_ != nullptr ? name_of(*node_) : "return",
       lacks_rule_ ? " has no rule for this sharding, so" : ":", array.shape(), kind_of(from, to),
       incoming.bytes, incoming.messages, incoming.messages == 1 ? "" : "s");
   std::fputs(line.c_str(), stderr);

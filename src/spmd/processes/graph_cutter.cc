@@ -50,8 +50,8 @@ Values GraphCutter::fetch(std::span<const Value> values, const Layouts& layouts)
 void GraphCutter::define(Value value, Holding holding) {
   const bool waits = holding.layout->terms > 1 && holding.reduction == Op::Add &&
                      timetable_.joins_another_sum(value);
-  arrays_.put(value, std::move(holding));
-  if (!waits) arrays_.send_to(value, home_of(value));
+  arrays_.put(value, std::move(holding), home_of(value));
+  if (!waits) arrays_.send_home(value);
 }
 
 void GraphCutter::join(Value value, const Values& tiles, const ir::Sharding& sharding) {
@@ -100,11 +100,11 @@ void GraphCutter::visit(const Node& node) {
     return visit_device_body(node, *call->body);
   }
   if (node.op == Op::While || node.op == Op::Case) return visit_control(node);
-  if (is_plain_view(node)) {
-    const Layout* home = home_of(node.result());
-    return arrays_.put(node.result(), {home, arrays_.view(node, home), node.shape().type});
-  }
-  if (node.op != Op::Add || !add_terms(node)) visit_shared(node);
+  if (node.op == Op::Add && arrays_.keep_terms_for(node)) return add_terms(node);
+  if (!is_plain_view(node) && node.kind() != ir::OpKind::Elementwise) return visit_shared(node);
+  const Value result = node.result();
+  const Layout* home = home_of(result);
+  arrays_.put(result, {home, arrays_.make(result, home), result.type()});
 }
 
 void GraphCutter::visit_mark(const Node& node, const ir::ShardingAttrs& mark) {
@@ -185,21 +185,10 @@ void GraphCutter::visit_control(const Node& node) {
 }
 
 // A sum of sums is reduced once.
-bool GraphCutter::add_terms(const Node& node) {
-  const Holding* lhs = arrays_.terms_of(node.operands[0]);
-  const Holding* rhs = arrays_.terms_of(node.operands[1]);
-  if (lhs != nullptr && rhs != nullptr && lhs->layout == rhs->layout && lhs->type == rhs->type) {
-    Holding sum = *lhs;
-    for (size_t i = 0; i < sum.own.size(); ++i) {
-      sum.own[i] = builder_.binary(Op::Add, lhs->own[i], rhs->own[i]);
-    }
-    define(node.result(), std::move(sum));
-    return true;
-  }
-  for (const Value x : node.operands) {
-    if (arrays_.terms_of(x) != nullptr) arrays_.send_to(x, home_of(x));
-  }
-  return false;
+void GraphCutter::add_terms(const Node& node) {
+  Holding sum = *arrays_.terms_of(node.operands[0]);
+  sum.own[0] = builder_.binary(Op::Add, sum.own[0], arrays_.terms_of(node.operands[1])->own[0]);
+  define(node.result(), std::move(sum));
 }
 
 void GraphCutter::visit_shared(const Node& node) {

@@ -41,7 +41,7 @@ class GraphCutter {
   void visit_mark(const ir::Node& node, const ir::ShardingAttrs& mark);
   void visit_device_body(const ir::Node& node, const ir::Graph& body);
   void visit_control(const ir::Node& node);
-  bool add_terms(const ir::Node& node);
+  void add_terms(const ir::Node& node);
   void visit_shared(const ir::Node& node);
   void combine_by_region(const ir::Node& node, const Share& share, const ir::Values& own);
   void prefetch_after(const ir::Node& node);

@@ -40,14 +40,17 @@ Share undivided(const Node& node, Cluster& cluster, std::optional<int64_t> devic
   return share;
 }
 
-Share of_elementwise(const Node& node, const Cuts& home, Cluster& cluster) {
-  const Layout* layout = cluster.spread(node.shape().dims, home);
-  return {std::vector(node.operands.size(), layout),
-          {layout},
-          [&node](ir::Builder& builder, const ir::Values& operands) {
-            const Shape shape{node.shape().type, operands[0].dims()};
-            return builder.add({node.op, operands, {shape}, node.attributes});
-          }};
+// Its arrays have nothing to do with each other, so they may use one mesh axis in different ways.
+Share of_barrier(const Node& node, const std::vector<Cuts>& homes, Cluster& cluster) {
+  Share share;
+  for (const Value x : node.results()) {
+    share.results.push_back(cluster.spread(x.dims(), homes[node.operands.size() + x.index]));
+  }
+  share.operands = share.results;
+  share.build = [](ir::Builder& builder, const ir::Values& operands) {
+    return builder.add({Op::Barrier, operands, shapes_of(operands)});
+  };
+  return share;
 }
 
 class Division {
@@ -86,17 +89,31 @@ class Division {
     return false;
   }
 
+  void try_cut(Cuts& cuts, size_t factor, SplitId cut) const {
+    if (cuts[factor] != kUncut || cluster_.splits().count(cut) > sizes_[factor]) return;
+    cuts[factor] = cut;
+    if (!cluster_.splits().are_independent(cuts)) cuts[factor] = kUncut;
+  }
+
   // Cuts the factors as an array is cut, where they are still free to be.
   void follow(size_t array, Cuts& cuts) const {
     for (size_t axis = 0; axis < homes_[array].size(); ++axis) {
       const Dims& factors = rule_.arrays[array][axis];
-      if (!can_cut(factors) || cuts[factors[0]] != kUncut) continue;
-      const SplitId cut = cuts[factors[0]] = homes_[array][axis];
-      if (cluster_.splits().count(cut) > sizes_[factors[0]] ||
-          !cluster_.splits().are_independent(cuts)) {
-        cuts[factors[0]] = kUncut;
-      }
+      if (can_cut(factors)) try_cut(cuts, factors[0], homes_[array][axis]);
     }
+  }
+
+  // The cuts that the op cannot follow go to its longest free factors, as in a sort of columns.
+  Cuts with_cuts_moved(Cuts cuts) const {
+    for (const SplitId cut : homes_[0]) {
+      std::optional<size_t> longest;
+      for (size_t i = 0; i < cuts.size(); ++i) {
+        if (rule_.factors[i].kind != Factor::Free || cuts[i] != kUncut) continue;
+        if (!longest || sizes_[i] > sizes_[*longest]) longest = i;
+      }
+      if (longest) try_cut(cuts, *longest, cut);
+    }
+    return cuts;
   }
 
   // Each array in turn has its way first. Last comes the way of the results alone.
@@ -117,6 +134,7 @@ class Division {
       add(cuts);
     }
     add(of_results);
+    if (lacks_rule()) add(with_cuts_moved(all[0]));
     return all;
   }
 
@@ -198,7 +216,7 @@ Share share_of(const Node& node, const std::vector<Cuts>& homes, Cluster& cluste
   if (const std::optional<int64_t> device = lone_device(node)) {
     return undivided(node, cluster, device);
   }
-  if (node.kind() == ir::OpKind::Elementwise) return of_elementwise(node, homes.back(), cluster);
+  if (node.op == Op::Barrier) return of_barrier(node, homes, cluster);
   if (std::ranges::none_of(homes, is_cut)) return undivided(node, cluster);
   if (const std::optional<Factors> rule = factors_of(node)) {
     return Division(node, *rule, homes, cluster).cheapest();

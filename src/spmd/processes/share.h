@@ -1,4 +1,5 @@
-// Divides the work of one op between the processes.
+// Divides the work of one op between the processes. Views and elementwise ops need none of this:
+// each process makes the box that it is to hold.
 #pragma once
 
 #include "spmd/processes/cluster.h"
@@ -11,7 +12,7 @@ struct Share {
   std::vector<const Layout*> operands;
   std::vector<const Layout*> results;
   LocalOp::Build build;  // Null if this process has no part.
-  // Whether an operand is gathered only because no rule says how to cut the op as it lies.
+  // Whether an operand moves only because no rule says how to cut the op as it lies.
   bool lacks_rule = false;
 };
 

@@ -25,7 +25,7 @@ bool is_small_op(const Node& node) {
 
 bool is_large_op(const Node& node) { return node.op == Op::Dot || node.op == Op::Convolution; }
 
-Timetable::Timetable(const ir::Graph& graph, const Arrays& arrays, Visit visit)
+Timetable::Timetable(const ir::Graph& graph, Arrays& arrays, Visit visit)
     : graph_(graph),
       arrays_(arrays),
       visit_(std::move(visit)),
@@ -66,6 +66,7 @@ void Timetable::visit_with_operands(const Node& node) {
 
 void Timetable::run() {
   for (const auto& node : graph_.nodes) {
+    if (node->op == Op::Add && !is_visited_[node->id]) arrays_.keep_terms_for(*node);
     if (!is_small_op(*node) ||
         std::ranges::all_of(node->operands, [&](Value x) { return is_ready(x); })) {
       visit_with_operands(*node);

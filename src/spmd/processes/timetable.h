@@ -16,7 +16,7 @@ class Timetable {
  public:
   using Visit = std::function<void(const ir::Node&)>;
 
-  Timetable(const ir::Graph& graph, const Arrays& arrays, Visit visit);
+  Timetable(const ir::Graph& graph, Arrays& arrays, Visit visit);
 
   // Visits each node once, after its operands.
   void run();
@@ -33,7 +33,7 @@ class Timetable {
   void visit_with_operands(const ir::Node& node);
 
   const ir::Graph& graph_;
-  const Arrays& arrays_;
+  Arrays& arrays_;
   Visit visit_;
   std::vector<bool> is_visited_;
   std::vector<int> uses_;

@@ -84,17 +84,18 @@ Value assemble(Builder& builder, std::span<const std::pair<Box, Value>> parts, s
 
 }  // namespace
 
+bool crosses(const Layout& from, const Layout& to) {
+  return !std::ranges::all_of(to.places, [&](const Place& x) { return is_at_hand(from, x); });
+}
+
 Transit::Transit(Builder& builder, Cluster& cluster, const Holding& from, const Layout& to)
-    : to_(&to),
-      own_rank_(cluster.own_rank()),
-      terms_(from.layout->terms),
-      type_(from.type),
-      crosses_(!std::ranges::all_of(
-          to.places, [&](const Place& wanted) { return is_at_hand(*from.layout, wanted); })),
-      receive_{crosses_ ? cluster.new_channel() : 0} {
+    : to_(&to), own_rank_(cluster.own_rank()), terms_(from.layout->terms), type_(from.type) {
   const Holders holders = holders_of(*from.layout);
-  const Values own =
-      crosses_ ? send(builder, cluster, from, to, holders, receive_.channel) : from.own;
+  Values own = from.own;
+  if (crosses(*from.layout, to)) {
+    receive_.channel = cluster.new_channel();
+    own = send(builder, cluster, from, to, holders, receive_.channel);
+  }
   for (const Place& wanted : to.places_of(own_rank_)) {
     std::vector<Part>& parts = parts_.emplace_back();
     for (const auto& [tile, ranks] : holders) {

@@ -11,13 +11,14 @@ struct Traffic {
   int64_t bytes = 0;
 };
 
+// Whether any process lacks a part of its new boxes.
+bool crosses(const Layout& from, const Layout& to);
+
 class Transit {
  public:
   // Sends. Any work between this and arrive() overlaps with the transfer.
   Transit(ir::Builder& builder, Cluster& cluster, const Holding& from, const Layout& to);
 
-  // Whether any process receives anything.
-  bool crosses() const { return crosses_; }
   Traffic incoming() const;
   // Receives, once. For each place of this process: the terms of its box, in order.
   std::vector<ir::Values> arrive(ir::Builder& builder);
@@ -33,8 +34,7 @@ class Transit {
   int64_t own_rank_;
   int64_t terms_;
   ElementType type_;
-  bool crosses_ = false;
-  ir::ReceiveAttrs receive_;
+  ir::ReceiveAttrs receive_{};
   std::vector<Shape> received_shapes_;
   std::vector<std::vector<Part>> parts_;  // Of each place of this process.
 };

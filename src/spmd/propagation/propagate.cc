@@ -29,13 +29,17 @@ class Survey {
  public:
   Survey(Solver& solver, SplitTable& splits) : solver_(solver), splits_(splits) {}
 
-  Scope visit(const ir::Graph& graph) {
+  Scope add_arrays(const ir::Graph& graph) {
     Scope scope{&graph, solver_.array_count()};
     for (const auto& node : graph.nodes) {
       for (const Shape& shape : node->shapes) solver_.add_array(shape.dims);
     }
-    for (const auto& node : graph.nodes) visit(scope, *node);
     return scope;
+  }
+
+  // Relations act in the order in which they are added, which is that of the data.
+  void visit(Scope& scope) {
+    for (const auto& node : scope.graph->nodes) visit(scope, *node);
   }
 
   static int array_of(const Scope& scope, Value value) {
@@ -58,12 +62,28 @@ class Survey {
       return visit_regions(scope, node, node.regions);
     }
     if (node.shapes.empty() || is_literal(node.result())) return;
+    if (node.op == Op::Gather) follow_indices(scope, node);
+    relate(scope, node, stage_of(node));
+  }
+
+  // Rows that are looked up are cut as their indices are, however large the table is.
+  void follow_indices(const Scope& scope, const Node& gather) {
+    for (const Value index : std::span(gather.operands).subspan(1)) {
+      if (is_literal(index)) continue;
+      if (index.op() == Op::View) relate(scope, *index.node, Solver::Computes);
+      Factors rule = alike_factors(index.dims(), 2);
+      solver_.relate({array_of(scope, index), array_of(scope, gather.result())}, std::move(rule),
+                     Solver::Computes);
+    }
+  }
+
+  void relate(const Scope& scope, const Node& node, Solver::Stage stage) {
     std::optional<Factors> rule = factors_of(node);
     if (!rule) return;
     std::vector<int> arrays;
     for (const Value operand : node.operands) arrays.push_back(array_of(scope, operand));
     for (const Value result : node.results()) arrays.push_back(array_of(scope, result));
-    solver_.relate(std::move(arrays), *std::move(rule), stage_of(node));
+    solver_.relate(std::move(arrays), *std::move(rule), stage);
   }
 
   void visit_mark(const Scope& scope, const Node& node, const ir::ShardingAttrs& mark) {
@@ -98,24 +118,20 @@ class Survey {
 
   void visit_regions(Scope& scope, const Node& node, std::span<const ir::Region> regions) {
     const auto operands = std::span(node.operands).subspan(node.op == Op::Case ? 1 : 0);
-    std::vector<std::vector<int>> inputs;
-    std::vector<std::vector<int>> outputs;
-    for (const Value operand : operands) inputs.push_back({array_of(scope, operand)});
-    for (const Value result : node.results()) outputs.push_back({array_of(scope, result)});
-    for (size_t region = 0; region < regions.size(); ++region) {
-      const ir::Graph& graph = *regions[region];
-      const Scope& inner = scope.regions[node.id].emplace_back(visit(graph));
-      for (size_t i = 0; i < inputs.size(); ++i) {
-        inputs[i].push_back(array_of(inner, graph.parameters[i]));
+    for (const ir::Region& graph : regions) {
+      Scope& inner = scope.regions[node.id].emplace_back(add_arrays(*graph));
+      for (size_t i = 0; i < operands.size(); ++i) {
+        solver_.relate_alike({array_of(scope, operands[i]), array_of(inner, graph->parameters[i])});
       }
-      if (node.op == Op::While && region == 0) continue;
-      for (size_t i = 0; i < outputs.size(); ++i) {
-        outputs[i].push_back(array_of(inner, graph.results[i]));
-        if (node.op == Op::While) outputs[i].push_back(inputs[i].back());
+      visit(inner);
+      if (node.op == Op::While && &graph == regions.data()) continue;
+      for (const Value result : node.results()) {
+        const int carried = node.op == Op::While ? array_of(inner, graph->parameters[result.index])
+                                                 : Solver::kNoArray;
+        solver_.relate_alike(
+            {array_of(inner, graph->results[result.index]), carried, array_of(scope, result)});
       }
     }
-    for (std::vector<int>& arrays : inputs) solver_.relate_alike(std::move(arrays));
-    for (std::vector<int>& arrays : outputs) solver_.relate_alike(std::move(arrays));
   }
 
   Solver& solver_;
@@ -141,7 +157,9 @@ Propagated::Propagated(const ir::Program& program) {
   const ir::Graph& graph = *program.main;
   for (const ir::Split& axis : program.mesh_axes) splits_.intern(axis);
   Solver solver(splits_);
-  main_ = Survey(solver, splits_).visit(graph);
+  Survey survey(solver, splits_);
+  main_ = survey.add_arrays(graph);
+  survey.visit(main_);
   for (size_t i = 0; i < graph.parameters.size(); ++i) {
     solver.fix(Survey::array_of(main_, graph.parameters[i]),
                splits_.intern(program.parameters[i].sharding.value()));
