@@ -1,13 +1,11 @@
 """Installed but not chosen, Nybble changes nothing. It starts when a program names it."""
 
-import os
-import socket
-import subprocess
-import sys
 import textwrap
 from pathlib import Path
 
+import numpy as np
 import pytest
+from processes import run_job
 
 UNINSTALL = "import importlib.metadata; importlib.metadata.entry_points = lambda **_: []"
 
@@ -195,35 +193,32 @@ def test_exporting_for_it_and_choosing_it_later(run_python):
         assert outcome(result) == ("['cpu']\n[1. 2.] nybble\n", "")
 
 
-@pytest.mark.parametrize("platforms", ["", "nybble"])
-def test_several_processes(platforms):
-    code = """
-        import jax, sys
-        address, rank = sys.argv[1], int(sys.argv[2])
-        # Gloo would listen on the address of the machine's name, which may not be loopback.
-        jax.config.update("jax_cpu_collectives_implementation", None)
-        local = {"cluster_detection_method": "deactivate", "coordinator_bind_address": address}
-        jax.distributed.initialize(address, 2, rank, **local)
-        for name in (None, "nybble"):
-            try:
-                print(jax.device_count(name))
-            except RuntimeError as error:
-                print(error)
-    """
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        address = f"127.0.0.1:{free.getsockname()[1]}"
-    variables = {"JAX_PLATFORMS": platforms}
-    command = [sys.executable, "-c", textwrap.dedent(code), address]
-    ranks = [
-        subprocess.Popen([*command, rank], env=os.environ | variables, stdout=subprocess.PIPE)
-        for rank in "01"
-    ]
-    try:
-        for rank in ranks:
-            by_default, by_name = rank.communicate(timeout=120)[0].decode().splitlines()[-2:]
-            assert "Nybble runs in one process" in by_name
-            assert "Nybble runs in one process" in by_default if platforms else by_default == "2"
-    finally:
-        for rank in ranks:
-            rank.kill()
+def observe_a_job():
+    """Runs in each process. Gloo is only counted, since it would not keep to loopback."""
+    import jax
+    import jax.extend
+    from jax._src.lib import xla_client
+
+    starts = []
+    xla_client._xla.make_gloo_tcp_collectives = lambda **_: starts.append("gloo")
+    seen = [jax.default_backend(), list(jax.extend.backend.backends())]
+    seen.append("libpjrt_nybble" in Path("/proc/self/maps").read_text())
+
+    ours = jax.sharding.Mesh(jax.devices("nybble"), "x")
+    rows = jax.sharding.NamedSharding(ours, jax.sharding.PartitionSpec("x"))
+    x = jax.make_array_from_process_local_data(rows, np.int32([jax.process_index() + 1]))
+    return [*seen, len(starts), int(jax.jit(lambda x: x.sum())(x))]
+
+
+@pytest.mark.parametrize(
+    ("platforms", "expected"),
+    [
+        ("", ["cpu", ["cpu"], False, 1, 3]),
+        ("nybble", ["nybble", ["cpu", "nybble"], True, 0, 3]),
+    ],
+)
+def test_several_processes(platforms, expected):
+    """Only a program that has chosen JAX's own CPU gets Gloo."""
+    job = run_job(__name__, [["observe_a_job"]], [1, 1], JAX_PLATFORMS=platforms)
+    assert job.results("observe_a_job") == [expected] * 2
+    assert "failed" not in job.log(0)
