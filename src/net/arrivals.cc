@@ -50,8 +50,8 @@ Memory Exchange::read(const Message& message) {
     for (Wait& wait : waits_) {
       if (wait.process != header.sender || wait.room.id != header.meeting) continue;
       if (header.kind == Kind::Answer) wait.culprit = header.culprit;
-      wait.is_passed =
-          header.kind == Kind::Passed && post_.peer(header.sender).received >= header.sent;
+      if (header.kind == Kind::Passed && post_.peer(header.sender).received >= header.sent)
+        wait.passed = message.text;
     }
   }
   return {};
@@ -89,10 +89,11 @@ void Exchange::answer(const Message& probe) {
   }
   if (const Failure* failure = rooms_.failure_of(meeting))
     return tell(header.sender, meeting, *failure);
-  const bool is_passed = rooms_.is_reached(meeting) && rooms_.find(meeting) == nullptr;
-  post_.send(header.sender, {.kind = is_passed ? Kind::Passed : Kind::Answer,
-                             .meeting = meeting,
-                             .culprit = culprit_in(meeting)});
+  if (rooms_.is_reached(meeting) && rooms_.find(meeting) == nullptr)
+    return post_.send(header.sender, {.kind = Kind::Passed, .meeting = meeting},
+                      rooms_.last_failure());
+  post_.send(header.sender,
+             {.kind = Kind::Answer, .meeting = meeting, .culprit = culprit_in(meeting)});
 }
 
 // A process that waits in no such meeting may be held up in another, most likely in its oldest.

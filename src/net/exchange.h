@@ -37,7 +37,7 @@ class Exchange final : Post::Reader {
     int64_t process;
     bool is_sending;
     int64_t culprit = process;
-    bool is_passed = false;
+    std::optional<std::string> passed;  // With the failure that came before, if any.
 
     uint64_t signs_of_life = 0;
     uint64_t moved_pieces = 0;

@@ -58,4 +58,8 @@ std::string plain_text(std::string_view text, size_t longest) {
   return plain;
 }
 
+std::string after_failure(std::string_view failure, const std::string& event) {
+  return failure.empty() ? event : plain_text(failure, kLongestText) + "; then " + event;
+}
+
 }  // namespace nybble::net

@@ -29,12 +29,12 @@ enum class Kind : int64_t {
   Data,     // A piece. The text is the program's name.
   Probe,    // "I wait for you in this meeting." The text is the program's name.
   Answer,   // To a probe, with the culprit.
-  Passed,   // To a probe: "I have finished that meeting, or skipped it."
+  Passed,   // To a probe: "I have finished it, or skipped it." The text is as for Goodbye.
   Failure,  // Of the meeting. The text is the reason.
   Query,    // "What have you had?"
   Receipt,
   Dismissal,  // "I have given you up."
-  Goodbye,
+  Goodbye,    // The text is the reason, if the sender's last meeting failed.
 };
 
 struct MeetingId {
@@ -83,5 +83,7 @@ std::optional<Message> read_head(std::string_view head, size_t body_bytes, const
 
 // Printable ASCII, of that length at most.
 std::string plain_text(std::string_view text, size_t longest);
+// What a process did, after the failure that made it, if any. The first cause stays in front.
+std::string after_failure(std::string_view failure, const std::string& event);
 
 }  // namespace nybble::net

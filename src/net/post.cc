@@ -2,6 +2,8 @@
 
 #include <mutex>
 
+#include "base/os/whereabouts.h"
+
 namespace nybble::net {
 namespace {
 
@@ -24,6 +26,7 @@ Post::Post(int64_t process, Roster& roster, Reader& reader)
     : process_(process),
       secret_(roster.secret),
       reader_(reader),
+      local_ids_(std::move(roster.local_ids)),
       peers_(roster.addresses.size()),
       wire_(std::move(roster.wire)) {
   to_disconnect_.reserve(peers_.size());
@@ -46,15 +49,19 @@ void Post::send(int64_t process, Header header, std::string_view text, Memory bo
   peer.is_contacted = true;
 }
 
+void Post::ask(int64_t process, const Header& header, std::string_view text) {
+  // Nothing happens to a connection through shared memory when its other end dies.
+  if (local_ids_[process] > 0 && os::has_process_ended(local_ids_[process])) {
+    breaks_.push_back({process, "No such process"});
+  } else {
+    send(process, header, text);
+  }
+}
+
 bool Post::step(std::list<Parcel>& delivered) {
   bool worked = flush();
   worked |= wire_->progress();
-  for (int64_t process = 0; (process = wire_->take_broken()) >= 0;) broken_.push_back(process);
-  for (int i = 0; i < kStepsBeforeLoss && !broken_.empty() && wire_->progress(); ++i) continue;
-  for (const int64_t process : std::exchange(broken_, {})) {
-    lose(process, fmt::format("process {} has ended, or cannot be reached", process), true);
-    worked = true;
-  }
+  worked |= notice_breaks();
   worked |= collect(delivered);
   return flush() || worked;
 }
@@ -82,6 +89,16 @@ bool Post::flush() {
   return true;
 }
 
+bool Post::notice_breaks() {
+  while (const std::optional<Wire::Break> latest = wire_->take_break()) breaks_.push_back(*latest);
+  if (breaks_.empty()) return false;
+  for (int i = 0; i < kStepsBeforeLoss && wire_->progress(); ++i) continue;
+  for (const auto& [process, cause] : std::exchange(breaks_, {}))
+    lose(process, fmt::format("process {} has ended, or cannot be reached ({})", process, cause),
+         true);
+  return true;
+}
+
 bool Post::collect(std::list<Parcel>& delivered) {
   bool any = false;
   while (auto* parcel = static_cast<Parcel*>(wire_->take_done())) {
@@ -94,9 +111,10 @@ bool Post::collect(std::list<Parcel>& delivered) {
     if (parcel->is_incoming) ++peer.received;
     if (parcel->succeeded) {
       if (parcel->body.size() > kLargestEagerBody) ++peer.signs_of_life;
-    } else {
-      if (peer.loss.empty()) broken_.push_back(parcel->peer);
-      if (!peer.loss.empty() && peer.may_use_our_memory) keep_forever(parcel->memory);
+    } else if (peer.loss.empty()) {
+      breaks_.push_back({parcel->peer, "a transfer failed"});
+    } else if (peer.may_use_our_memory) {
+      keep_forever(parcel->memory);
     }
     delivered.splice(delivered.end(), under_way_, parcel->place);
   }
@@ -139,7 +157,9 @@ Transfer* Post::accept(const Message& message) {
       lose(header.sender, plain_text(message.text, kLongestText), false);
       return nullptr;
     case Kind::Goodbye:
-      lose(header.sender, fmt::format("process {} has left the job", header.sender), true);
+      lose(header.sender,
+           after_failure(message.text, fmt::format("process {} has left the job", header.sender)),
+           true);
       return nullptr;
     default:
       break;

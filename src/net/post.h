@@ -56,6 +56,8 @@ class Post : Wire::Receiver {
 
   // Fills in who sends it. It leaves in the next step.
   void send(int64_t process, Header header, std::string_view text = {}, Memory body = {});
+  // The same, for a message that calls for an answer.
+  void ask(int64_t process, const Header& header, std::string_view text = {});
   // Does a little work, and adds the Data that has left or arrived. False if there was none to do.
   bool step(std::list<Parcel>& delivered);
   bool is_idle() const { return outbox_.empty() && under_way_.empty(); }
@@ -68,16 +70,18 @@ class Post : Wire::Receiver {
   Transfer* on_message(std::string_view head, size_t body_bytes) noexcept override;
   Transfer* accept(const Message& message);
   bool flush();
+  bool notice_breaks();
   bool collect(std::list<Parcel>& delivered);
   void lose(int64_t process, std::string reason, bool is_gone);
 
   int64_t process_;
   Secret secret_;
   Reader& reader_;
+  std::vector<int> local_ids_;
   std::vector<Peer> peers_;
   std::list<Parcel> outbox_;
   std::list<Parcel> under_way_;
-  std::vector<int64_t> broken_;
+  std::vector<Wire::Break> breaks_;
   std::vector<int64_t> to_disconnect_;
   std::unique_ptr<Wire> wire_;
 };

@@ -19,6 +19,10 @@ constexpr Clock::duration kStandBy = 1ms;
 // Nothing tells when a full queue in shared memory has room again.
 constexpr Clock::duration kPollingSpin = 100us;
 constexpr Clock::duration kLongestNap = 10ms;
+// Work that the engine puts off takes some steps to begin, and meanwhile it claims to be idle.
+constexpr int kStepsToSettle = 4;
+// Should the engine miss an event, the others must not take us for dead.
+constexpr std::chrono::milliseconds kLongestSleep = 250ms;
 
 }  // namespace
 
@@ -81,34 +85,41 @@ bool Pump::step(Lock& lock) {
   }
 }
 
+bool Pump::settles(Lock& lock) {
+  for (int i = 0; i < kStepsToSettle; ++i) {
+    if (step(lock)) return false;
+  }
+  return !is_stopped_;
+}
+
 void Pump::run() {
   Lock lock = this->lock();
   Clock::time_point last_event = Clock::now();
   while (!is_stopped_) {
     if (const Clock::time_point until = driven_until_; Clock::now() < until) {
       resumed_.wait_until(lock, until);
-    } else if (step(lock) || is_stopped_) {
-      // More may follow.
-    } else if (const int descriptor = wire_.arm(); descriptor >= 0) {
-      sleep_until_event(lock, descriptor);
-    } else {
-      const Clock::duration idle = Clock::now() - last_event;
-      if (idle < kPollingSpin) {
-        yield(lock);
-      } else {
-        resumed_.wait_for(lock, std::min(idle / 4, kLongestNap));
+    } else if (settles(lock)) {
+      const int descriptor = wire_.arm();
+      if (descriptor < 0) {
+        nap(lock, Clock::now() - last_event);
+        continue;
       }
-      continue;
+      sleep_until_event(lock, descriptor);
     }
     last_event = Clock::now();
   }
+}
+
+void Pump::nap(Lock& lock, Clock::duration idle) {
+  if (idle < kPollingSpin) return yield(lock);
+  resumed_.wait_for(lock, std::min(idle / 4, kLongestNap));
 }
 
 void Pump::sleep_until_event(Lock& lock, int descriptor) {
   is_asleep_ = true;
   is_interrupted_ = false;
   lock.unlock();
-  os::wait_until_readable(descriptor);
+  os::wait_until_readable(descriptor, kLongestSleep);
   lock.lock();
   is_asleep_ = false;
   if (is_stopped_) resumed_.notify_all();

@@ -40,6 +40,8 @@ class Pump {
  private:
   void run();
   bool step(Lock& lock);
+  bool settles(Lock& lock);
+  void nap(Lock& lock, Clock::duration idle);
   void sleep_until_event(Lock& lock, int descriptor);
   void interrupt_sleep();
 

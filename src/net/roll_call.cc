@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "base/os/entropy.h"
 #include "base/os/fork.h"
+#include "base/os/threads.h"
 #include "base/os/whereabouts.h"
 #include "net/message.h"
 
@@ -21,6 +22,10 @@ using Fields = std::vector<std::string>;
 
 // Ample for reading a key that is there.
 constexpr std::chrono::milliseconds kGlance{500};
+
+[[noreturn]] void malformed(int64_t author) {
+  fail(ErrorCode::DataLoss, "what process {} left in the store is malformed", author);
+}
 
 // Each field is its length in digits, a colon, and its bytes. Every version must read this.
 std::string pack(const Fields& fields) {
@@ -39,8 +44,7 @@ Fields unpack(std::string_view packed, size_t least, int64_t author) {
     fields.emplace_back(packed.substr(digits + 1, size));
     packed.remove_prefix(digits + 1 + size);
   }
-  if (!packed.empty() || fields.size() < least)
-    fail(ErrorCode::DataLoss, "what process {} left in the store is malformed", author);
+  if (!packed.empty() || fields.size() < least) malformed(author);
   return fields;
 }
 
@@ -97,38 +101,59 @@ struct RollCall {
   }
 };
 
-Wire::Options greet(const RollCall& call, std::string_view card, Roster& roster) {
-  enum { kVersion, kProcesses, kMachine, kEngine, kSecret, kCard, kFields };
-  std::string secret(call.process == 0 ? sizeof(Secret) : 0, '\0');
-  os::fill_with_random(std::as_writable_bytes(std::span(secret)));
-  const Fields own = {std::to_string(kProtocolVersion),
-                      std::to_string(call.processes),
-                      os::loopback_identity(),
-                      host_has_own_engine() ? "host" : "carried",
-                      secret,
-                      std::string(card)};
+enum Greeting { kVersion, kProcesses, kLoopback, kMemory, kIds, kId, kUcx, kSecret, kCard, kEnd };
 
-  Wire::Options options{.loopback_only = !own[kMachine].empty()};
+Fields own_greeting(const RollCall& call, std::string_view card) {
+  Fields fields(kEnd);
+  fields[kVersion] = std::to_string(kProtocolVersion);
+  fields[kProcesses] = std::to_string(call.processes);
+  fields[kLoopback] = os::loopback_identity();
+  fields[kMemory] = os::shared_memory_identity();
+  fields[kIds] = os::process_ids_identity();
+  fields[kId] = std::to_string(os::process_id());
+  fields[kUcx] = host_has_own_engine() ? "host" : "carried";
+  fields[kSecret].resize(call.process == 0 ? sizeof(Secret) : 0);
+  os::fill_with_random(std::as_writable_bytes(std::span(fields[kSecret])));
+  fields[kCard] = card;
+  return fields;
+}
+
+Fields read_greeting(const RollCall& call, const std::string& entry, int64_t author) {
+  const std::string version = unpack(entry, 1, author)[kVersion];
+  if (version != std::to_string(kProtocolVersion)) {
+    fail(ErrorCode::FailedPrecondition,
+         "process {} speaks version {} of Nybble's protocol, and process {} version {}", author,
+         plain_text(version, 16), call.process, kProtocolVersion);
+  }
+  Fields fields = unpack(entry, kEnd, author);
+  require(fields[kProcesses] == std::to_string(call.processes),
+          "process {} counts {} processes, and process {} counts {}", author,
+          plain_text(fields[kProcesses], 16), call.process, call.processes);
+  if (author == 0 && fields[kSecret].size() != sizeof(Secret)) malformed(0);
+  return fields;
+}
+
+Wire::Options swap_greetings(const RollCall& call, std::string_view card, Roster& roster) {
+  const Fields own = own_greeting(call, card);
+  Wire::Options options{.loopback_only = true};
   bool has_gates = true;
   for (const std::string& entry : call.swap("greeting", own)) {
-    const int64_t other = std::ssize(roster.cards);
-    if (const std::string version = unpack(entry, 1, other)[kVersion]; version != own[kVersion]) {
-      fail(ErrorCode::FailedPrecondition,
-           "process {} speaks version {} of Nybble's protocol, and process {} version {}", other,
-           plain_text(version, 16), call.process, kProtocolVersion);
-    }
-    Fields fields = unpack(entry, kFields, other);
-    require(fields[kProcesses] == own[kProcesses],
-            "process {} counts {} processes, and process {} counts {}", other,
-            plain_text(fields[kProcesses], 16), call.process, call.processes);
-    options.loopback_only &= fields[kMachine] == own[kMachine];
-    has_gates &= fields[kEngine] == "carried";
-    if (other == 0) secret = fields[kSecret];
-    roster.cards.push_back(std::move(fields[kCard]));
+    Fields other = read_greeting(call, entry, std::ssize(roster.cards));
+    const auto shares = [&](Greeting what) {
+      return !own[what].empty() && other[what] == own[what];
+    };
+    options.loopback_only &= shares(kLoopback);
+    // UCX would pass messages through that memory, but could not wake their receiver.
+    if (shares(kMemory) && !shares(kLoopback)) options.shares_memory = false;
+    has_gates &= other[kUcx] == "carried";
+
+    if (roster.cards.empty()) std::memcpy(&roster.secret, other[kSecret].data(), sizeof(Secret));
+    int& id = roster.local_ids.emplace_back();
+    if (shares(kLoopback) && shares(kIds))
+      std::from_chars(other[kId].data(), other[kId].data() + other[kId].size(), id);
+    roster.cards.push_back(std::move(other[kCard]));
   }
-  if (std::ssize(roster.cards) != call.processes || secret.size() != sizeof(Secret))
-    fail(ErrorCode::DataLoss, "what process 0 left in the store is malformed");
-  std::memcpy(&roster.secret, secret.data(), sizeof(Secret));
+  if (std::ssize(roster.cards) != call.processes) malformed(0);
 
   if (has_gates) {
     options.gate = roster.secret;
@@ -160,8 +185,7 @@ void swap_addresses(const RollCall& call, const Wire::Options& options, Roster& 
     }
     roster.addresses.push_back({fields[kEngine], {fields.begin() + kGates, fields.end()}});
   }
-  if (std::ssize(roster.addresses) != call.processes)
-    fail(ErrorCode::DataLoss, "what process 0 left in the store is malformed");
+  if (std::ssize(roster.addresses) != call.processes) malformed(0);
 }
 
 }  // namespace
@@ -172,7 +196,7 @@ Roster call_roll(int64_t process, int64_t processes, Store& store, std::string_v
           process);
   const RollCall call{process, processes, store, limit};
   Roster roster{};
-  swap_addresses(call, greet(call, card, roster), roster);
+  swap_addresses(call, swap_greetings(call, card, roster), roster);
   return roster;
 }
 

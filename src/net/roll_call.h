@@ -13,6 +13,7 @@ namespace nybble::net {
 struct Roster {
   Secret secret;
   std::vector<std::string> cards;
+  std::vector<int> local_ids;  // The system's, or 0 for a process that is elsewhere.
   std::vector<Wire::Address> addresses;
   std::unique_ptr<Wire> wire;
 };

@@ -28,6 +28,7 @@ std::shared_ptr<Room> Rooms::enter(MeetingId id) {
   } else {
     room = std::make_shared<Room>(id);
     room->failure = failures_.at(id);
+    last_failure_ = room->failure->reason;
   }
 
   const auto [latest, is_first] = latest_entered_.try_emplace(id.series, 0);
@@ -41,6 +42,7 @@ std::shared_ptr<Room> Rooms::enter(MeetingId id) {
 void Rooms::close(Room& room) {
   const auto closed = open_.extract(room.id);
   room.arrivals.clear();
+  if (room.is_entered()) last_failure_ = room.failure ? room.failure->reason : "";
   if (!room.failure || !failures_.emplace(room.id, *room.failure).second) return;
   failures_in_order_.push_back(room.id);
   if (failures_in_order_.size() <= kRememberedFailures) return;

@@ -23,6 +23,8 @@ class Rooms {
   bool is_reached(MeetingId id) const;
   // Only the latest are remembered.
   const Failure* failure_of(MeetingId id) const;
+  // Empty if the last meeting that this process was in went well.
+  const std::string& last_failure() const { return last_failure_; }
   const std::map<MeetingId, std::shared_ptr<Room>>& open() const { return open_; }
 
  private:
@@ -30,6 +32,7 @@ class Rooms {
   std::map<uint64_t, uint64_t> latest_entered_;  // For each series.
   std::map<MeetingId, Failure> failures_;
   std::deque<MeetingId> failures_in_order_;
+  std::string last_failure_;
 };
 
 }  // namespace nybble::net

@@ -82,17 +82,17 @@ void Exchange::check_on(Wait& wait, Clock::duration elapsed) {
   if (wait.silence >= timeouts_.peer) {
     post_.dismiss(wait.process, silence_of(wait.process, timeouts_.peer));
     fail_room(room, {ErrorCode::Unavailable, post_.peer(wait.process).loss});
-  } else if (wait.is_passed && !wait.is_sending) {
-    fail_room(room, {ErrorCode::FailedPrecondition,
-                     fmt::format("process {} went on without sending what process {} awaits in {}, "
-                                 "so they may run different programs",
-                                 wait.process, post_.process(), room.claim->name)});
+  } else if (wait.passed && !wait.is_sending) {
+    const std::string event =
+        fmt::format("process {} went on without sending what process {} awaits in {}", wait.process,
+                    post_.process(), room.claim->name);
+    fail_room(room, {ErrorCode::FailedPrecondition, after_failure(*wait.passed, event)});
   } else if (wait.standstill >= timeouts_.collective) {
     fail_room(room, {ErrorCode::DeadlineExceeded, blame(wait)});
   } else if (wait.checks++ % kChecksPerProbe == 0) {
-    post_.send(wait.process,
-               {.kind = Kind::Probe, .meeting = room.id, .program = room.claim->program},
-               room.claim->name);
+    post_.ask(wait.process,
+              {.kind = Kind::Probe, .meeting = room.id, .program = room.claim->program},
+              room.claim->name);
   }
 }
 
@@ -127,8 +127,7 @@ void Exchange::await_confirmations(Lock& lock) {
     for (Owing& each : owing) {
       const uint64_t signs = post_.peer(each.process).signs_of_life;
       const bool is_heard = std::exchange(each.signs_of_life, signs) != signs;
-      if (is_heard || each.silence == Clock::duration{})
-        post_.send(each.process, {.kind = Kind::Query});
+      post_.ask(each.process, {.kind = Kind::Query});
       each.silence = is_heard ? nap : each.silence + nap;
     }
     pump_.drive(lock);
@@ -141,7 +140,8 @@ void Exchange::await_confirmations(Lock& lock) {
 
 void Exchange::say_goodbye(Lock& lock) {
   for (int64_t process = 0; process < post_.processes(); ++process) {
-    if (post_.peer(process).is_contacted) post_.send(process, {.kind = Kind::Goodbye});
+    if (post_.peer(process).is_contacted)
+      post_.send(process, {.kind = Kind::Goodbye}, rooms_.last_failure());
   }
   const Clock::time_point limit = Clock::now() + kGoodbyeLimit;
   while (!post_.is_idle() && Clock::now() < limit) {

@@ -8,6 +8,7 @@
 #include "base/os/blocked_signals.h"
 #include "base/os/default_variables.h"
 #include "base/os/fork.h"
+#include "base/os/libraries.h"
 #include "base/os/whereabouts.h"
 
 namespace nybble::net {
@@ -27,7 +28,7 @@ std::string engine_folder() {
 }
 
 std::vector<std::pair<std::string, std::string>> engine_settings(const std::string& folder,
-                                                                 bool loopback_only) {
+                                                                 const Wire::Options& options) {
   return {
       // The process is the host's: no signal handlers, no hooks in malloc or mmap, no output.
       {"UCX_HANDLE_ERRORS", "none"},
@@ -40,11 +41,13 @@ std::vector<std::pair<std::string, std::string>> engine_settings(const std::stri
       {"UCX_WARN_UNUSED_ENV_VARS", "n"},
       // The machine's modules may be of another version.
       {"UCX_MODULE_DIR", folder + "/ucx"},
-      {"UCX_NET_DEVICES", loopback_only ? "lo" : "all"},
+      {"UCX_NET_DEVICES", options.loopback_only ? "lo" : "all"},
+      {"UCX_TLS", options.shares_memory ? "all" : "^sm"},
       // Connections that survive a peer's death use shared memory only with these two.
       {"UCX_MM_ERROR_HANDLING", "y"},
       {"UCX_CMA_MEMORY_INVALIDATE", "y"},
-      {"UCX_KEEPALIVE_INTERVAL", "1s"},
+      // We probe by ourselves. UCX's own probes can crash it, if a connection has just failed.
+      {"UCX_KEEPALIVE_INTERVAL", "inf"},
       // Connecting to a machine that is down would otherwise hold everything up for minutes.
       {"UCX_TCP_CONN_NB", "y"},
       {"UCX_TCP_TX_SEG_SIZE", "64k"},
@@ -54,7 +57,7 @@ std::vector<std::pair<std::string, std::string>> engine_settings(const std::stri
 }  // namespace
 
 bool host_has_own_engine() {
-  static const bool has = os::is_library_loaded("libucs.so.0");
+  static const bool has = os::loaded_library("libucs.so.0") != nullptr;
   return has;
 }
 
@@ -67,9 +70,9 @@ std::unique_ptr<Wire> open_wire(const Wire::Options& options) {
   host_has_own_engine();  // It could not tell afterwards.
 
   const std::string folder = engine_folder();
-  const os::DefaultVariables variables(engine_settings(folder, options.loopback_only));
+  const os::DefaultVariables variables(engine_settings(folder, options));
   const os::BlockedSignals blocked;
-  void* entry = os::find_symbol(os::open_library(folder + kLibrary), "nybble_open_wire");
+  void* entry = os::find_symbol(os::load_library_now(folder + kLibrary), "nybble_open_wire");
   if (entry == nullptr) fail(ErrorCode::NotFound, "{}{} is not Nybble's", folder, kLibrary);
   return std::unique_ptr<Wire>(reinterpret_cast<decltype(&nybble_open_wire)>(entry)(options));
 }

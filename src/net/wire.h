@@ -43,7 +43,13 @@ class Wire {
 
   struct Options {
     bool loopback_only = false;
+    bool shares_memory = true;
     std::optional<Secret> gate;  // TCP connections must begin with this.
+  };
+
+  struct Break {
+    int64_t process;
+    const char* cause;
   };
 
   virtual ~Wire() = default;
@@ -60,8 +66,8 @@ class Wire {
   // False if there was nothing to do.
   virtual bool progress() noexcept = 0;
   virtual Transfer* take_done() noexcept = 0;
-  // A process whose connection has failed, or -1.
-  virtual int64_t take_broken() noexcept = 0;
+  // A connection that has failed, each once.
+  virtual std::optional<Break> take_break() noexcept = 0;
 
   // A descriptor that turns readable when there is something to do, or -1 if the wire must be
   // polled.

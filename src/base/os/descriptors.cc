@@ -17,9 +17,9 @@ std::string bytes_of(const T& value) {
 
 }  // namespace
 
-void wait_until_readable(int descriptor) {
+void wait_until_readable(int descriptor, std::chrono::milliseconds limit) {
   pollfd request{.fd = descriptor, .events = POLLIN};
-  poll(&request, 1, -1);
+  poll(&request, 1, limit.count());
 }
 
 void close_on_exec(int descriptor) { fcntl(descriptor, F_SETFD, FD_CLOEXEC); }

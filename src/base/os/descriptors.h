@@ -1,6 +1,7 @@
 // Small things done to descriptors that a library owns.
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <span>
 #include <string>
@@ -9,7 +10,7 @@ struct sockaddr;
 
 namespace nybble::os {
 
-void wait_until_readable(int descriptor);
+void wait_until_readable(int descriptor, std::chrono::milliseconds limit);
 void close_on_exec(int descriptor);
 void close_descriptor(int descriptor);
 

@@ -1,24 +1,48 @@
 #include "base/os/whereabouts.h"
 
-#include <dlfcn.h>
 #include <fmt/core.h>
+#include <poll.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/utsname.h>
+#include <unistd.h>
 
+#include <cerrno>
 #include <cstdint>
 #include <fstream>
 #include <sstream>
 
 namespace nybble::os {
+namespace {
 
-// Containers share a boot but not a network. Machines restored from one snapshot share both.
-std::string loopback_identity() {
+// Containers share a boot, but have namespaces of their own.
+std::string namespace_identity(const char* path) {
   std::string boot;
   std::ifstream("/proc/sys/kernel/random/boot_id") >> boot;
-  struct stat network{};
+  struct stat space{};
+  if (boot.empty() || stat(path, &space) != 0) return {};
+  return fmt::format("{} {}", boot, space.st_ino);
+}
+
+}  // namespace
+
+// Machines that were restored from one snapshot differ only in their names.
+std::string loopback_identity() {
+  const std::string network = namespace_identity("/proc/self/ns/net");
   utsname machine{};
-  if (boot.empty() || stat("/proc/self/ns/net", &network) != 0 || uname(&machine) != 0) return {};
-  return fmt::format("{} {} {}", boot, network.st_ino, +machine.nodename);
+  return network.empty() || uname(&machine) != 0 ? "" : network + " " + machine.nodename;
+}
+
+std::string shared_memory_identity() { return namespace_identity("/proc/self/ns/ipc"); }
+
+std::string process_ids_identity() { return namespace_identity("/proc/self/ns/pid"); }
+
+bool has_process_ended(int id) {
+  pollfd process{.fd = static_cast<int>(syscall(SYS_pidfd_open, id, 0)), .events = POLLIN};
+  if (process.fd < 0) return errno == ESRCH;
+  const bool has_ended = poll(&process, 1, 0) > 0;
+  close(process.fd);
+  return has_ended;
 }
 
 // dladdr() would give the path as the host spelled it, perhaps from a folder that it has left.
@@ -35,12 +59,6 @@ std::string own_folder() {
       return line.substr(path, line.rfind('/') - path);
   }
   return {};
-}
-
-bool is_library_loaded(const char* name) {
-  void* library = dlopen(name, RTLD_LAZY | RTLD_NOLOAD);
-  if (library != nullptr) dlclose(library);
-  return library != nullptr;
 }
 
 }  // namespace nybble::os

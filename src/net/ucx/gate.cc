@@ -6,8 +6,8 @@
 #include <mutex>
 #include <optional>
 
-#include "base/os/binaries.h"
 #include "base/os/descriptors.h"
+#include "net/ucx/wrapped.h"
 
 namespace nybble::net {
 namespace {
@@ -37,12 +37,6 @@ std::optional<Secret> secret_in(const Map& map, const typename Map::key_type& ke
 void forget_connecting(int socket) {
   const std::scoped_lock lock(gates().mutex);
   gates().connecting.erase(socket);
-}
-
-template <auto& kWrapper>
-auto wrapped(const char* name) {
-  static void* const function = os::find_symbol(os::open_library("libucs.so.0"), name);
-  return reinterpret_cast<decltype(&kWrapper)>(function);
 }
 
 // Nothing may be thrown through UCX.
@@ -87,7 +81,6 @@ void Gate::trust(const std::string& endpoint) {
   gates().trusted.emplace_hint(gates().trusted.lower_bound(endpoint), endpoint, this);
 }
 
-// The loader looks in this library before the libraries that it brought in, so UCX calls these.
 #pragma GCC visibility push(default)
 extern "C" {
 

@@ -88,7 +88,7 @@ class UcxWire final : public Wire {
       }
       links_.push_back({.wire = this, .address = std::move(address.engine)});
     }
-    broken_.reserve(links_.size());
+    breaks_.reserve(links_.size());
     receiver_ = &receiver;
     const ucp_am_handler_param_t handler{
         .field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID | UCP_AM_HANDLER_PARAM_FIELD_FLAGS |
@@ -136,11 +136,11 @@ class UcxWire final : public Wire {
     return done_ != nullptr ? std::exchange(done_, done_->next_done) : nullptr;
   }
 
-  int64_t take_broken() noexcept override {
-    if (broken_.empty()) return -1;
-    const int64_t process = broken_.back();
-    broken_.pop_back();
-    return process;
+  std::optional<Break> take_break() noexcept override {
+    if (breaks_.empty()) return {};
+    const Break latest = breaks_.back();
+    breaks_.pop_back();
+    return latest;
   }
 
   int arm() noexcept override { return ucp_worker_arm(worker_.get()) == UCS_OK ? events_ : -1; }
@@ -168,10 +168,10 @@ class UcxWire final : public Wire {
     on_broken(&link, nullptr, status);
   }
 
-  static void on_broken(void* context, ucp_ep_h /*endpoint*/, ucs_status_t /*status*/) {
+  static void on_broken(void* context, ucp_ep_h /*endpoint*/, ucs_status_t status) {
     Link& link = *static_cast<Link*>(context);
     if (std::exchange(link.is_over, true)) return;
-    link.wire->broken_.push_back(&link - link.wire->links_.data());
+    link.wire->breaks_.push_back({&link - link.wire->links_.data(), ucs_status_string(status)});
   }
 
   static void on_closed(void* request, ucs_status_t /*status*/, void* wire) {
@@ -207,7 +207,7 @@ class UcxWire final : public Wire {
   int events_ = -1;
   Receiver* receiver_ = nullptr;
   std::vector<Link> links_;
-  std::vector<int64_t> broken_;
+  std::vector<Break> breaks_;
   Transfer* done_ = nullptr;
   int64_t closing_ = 0;
 };

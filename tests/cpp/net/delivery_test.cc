@@ -9,7 +9,7 @@ namespace nybble::net {
 namespace {
 
 using Delivery = Processes;
-OVER_EACH_TRANSPORT(Delivery);
+OVER_TRANSPORTS(Delivery, "sm", "posix", "tcp");  // The second is shared memory without CMA.
 
 constexpr int64_t kEager = kLargestEagerBody;
 

@@ -1,6 +1,7 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <mutex>
 #include <thread>
 
 #include "base/error.h"
@@ -12,10 +13,12 @@ namespace {
 using namespace std::chrono_literals;
 
 using Loss = Processes;
-OVER_EACH_TRANSPORT(Loss);
+OVER_TRANSPORTS(Loss, "sm", "tcp");
+using Handshake = Processes;
+OVER_TRANSPORTS(Handshake, "tcp");
 // Nothing here depends on the transport.
-using Disagreement = Processes;
-OVER_TRANSPORT(Disagreement, "sm");
+using Fault = Processes;
+OVER_TRANSPORTS(Fault, "sm");
 
 void expect_receive_fails(Meeting& meeting, int64_t from, std::string_view text) {
   EXPECT_TRUE(fails_with(text, [&] { meeting.receive(from, kTag, 8, kPatient); }));
@@ -51,6 +54,29 @@ TEST_P(Loss, OfAProcessKilledInMidTransferIsNamedByAll) {
   run(3, body, {2});
 }
 
+TEST_P(Handshake, CutShortByDeathAbortsNobody) {
+  for (int round = 0; round < 10; ++round) {
+    const auto body = [round](Process& self) {
+      const auto meeting = self.meet(0);
+      const auto send_to_all = [&] {
+        for (int64_t other = 0; other < self.count; ++other) {
+          if (other != self.index) meeting->send(other, {0, 0, 1}, pattern(4 << 20, 0));
+        }
+      };
+      if (self.index == 2) {
+        send_to_all();
+        std::this_thread::sleep_for(round * round * 50us);
+        raise(SIGKILL);
+      }
+      EXPECT_TRUE(fails_with("process 2 ", [&] {
+        send_to_all();
+        meeting->receive(2, kTag, 8, kPatient);
+      }));
+    };
+    run(3, body, {2});
+  }
+}
+
 TEST_P(Loss, OfAReceiverFailsTheSender) {
   const auto body = [](Process& self) {
     swap_patterns(*self.meet(0), self.index, 1 - self.index, 8);
@@ -77,10 +103,13 @@ TEST_P(Loss, OfAStoppedProcessIsNamedAndItGetsNoWrongBytesOnWaking) {
     if (self.index == 2) {
       self.await("connected");
       raise(SIGSTOP);
+      std::once_flag once;
+      const auto looked = [&] { std::call_once(once, [&] { self.announce("looked"); }); };
       const auto take = [&] {
-        for (;;) EXPECT_TRUE(is_pattern(meeting->receive(0, kTag, 1 << 20, kPatient), 5));
+        for (;;) EXPECT_TRUE(is_pattern(meeting->receive(0, kTag, 1 << 20, looked), 5));
       };
       EXPECT_TRUE(fails_with("process ", take));
+      looked();
     } else if (self.index == 0) {
       self.announce("connected");
       self.await_state(2, 'T');
@@ -92,15 +121,15 @@ TEST_P(Loss, OfAStoppedProcessIsNamedAndItGetsNoWrongBytesOnWaking) {
       swap_patterns(*self.meet(2, {0, 1}), 0, 1, 1 << 20);
       if (bytes.can_overwrite()) std::fill_n(bytes.data(), bytes.size(), std::byte{});
       kill(self.pid_of(2), SIGCONT);
+      self.await("looked");
     } else {
       expect_receive_fails(*meeting, 0, "process 2 did not answer for 1 s");
       swap_patterns(*self.meet(2, {0, 1}), 1, 0, 1 << 20);
     }
-    if (self.index == 0) self.await_state(2, 'Z');
   });
 }
 
-TEST_P(Disagreement, IsNotSeenInOurOwnStop) {
+TEST_P(Fault, IsNotFoundInOthersAfterOurOwnStop) {
   settings_.peer_timeout = 1;
   settings_.collective_timeout = 1;
   run(2, [](Process& self) {
@@ -123,7 +152,7 @@ TEST_P(Disagreement, IsNotSeenInOurOwnStop) {
 }
 
 // 0 waits for 1, which in another meeting waits for 2, which is idle. 3 and 4 wait for each other.
-TEST_P(Disagreement, OverWhoSendsNamesTheProcessAtFault) {
+TEST_P(Fault, IsTracedThroughThoseWhoWait) {
   run_unjoined(5, [](Process& self) {
     self.settings.collective_timeout = self.index % 3 == 0 ? 1 : 20;
     self.join();
@@ -142,7 +171,7 @@ TEST_P(Disagreement, OverWhoSendsNamesTheProcessAtFault) {
   });
 }
 
-TEST_P(Disagreement, OverTheProgramFailsEveryMember) {
+TEST_P(Fault, OfDifferentProgramsReachesEveryMember) {
   run(3, [](Process& self) {
     if (self.index == 1) self.await("failed");
     const auto meeting = self.index == 2 ? self.meet(0, {}, 2, "jit_g") : self.meet(0);
@@ -155,14 +184,14 @@ TEST_P(Disagreement, OverTheProgramFailsEveryMember) {
   });
 }
 
-TEST_P(Disagreement, OverTheProgramShowsWhenBothOnlyWait) {
+TEST_P(Fault, OfDifferentProgramsShowsWhenBothOnlyWait) {
   run(2, [](Process& self) {
     expect_receive_fails(*self.meet(0, {}, self.index), 1 - self.index,
                          "processes 0 and 1 run different programs: both are named jit_f");
   });
 }
 
-TEST_P(Disagreement, OverWhatIsSentIsAnError) {
+TEST_P(Fault, OfSendingNothingOrAnotherSizeIsNamed) {
   run(2, [](Process& self) {
     if (self.index == 0) {
       expect_receive_fails(*self.meet(0), 1, "process 1 went on without sending");
@@ -176,7 +205,7 @@ TEST_P(Disagreement, OverWhatIsSentIsAnError) {
   });
 }
 
-TEST_P(Disagreement, ByAbandoningReachesThoseWhoComeLater) {
+TEST_P(Fault, OfAbandoningReachesThoseWhoComeLater) {
   constexpr int kMeetings = 1100;  // More than are remembered.
   run(2, [](Process& self) {
     if (self.index == 0) {
@@ -198,7 +227,25 @@ TEST_P(Disagreement, ByAbandoningReachesThoseWhoComeLater) {
   });
 }
 
-TEST_P(Disagreement, WithPatienceEndsTheWait) {
+TEST_P(Fault, IsStillNamedWhenItMadeAnotherSkipAMeetingOrExit) {
+  run(3, [](Process& self) {
+    if (self.index == 2) {
+      self.meet(0, {1, 2})->abandon("the cause");
+    } else if (self.index == 1) {
+      expect_receive_fails(*self.meet(0, {1, 2}), 2, "the cause");
+      const auto meeting = self.meet(2, {1});
+      self.await("skipped");
+      meeting->abandon("the cause");
+    } else {
+      expect_receive_fails(*self.meet(1, {0, 1}), 1, "the cause; then process 1 went on");
+      const auto meeting = self.meet(3, {0, 1});
+      self.announce("skipped");
+      expect_receive_fails(*meeting, 1, "the cause; then process 1 has left");
+    }
+  });
+}
+
+TEST_P(Fault, ThrownByPatienceEndsTheWait) {
   run(2, [](Process& self) {
     const auto meeting = self.meet(0);
     if (self.index == 0) {

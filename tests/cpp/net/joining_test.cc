@@ -4,7 +4,7 @@ namespace nybble::net {
 namespace {
 
 using Joining = Processes;
-OVER_TRANSPORT(Joining, "all");
+OVER_TRANSPORTS(Joining, "all");
 
 TEST_P(Joining, NamesTheAbsent) {
   settings_.collective_timeout = 1;

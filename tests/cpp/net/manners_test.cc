@@ -7,7 +7,7 @@
 #include <fstream>
 
 #include "base/error.h"
-#include "base/os/whereabouts.h"
+#include "base/os/libraries.h"
 #include "net/processes.h"
 #include "net/sockets.h"
 
@@ -15,7 +15,7 @@ namespace nybble::net {
 namespace {
 
 using Manners = Processes;
-OVER_EACH_TRANSPORT(Manners);
+OVER_TRANSPORTS(Manners, "sm", "tcp");
 
 std::vector<std::string> state_of_host() {
   std::vector<std::string> state;
@@ -29,7 +29,7 @@ std::vector<std::string> state_of_host() {
                                 reinterpret_cast<void*>(action.sa_handler)));
   }
   // UCX hooks a function by rewriting its first instructions.
-  void* libc = dlopen("libc.so.6", RTLD_LAZY);
+  void* libc = os::loaded_library("libc.so.6");
   for (const char* name : {"mmap", "munmap", "madvise", "brk", "malloc", "free"})
     state.emplace_back(static_cast<const char*>(dlsym(libc, name)), 16);
   return state;
@@ -37,7 +37,7 @@ std::vector<std::string> state_of_host() {
 
 TEST_P(Manners, LeaveSignalsFunctionsAndTheEnvironmentAlone) {
   run_unjoined(2, [](Process& self) {
-    EXPECT_FALSE(os::is_library_loaded("libucs.so.0"));
+    EXPECT_EQ(os::loaded_library("libucs.so.0"), nullptr);
     const std::vector<std::string> before = state_of_host();
     self.join();
     swap_patterns(*self.meet(0), self.index, 1 - self.index, 1 << 20);

@@ -59,11 +59,8 @@ class Processes : public testing::TestWithParam<const char*> {
   Settings settings_{.peer_timeout = 20, .collective_timeout = 20};
 };
 
-#define OVER_EACH_TRANSPORT(suite)                                \
-  INSTANTIATE_TEST_SUITE_P(, suite, testing::Values("sm", "tcp"), \
-                           [](const auto& test) { return std::string(test.param); })
-#define OVER_TRANSPORT(suite, transport)                        \
-  INSTANTIATE_TEST_SUITE_P(, suite, testing::Values(transport), \
+#define OVER_TRANSPORTS(suite, ...)                               \
+  INSTANTIATE_TEST_SUITE_P(, suite, testing::Values(__VA_ARGS__), \
                            [](const auto& test) { return std::string(test.param); })
 
 inline constexpr auto kPatient = [] {};

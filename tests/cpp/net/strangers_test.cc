@@ -13,9 +13,9 @@ namespace nybble::net {
 namespace {
 
 using Messages = Processes;
-OVER_EACH_TRANSPORT(Messages);
+OVER_TRANSPORTS(Messages, "sm", "tcp");
 using Ports = Processes;
-OVER_TRANSPORT(Ports, "tcp");
+OVER_TRANSPORTS(Ports, "tcp");
 
 // Process 1 of a job, which sends process 0 whatever it is told to.
 class MockPeer : Wire::Receiver {
@@ -46,7 +46,7 @@ class MockPeer : Wire::Receiver {
   void send(const Header& header, const Memory& body = {}) { send(write_head(header, ""), body); }
 
   void serve_until_goodbye() {
-    while (!has_heard_goodbye_ && roster_.wire->take_broken() < 0) {
+    while (!has_heard_goodbye_ && !roster_.wire->take_break()) {
       if (!roster_.wire->progress()) std::this_thread::yield();
     }
   }
@@ -165,7 +165,7 @@ TEST_P(Ports, LetUcxInOnlyWithTheSecret) {
       guarded->introduce({}, listener);
       caller->introduce({guarded->address()}, listener);
       caller->send(0, "hello", transfer);
-      while (!listener.has_heard && caller->take_broken() < 0) {
+      while (!listener.has_heard && !caller->take_break()) {
         guarded->progress();
         if (!caller->progress()) std::this_thread::yield();
       }
