@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/arithmetic.h"
+#include "base/timeline.h"
 #include "base/worker_team.h"
 
 namespace nybble {
@@ -16,6 +17,17 @@ os::CpuSet cpus_for(int threads) {
   os::CpuSet cpus = os::CpuSet::of_this_thread();
   if (cpus.count() < threads) cpus.add(os::CpuSet::of_main_thread());
   return cpus;
+}
+
+// A profile shows the caller's span on each thread that helps with it.
+bool share(WorkerTeam& team, int64_t count, FunctionRef<void(int64_t)> task) {
+  const Span* helped = Recording::is_any_on() ? Span::innermost() : nullptr;
+  if (helped == nullptr) return team.try_run(count, task);
+  return team.try_run(count, [&](int64_t index) {
+    std::optional<Span> span;
+    if (Span::innermost() != helped) span.emplace(helped);
+    task(index);
+  });
 }
 
 }  // namespace
@@ -41,7 +53,7 @@ ThreadPool::~ThreadPool() = default;
 
 void ThreadPool::parallel_for(int64_t count, FunctionRef<void(int64_t)> task) {
   if (count > 1 && stand_in_) return (*stand_in_)(count, task);
-  if (count > 1 && threads_ > 1 && workers_.get(threads_).try_run(count, task)) return;
+  if (count > 1 && threads_ > 1 && share(workers_.get(threads_), count, task)) return;
   for (int64_t index = 0; index < count; ++index) task(index);
 }
 

@@ -21,5 +21,6 @@ void add_topology_functions(abi::Handlers& handlers);
 PJRT_Extension_Base* cross_host_extension(PJRT_Extension_Base* next);
 PJRT_Extension_Base* ffi_extension(PJRT_Extension_Base* next);
 PJRT_Extension_Base* layouts_extension(PJRT_Extension_Base* next);
+PJRT_Extension_Base* profiler_extension(PJRT_Extension_Base* next);
 
 }  // namespace nybble::pjrt

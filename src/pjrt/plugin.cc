@@ -44,7 +44,7 @@ abi::Offer make_offer() {
     offer.failure = std::current_exception();
   }
   if (!offer.pinned || offer.pinned->minor() >= kFirstVersionWithExtensions) {
-    offer.extensions = layouts_extension(nullptr);
+    offer.extensions = layouts_extension(profiler_extension(nullptr));
   }
   if (!offer.pinned || offer.pinned->minor() >= kFirstVersionWithFfi) {
     offer.extensions = ffi_extension(offer.extensions);

@@ -66,8 +66,7 @@ struct Executable::Compiled {
         schedule(compile(graph, settings, name)),
         footprint(measure_footprint(schedule, settings.machine().cores)),
         cost(estimate_cost(schedule)),
-        plan(schedule, settings),
-        is_profiled(!settings.profile.empty()) {}
+        plan(schedule, settings) {}
 
   std::vector<Shape> parameter_shapes;
   std::vector<Shape> result_shapes;
@@ -75,7 +74,6 @@ struct Executable::Compiled {
   Footprint footprint;
   Cost cost;
   Plan plan;
-  bool is_profiled;
   std::atomic<uint64_t> runs = 0;
 };
 
@@ -124,8 +122,8 @@ std::vector<Memory> Executable::run(std::vector<Memory> arguments, ThreadPool& p
   const Plan& plan = compiled_->plan;
   const uint64_t repeats = compiled_->runs.fetch_add(1, std::memory_order_relaxed);
   if (repeats == 0 || std::has_single_bit(repeats)) {
-    std::optional<ProfiledSpan> span;
-    if (compiled_->is_profiled) span.emplace("generate native code");
+    std::optional<Span> span;
+    if (Recording::is_any_on()) span.emplace(Label::of({"generate native code"}));
     TierChoice forecast;
     plan.forecast(forecast, 1);
     forecast.compile(pool, kRunsPerRepeat * static_cast<double>(repeats));

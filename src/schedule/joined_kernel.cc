@@ -349,7 +349,8 @@ class Emitter {
                       std::span(places).subspan(input_count));
     for (size_t i = 0; i < outputs.size(); ++i) outputs[i].place = places[input_count + i];
     unbroken_ns_ += task.fusion->native_ns();
-    kernel_.native_ns += repeats_ * task.fusion->native_ns();
+    kernel_.members.emplace_back(&task, repeats_ * task.fusion->native_ns());
+    kernel_.native_ns += kernel_.members.back().second;
     kernel_.interpreted_ns += repeats_ * task.fusion->interpreted_ns();
     return outputs;
   }

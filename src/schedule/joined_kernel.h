@@ -28,6 +28,8 @@ struct JoinedKernel {
   };
 
   std::vector<OutsideTask> outside_tasks;
+  // The kernels within it, each with its part of `native_ns`.
+  std::vector<std::pair<const ScheduledTask*, double>> members;
   kernel::Code code;
   std::vector<Memory> constants;
   int64_t scratch_bytes = 0;

@@ -1,5 +1,6 @@
 #include "reader/bytecode/tables.h"
 
+#include "reader/source_lines.h"
 #include "reader/text/text.h"
 
 namespace nybble::reader::bytecode {
@@ -130,29 +131,33 @@ ir::Location Tables::location(Cursor& in) {
 // Follows one path, to the innermost position. JAX's whole tracebacks are never decoded.
 std::string Tables::describe_location(const Cursor& in, uint64_t index) {
   std::string_view name;
-  for (int step = 0; step < kMaxDepth; ++step) {
-    const Entry<Attribute>& entry = in.at(attributes_, index);
-    if (!entry.is_binary || entry.dialect != "builtin") break;
+  std::string place;  // The user's innermost frame, or else the innermost of all.
+  std::vector<uint64_t> due = {index};
+  for (int step = 0; step < kMaxDepth && !due.empty() && !is_users_line(place); ++step) {
+    const Entry<Attribute>& entry = in.at(attributes_, due.back());
+    due.pop_back();
+    if (!entry.is_binary || entry.dialect != "builtin") continue;
     Cursor data = entry.data;
     const uint64_t code = data.varint();
     if (code == kFileLineColumn || code == kFileRange) {
       std::string text(attribute(data)->text);
       const uint64_t numbers = code == kFileRange ? std::min<uint64_t>(data.varint(), 2) : 2;
       for (uint64_t i = 0; i < numbers; ++i) text += ":" + std::to_string(data.varint());
-      return name.empty() ? text : fmt::format("{} ({})", text, name);
-    }
-    if (code == kNamed) {
+      if (place.empty() || is_users_line(text)) place = std::move(text);
+    } else if (code == kNamed) {
       // JAX wraps the op's path in its primitive's name, which ends in a colon.
       const std::string_view label = attribute(data)->text;
-      if (name.empty() || name.ends_with(':')) name = label;
+      if (place.empty() && (name.empty() || name.ends_with(':'))) name = label;
+      due.push_back(data.varint());
     } else if (code == kFused || code == kFusedWithMetadata) {
-      if (data.varint() == 0) break;
-    } else if (code != kCallSite) {
-      break;
+      if (data.varint() > 0) due.push_back(data.varint());
+    } else if (code == kCallSite) {
+      const uint64_t callee = data.varint();
+      due.insert(due.end(), {data.varint(), callee});
     }
-    index = data.varint();
   }
-  return std::string(name);
+  return name.empty() || place.empty() ? place + std::string(name)
+                                       : fmt::format("{} ({})", place, name);
 }
 
 }  // namespace nybble::reader::bytecode

@@ -8,6 +8,7 @@
 #include "reader/import/quantization.h"
 #include "reader/import/shape_operands.h"
 #include "reader/import/site.h"
+#include "reader/source_lines.h"
 
 namespace nybble::reader {
 namespace {
@@ -179,6 +180,7 @@ ir::Values Importer::inline_block(const Block& block, const ir::Values& argument
   const Override deeper(depth_, depth_ + 1);
   bind(block.arguments, arguments, "argument");
   const ir::Location outer_location = frame_->builder.location();
+  const bool is_called_by_user = outer_location && is_users_line(*outer_location);
   for (const Operation& op : block.operations) {
     try {
       if (op.name == "return") {
@@ -186,6 +188,9 @@ ir::Values Importer::inline_block(const Block& block, const ir::Values& argument
         frame_->builder.set_location(outer_location);
         return look_up(op.operands);
       }
+      // Within a library's function, an op goes by the user's line that called it.
+      const bool has_own = op.location && (!is_called_by_user || is_users_line(*op.location));
+      frame_->builder.set_location(has_own ? op.location : outer_location);
       import_op(op);
     } catch (const LocatedError&) {
       throw;
@@ -203,6 +208,7 @@ Closure Importer::close(std::span<const Block> blocks, const std::vector<Shape>&
   }
   std::vector<ir::Values> results;
   for (size_t i = 0; i < blocks.size(); ++i) {
+    family.siblings[i].builder.set_location(frame_->builder.location());
     const Override current(frame_, &family.siblings[i]);
     results.push_back(inline_block(blocks[i], frame_->parameters));
   }
@@ -282,7 +288,6 @@ const OpImporter& Importer::importer_of(const Operation& op) const {
 
 void Importer::import_op(const Operation& op) {
   const OpImporter& row = importer_of(op);
-  if (op.location) frame_->builder.set_location(op.location);
   Site site{*this,
             frame_->builder,
             op,

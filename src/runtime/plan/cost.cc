@@ -1,6 +1,7 @@
 #include "runtime/plan/cost.h"
 
 #include <algorithm>
+#include <map>
 
 #include "ir/devices.h"
 #include "ir/match.h"
@@ -15,25 +16,29 @@ using ir::Op;
 
 constexpr int kLeastTranscendentalCost = 14;
 
-void count_arithmetic(const ir::Graph& graph, double times, Cost& cost) {
-  for (const auto& node : graph.nodes) {
-    double region_times = times;
-    if (node->kind() == ir::OpKind::Elementwise) {
-      const int each = info(node->op).cost;
-      (each >= kLeastTranscendentalCost ? cost.transcendentals : cost.flops) +=
-          each == 0 ? 0 : times * static_cast<double>(node->shape().count());
-    } else if (node->kind() == ir::OpKind::Nest) {
-      region_times *= static_cast<double>(ir::nest_points(*node));
-      if (node->op == Op::SumProducts) cost.flops += 2 * region_times;
-    } else if (const auto* cut = node->attributes.find<ir::PiecesAttrs>()) {
-      region_times *= static_cast<double>(cut->members) / static_cast<double>(cut->piece_members);
-    } else if (node->op == Op::Routine) {
-      cost.flops += times * node->attrs<ir::RoutineAttrs>().routine->flops();
-    } else if (const auto* call = node->attributes.find<ir::PerDeviceAttrs>()) {
-      count_arithmetic(*call->body, times * static_cast<double>(call->partitions), cost);
-    }
-    for (const ir::Region& region : node->regions) count_arithmetic(*region, region_times, cost);
+void count_arithmetic(const ir::Graph& graph, double times, Cost& cost);
+
+void count_arithmetic(const ir::Node& node, double times, Cost& cost) {
+  double region_times = times;
+  if (node.kind() == ir::OpKind::Elementwise) {
+    const int each = info(node.op).cost;
+    (each >= kLeastTranscendentalCost ? cost.transcendentals : cost.flops) +=
+        each == 0 ? 0 : times * static_cast<double>(node.shape().count());
+  } else if (node.kind() == ir::OpKind::Nest) {
+    region_times *= static_cast<double>(ir::nest_points(node));
+    if (node.op == Op::SumProducts) cost.flops += 2 * region_times;
+  } else if (const auto* cut = node.attributes.find<ir::PiecesAttrs>()) {
+    region_times *= static_cast<double>(cut->members) / static_cast<double>(cut->piece_members);
+  } else if (node.op == Op::Routine) {
+    cost.flops += times * node.attrs<ir::RoutineAttrs>().routine->flops();
+  } else if (const auto* call = node.attributes.find<ir::PerDeviceAttrs>()) {
+    count_arithmetic(*call->body, times * static_cast<double>(call->partitions), cost);
   }
+  for (const ir::Region& region : node.regions) count_arithmetic(*region, region_times, cost);
+}
+
+void count_arithmetic(const ir::Graph& graph, double times, Cost& cost) {
+  for (const auto& node : graph.nodes) count_arithmetic(*node, times, cost);
 }
 
 // For each value, the bytes that a kernel reads of it: fewer than all if it is only sliced.
@@ -85,6 +90,39 @@ double bytes_accessed(const schedule::Schedule& schedule) {
 }
 
 }  // namespace
+
+Cost estimate_own_cost(const schedule::ScheduledTask& task) {
+  Cost cost;
+  if (task.shares_memory() || !task.regions.empty()) return cost;
+  // From the outputs back to the inputs: each value, and the part of it that is used.
+  std::map<int, std::pair<ir::Value, double>, std::greater<>> due;
+  const auto use = [&](ir::Value x, double part) {
+    double& used = due.try_emplace(x.id(), x, 0).first->second.second;
+    used = std::min(used + part, 1.0);
+  };
+  for (const ir::Value output : task.outputs) use(output, 1);
+  for (const ir::Node* last = nullptr; !due.empty();) {
+    const auto [x, part] = due.extract(due.begin()).mapped();
+    const ir::Node& node = *x.node;
+    const bool is_input = std::ranges::count(task.inputs, x) > 0;
+    if (is_input || std::ranges::count(task.outputs, x) > 0) {
+      // A scatter writes only where its updates go.
+      const ir::Value moved =
+          !is_input && node.op == Op::Scatter ? node.operands[node.shapes.size()] : x;
+      cost.bytes_accessed += part * static_cast<double>(moved.shape().bytes());
+    }
+    if (is_input || std::exchange(last, &node) == &node) continue;
+    count_arithmetic(node, part, cost);
+    for (size_t i = node.op == Op::Scatter ? node.shapes.size() : 0; i < node.operands.size();
+         ++i) {
+      const bool selects = (node.op == Op::View || node.op == Op::Gather) && i == 0;
+      const double ratio =
+          static_cast<double>(x.count()) / static_cast<double>(node.operands[i].count());
+      use(node.operands[i], selects ? part * ratio : part);
+    }
+  }
+  return cost;
+}
 
 Cost estimate_cost(const schedule::Schedule& schedule) {
   Cost cost{.bytes_accessed = bytes_accessed(schedule)};

@@ -14,6 +14,8 @@ class BundleStep final : public Step {
   }
 
   void run(Frame& frame, const Context& context) const override {
+    std::optional<Span> span;
+    if (Recording::is_any_on()) span.emplace(Label::of({"bundle of small kernels"}));
     const size_t inputs = slots_.inputs.size();
     const auto array = [&](size_t i) {
       if (i < inputs) return frame[slots_.inputs[i].slot].data();
@@ -40,6 +42,17 @@ JoinedTasks::JoinedTasks(schedule::JoinedKernel kernel, const Settings& settings
             kernel.interpreted_ns, kernel.has_open_loops} {
   for (const schedule::JoinedKernel::OutsideTask& outside : kernel.outside_tasks)
     outside_.emplace_back(outside, settings);
+  members_.reserve(kernel.members.size());
+  for (const auto& [task, ns] : kernel.members)
+    members_.emplace_back(TaskLabel(*task, TaskLabel::Place::InJoinedKernel), ns);
+}
+
+// Its kernels take nanoseconds, so a clock between them would be most of what it measured.
+void JoinedTasks::share_out(Span& span) const {
+  std::vector<Span::Part> parts;
+  parts.reserve(members_.size());
+  for (const auto& [label, ns] : members_) parts.push_back({label.get(), ns});
+  span.share_out(std::move(parts));
 }
 
 void JoinedTasks::forecast(Forecast& forecast, double steps) const {
@@ -49,6 +62,7 @@ void JoinedTasks::forecast(Forecast& forecast, double steps) const {
 
 void JoinedTasks::run(size_t arrays, FunctionRef<std::byte*(size_t)> array, const Context& context,
                       FunctionRef<void(Advance)> drive) const {
+  if (Recording::is_any_on() && Span::innermost() != nullptr) share_out(*Span::innermost());
   const Memory scratch = Memory::allocate(scratch_bytes_);
   std::exception_ptr error;
   const auto serve = [&](int64_t number) -> int64_t {

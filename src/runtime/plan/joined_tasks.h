@@ -20,10 +20,13 @@ class JoinedTasks {
            FunctionRef<void(Advance)> drive) const;
 
  private:
+  void share_out(Span& span) const;
+
   std::vector<Memory> constants_;
   int64_t scratch_bytes_;
   KernelCall call_;
   std::vector<OutsideStep> outside_;
+  std::vector<std::pair<TaskLabel, double>> members_;
 };
 
 // Its slots are the bundle's inputs and outputs.

@@ -6,10 +6,10 @@ namespace nybble::runtime {
 
 OutsideStep::OutsideStep(const schedule::JoinedKernel::OutsideTask& outside,
                          const Settings& settings)
-    : outside_(outside) {
+    : outside_(outside), label_(*outside.task) {
   const schedule::ScheduledTask& task = *outside.task;
   if (task.kind == schedule::Task::Node && task.node->op == ir::Op::Routine &&
-      !watches_steps(settings)) {
+      !settings.watches_tasks) {
     routine_ = task.node->attrs<ir::RoutineAttrs>().routine.get();
     return;
   }
@@ -29,6 +29,8 @@ void OutsideStep::run(const std::byte* scratch, const Context& context) const {
   const auto* addresses = reinterpret_cast<std::byte* const*>(scratch + outside_.addresses);
   const size_t inputs = outside_.task->inputs.size();
   if (routine_ != nullptr) {
+    std::optional<Span> span;
+    if (Recording::is_any_on()) span.emplace(label_.get());
     return routine_->run(
         {{addresses, inputs}, {addresses + inputs, outside_.task->outputs.size()}, context.pool});
   }
@@ -38,7 +40,7 @@ void OutsideStep::run(const std::byte* scratch, const Context& context) const {
     frame[i] = outlives_call ? Memory::copy_of(addresses[i], bytes_[i])
                              : Memory::unowned(addresses[i], bytes_[i]);
   }
-  step_->run(frame, context);
+  step_->perform(frame, context);
   for (size_t i = inputs; i < frame.size(); ++i)
     std::memcpy(addresses[i], frame[i].data(), bytes_[i]);
 }

@@ -17,6 +17,7 @@ class OutsideStep {
 
  private:
   schedule::JoinedKernel::OutsideTask outside_;
+  TaskLabel label_;
   const ir::Routine* routine_ = nullptr;  // One needs no step: it writes those arrays itself.
   std::vector<int64_t> bytes_;            // Of each input, and then each output.
   std::unique_ptr<Step> step_;

@@ -50,7 +50,7 @@ Plan::Plan(const schedule::Schedule& schedule, const Settings& settings, size_t 
   const auto step_of = [&](const schedule::ScheduledTask& task) {
     return make_step(task, slots_for(task.inputs, task.outputs, task.consumes), settings);
   };
-  const bool may_bundle = settings.optimize && !watches_steps(settings);
+  const bool may_bundle = settings.optimize && !settings.watches_tasks && settings.profile.empty();
   for (std::span rest(schedule.tasks); !rest.empty();) {
     Entry& entry = entries_.emplace_back();
     size_t count = 1;
@@ -93,7 +93,7 @@ void Plan::run(Frame& frame, const Context& context) const {
   for (const int slot : unused_parameters_) frame[slot] = {};
   for (const Entry& entry : entries_) {
     throw_if_cancelled(context.launch);
-    entry.step->run(frame, context);
+    entry.step->perform(frame, context);
     for (const int slot : entry.released) frame[slot] = {};
   }
 }

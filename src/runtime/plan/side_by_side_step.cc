@@ -10,7 +10,7 @@ class SideBySideStep final : public Step {
 
   void run(Frame& frame, const Context& context) const override {
     run_lasting_tasks(std::ssize(members_), context,
-                      [&](int64_t member) { members_[member]->run(frame, context); });
+                      [&](int64_t member) { members_[member]->perform(frame, context); });
   }
 
   void forecast(Forecast& forecast, double runs) const override {

@@ -2,7 +2,6 @@
 
 #include "base/worker_team.h"
 #include "runtime/launch.h"
-#include "runtime/plan/profile.h"
 #include "runtime/transfer.h"
 
 namespace nybble::runtime {
@@ -27,16 +26,15 @@ std::unique_ptr<Step> make_plain_step(const schedule::ScheduledTask& task, Slots
   }
 }
 
-class ProfiledStep final : public Step {
+class WatchedStep final : public Step {
  public:
-  ProfiledStep(const schedule::ScheduledTask& task, std::unique_ptr<Step> step)
+  WatchedStep(const schedule::ScheduledTask& task, std::unique_ptr<Step> step)
       : Step({}), task_(task), step_(std::move(step)) {}
 
   void run(Frame& frame, const Context& context) const override {
-    if (context.launch != nullptr && context.launch->watcher != nullptr)
-      return context.launch->watcher->watch(task_, [&] { step_->run(frame, context); });
-    const ProfiledSpan span(task_);
-    step_->run(frame, context);
+    const auto perform = [&] { step_->perform(frame, context); };
+    if (context.launch == nullptr || context.launch->watcher == nullptr) return perform();
+    context.launch->watcher->watch(task_, perform);
   }
 
   void forecast(Forecast& forecast, double runs) const override { step_->forecast(forecast, runs); }
@@ -48,11 +46,17 @@ class ProfiledStep final : public Step {
 
 }  // namespace
 
+void Step::run_as_span(Frame& frame, const Context& context) const {
+  const Span span(label_.value().get());
+  run(frame, context);
+}
+
 std::unique_ptr<Step> make_step(const schedule::ScheduledTask& task, Slots slots,
                                 const Settings& settings) {
   std::unique_ptr<Step> step = make_plain_step(task, std::move(slots), settings);
-  if (!watches_steps(settings)) return step;
-  return std::make_unique<ProfiledStep>(task, std::move(step));
+  step->label_as(task);
+  if (!settings.watches_tasks) return step;
+  return std::make_unique<WatchedStep>(task, std::move(step));
 }
 
 void run_lasting_tasks(int64_t count, const Context& context, FunctionRef<void(int64_t)> task) {

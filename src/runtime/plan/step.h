@@ -2,11 +2,13 @@
 
 #include <array>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "base/memory.h"
 #include "base/settings.h"
 #include "base/thread_pool.h"
+#include "runtime/plan/task_label.h"
 #include "runtime/plan/tiering.h"
 #include "schedule/schedule.h"
 
@@ -45,16 +47,22 @@ class Step {
   virtual ~Step() = default;
 
   virtual void run(Frame& frame, const Context& context) const = 0;
+  // The same, as a span if a profiler records.
+  void perform(Frame& frame, const Context& context) const {
+    Recording::is_any_on() && label_ ? run_as_span(frame, context) : run(frame, context);
+  }
+  void label_as(const schedule::ScheduledTask& task) { label_.emplace(task); }
   // Reports the kernel calls that this many runs would make.
   virtual void forecast(Forecast& /*forecast*/, double /*runs*/) const {}
 
  protected:
   Slots slots_;
-};
 
-inline bool watches_steps(const Settings& settings) {
-  return !settings.profile.empty() || settings.watches_tasks;
-}
+ private:
+  void run_as_span(Frame& frame, const Context& context) const;
+
+  std::optional<TaskLabel> label_;
+};
 
 // The task outlives its step. The first of these picks among the others.
 std::unique_ptr<Step> make_step(const schedule::ScheduledTask& task, Slots slots,

@@ -9,12 +9,33 @@ namespace {
 
 using schedule::ScheduledTask;
 
+// For a profile: the time that all threads have spent in each stage of one run.
+class StageTimes {
+ public:
+  explicit StageTimes(size_t stages) : ns_(Recording::is_any_on() ? stages : 0) {}
+
+  template <class Work>
+  void measure(size_t stage, Work work) {
+    if (ns_.empty()) return work();
+    const auto start = std::chrono::steady_clock::now();
+    work();
+    ns_[stage] += std::chrono::nanoseconds(std::chrono::steady_clock::now() - start).count();
+  }
+
+  bool is_on() const { return !ns_.empty(); }
+  double ns(size_t stage) const { return static_cast<double>(ns_[stage]); }
+
+ private:
+  std::vector<std::atomic<int64_t>> ns_;
+};
+
 class TiledStep final : public Step {
  public:
   TiledStep(const ScheduledTask& task, Slots slots, const Settings& settings)
       : Step(std::move(slots)), tiling_(task.tiling), outputs_(plan_outputs(task, slots_)) {
     for (const ScheduledTask& member : task.stages) {
       Stage& stage = stages_.emplace_back(make_stage(member, settings.tier));
+      labels_.emplace_back(member, TaskLabel::Place::InChain);
       for (const ir::Value input : member.inputs) stage.arrays.push_back(locate(task, input));
       for (const ir::Value output : member.outputs) stage.arrays.push_back(locate(task, output));
     }
@@ -26,14 +47,17 @@ class TiledStep final : public Step {
     for (size_t i = 0; i < inputs; ++i) whole[i] = frame[slots_.inputs[i].slot].data();
     for (size_t i = 0; i < outputs_.size(); ++i)
       whole[inputs + i] = (frame[slots_.outputs[i]] = outputs_[i].obtain(frame)).data();
+    StageTimes times(stages_.size());
     context.pool.parallel_ranges(tiling_.tiles, 1, [&](int64_t begin, int64_t end) {
       const Memory scratch = Memory::allocate(tiling_.scratch_bytes);
       for (int64_t tile = begin; tile < end; ++tile) {
         throw_if_cancelled(context.launch);
-        run_tile({whole.data(), scratch.data(), first_row(tile), first_row(tile + 1)},
+        run_tile({whole.data(), scratch.data(), first_row(tile), first_row(tile + 1), times},
                  context.pool);
       }
     });
+    if (times.is_on() && Span::innermost() != nullptr)
+      share_out(*Span::innermost(), times, context.pool);
   }
 
   void forecast(Forecast& forecast, double runs) const override {
@@ -62,7 +86,24 @@ class TiledStep final : public Step {
     std::byte* scratch;
     int64_t first_row;
     int64_t end_row;
+    StageTimes& times;
   };
+
+  size_t position_of(const Stage& stage) const { return &stage - stages_.data(); }
+
+  // A routine's time includes its epilogue's. With one tile, the threads ran that side by side.
+  void share_out(Span& span, const StageTimes& times, const ThreadPool& pool) const {
+    std::vector<Span::Part> parts;
+    for (size_t i = 0; i < stages_.size(); ++i) {
+      double ns = times.ns(i);
+      if (stages_[i].task->is_epilogue) {
+        ns = std::min(tiling_.tiles == 1 ? ns / pool.threads() : ns, parts.back().weight);
+        parts.back().weight -= ns;
+      }
+      parts.push_back({labels_[i].get(), ns});
+    }
+    span.share_out(std::move(parts));
+  }
 
   Stage make_stage(const ScheduledTask& task, Tier tier) const {
     if (!task.fusion) {
@@ -119,15 +160,18 @@ class TiledStep final : public Step {
       const auto first = next++;
       if (first->routine != nullptr) {
         const bool has_epilogue = next != stages_.end() && next->task->is_epilogue;
-        run_routine(*first, has_epilogue ? &*next++ : nullptr, tile, pool);
+        const Stage* epilogue = has_epilogue ? &*next++ : nullptr;
+        tile.times.measure(position_of(*first), [&] { run_routine(*first, epilogue, tile, pool); });
         continue;
       }
       while (next != stages_.end() && takes_strips(*next->task)) ++next;
       for (int64_t row = tile.first_row; row < tile.end_row; row += tiling_.strip_rows) {
         const int64_t end = std::min(row + tiling_.strip_rows, tile.end_row);
         for (const Stage& stage : std::span(first, next)) {
-          stage.call.run(addresses_of(stage, tile, row).data(), row * stage.units_per_row,
-                         end * stage.units_per_row);
+          tile.times.measure(position_of(stage), [&] {
+            stage.call.run(addresses_of(stage, tile, row).data(), row * stage.units_per_row,
+                           end * stage.units_per_row);
+          });
         }
       }
     }
@@ -139,7 +183,9 @@ class TiledStep final : public Step {
     const std::span<std::byte* const> all(addresses.data(), stage.arrays.size());
     const size_t inputs = stage.task->inputs.size();
     ir::RoutineCall call{{all.data(), inputs}, all.subspan(inputs), pool};
-    const auto take = [&](const ResultTile& part) { run_epilogue(*epilogue, tile, part); };
+    const auto take = [&](const ResultTile& part) {
+      tile.times.measure(position_of(*epilogue), [&] { run_epilogue(*epilogue, tile, part); });
+    };
     TileSink sink{take};
     if (epilogue != nullptr) {
       sink.ns_per_element =
@@ -163,6 +209,7 @@ class TiledStep final : public Step {
   const schedule::Tiling& tiling_;
   std::vector<Output> outputs_;
   std::vector<Stage> stages_;
+  std::vector<TaskLabel> labels_;  // Of the stages.
 };
 
 }  // namespace
