@@ -24,7 +24,7 @@ nybble_test(kernel nybble_kernel)
 nybble_test(library nybble_library)
 nybble_test(net nybble_net)
 nybble_test(schedule nybble_runtime)
-nybble_test(runtime nybble_runtime)
+nybble_test(runtime nybble_runtime nybble_spmd)
 # The oracle takes longer to run unoptimised than to optimise.
 nybble_source_options(-O1 runtime/oracle.cc)
 

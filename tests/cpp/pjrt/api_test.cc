@@ -411,13 +411,14 @@ TEST_F(Api, SerialisedExecutablesKeepTheirFingerprint) {
   EXPECT_FAILS(load(bytes.substr(0, bytes.size() - 1)), "damaged");
   EXPECT_FAILS(load(bytes.substr(0, 10)), "damaged");
   EXPECT_FAILS(load(std::string(bytes).replace(40, 1, "?")), "damaged");
-  EXPECT_FAILS(load(std::string(bytes).replace(8, 1, "\x03")), "format version 3");
+  EXPECT_FAILS(load(std::string(bytes).replace(8, 1, "\x04")), "format version 4");
   EXPECT_FAILS(load("ML\xefR"), "not an executable that Nybble serialised");
 }
 
 // Users keep these files. Never regenerate one: add one for each new format.
 TEST_F(Api, LoadsAnExecutableOfEveryFormat) {
-  for (const char* path : {DATA_FOLDER "/square_format1.bin", DATA_FOLDER "/square_format2.bin"}) {
+  for (const char* path : {DATA_FOLDER "/square_format1.bin", DATA_FOLDER "/square_format2.bin",
+                           DATA_FOLDER "/square_format3.bin"}) {
     std::ostringstream bytes;
     bytes << std::ifstream(path, std::ios::binary).rdbuf();
     EXPECT_EQ(values(execute(load(bytes.str()), {floats({1, 2, 3, 4})})[0]), (Floats{1, 4, 9, 16}));
