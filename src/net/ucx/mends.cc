@@ -1,5 +1,6 @@
-// Steers UCX around assertions of its own that fail when a peer dies at the wrong moment.
+// Steers UCX around faults of its own that end the process when a peer dies at the wrong moment.
 #include <ucp/api/ucp_version.h>
+#include <ucs/memory/rcache.h>
 #include <ucs/sys/sock.h>
 #include <uct/api/uct.h>
 
@@ -45,6 +46,16 @@ void ucp_ep_err_pending_purge(uct_pending_req_t* request, void* status) {
   static void* const send_handshake = ucx_symbol("ucp_wireup_msg_progress");
   if (reinterpret_cast<void*>(request->func) != send_handshake)
     wrapped<ucp_ep_err_pending_purge>(__func__)(request, status);
+}
+#endif
+
+#if UCP_API_VERSION >= UCP_VERSION(1, 16)
+// It tells its cache of registered memory of a failed transfer even if it has no such cache, which
+// would need hooks in munmap. The memory is deregistered next all the same.
+void ucs_rcache_region_invalidate(ucs_rcache_t* cache, ucs_rcache_region_t* region,
+                                  ucs_rcache_invalidate_comp_func_t done, void* argument) {
+  if (cache == nullptr) return done(argument);
+  wrapped<ucs_rcache_region_invalidate>(__func__)(cache, region, done, argument);
 }
 #endif
 }

@@ -1,5 +1,5 @@
 // The loader looks in this library before those that it brings in, so UCX calls our function if it
-// has the name of one of its own. cmake/ucx_exports.map lists them.
+// has the name of one of its own.
 #pragma once
 
 #include "base/os/binaries.h"

@@ -111,7 +111,6 @@ TEST_P(Delivery, ServesManyOpenMeetingsFromSeveralThreads) {
 
 TEST_P(Delivery, KeepsNothingOfMeetingsThatAreSkippedOrOver) {
   run(2, [](Process& self) {
-    const int64_t usual = memory_usage().bytes_in_use;
     if (self.index == 0) {
       const auto send_in = [&](uint64_t number) {
         const auto meeting = self.meet(number);
@@ -128,7 +127,7 @@ TEST_P(Delivery, KeepsNothingOfMeetingsThatAreSkippedOrOver) {
       self.announce("over");
     }
     swap_patterns(*self.meet(3), self.index, 1 - self.index, 8);
-    EXPECT_EQ(memory_usage().bytes_in_use, usual);
+    EXPECT_EQ(memory_usage().bytes_in_use, 0);
   });
 }
 

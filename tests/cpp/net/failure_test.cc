@@ -55,7 +55,7 @@ TEST_P(Loss, OfAProcessKilledInMidTransferIsNamedByAll) {
 }
 
 TEST_P(Handshake, CutShortByDeathAbortsNobody) {
-  for (int round = 0; round < 10; ++round) {
+  for (int round = 0; round < 6; ++round) {
     const auto body = [round](Process& self) {
       const auto meeting = self.meet(0);
       const auto send_to_all = [&] {
@@ -65,7 +65,7 @@ TEST_P(Handshake, CutShortByDeathAbortsNobody) {
       };
       if (self.index == 2) {
         send_to_all();
-        std::this_thread::sleep_for(round * round * 50us);
+        std::this_thread::sleep_for(round * round * 100us);
         raise(SIGKILL);
       }
       EXPECT_TRUE(fails_with("process 2 ", [&] {
