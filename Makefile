@@ -24,7 +24,7 @@ PRODUCT_FILES := CMakeLists.txt pyproject.toml \
   $(shell find cmake src python -type f -not -name '*.pyc')
 C_FILES := $(shell find src tests examples bench -name '*.cc' -o -name '*.h' -o -name '*.c' 2>/dev/null)
 
-.PHONY: venv deps test test-newest lint demo bench hosts asan tsan fuzz clean
+.PHONY: venv deps test test-newest lint demo train bench hosts asan tsan fuzz clean
 
 venv: $(VENV)/nybble.stamp
 
@@ -82,6 +82,9 @@ lint: venv $(VENV)/extra-lint.stamp
 
 demo: venv $(VENV)/extra-demo.stamp
 	$(BIN)/python examples/llm/demo.py $(ARGS)
+
+train: venv
+	$(BIN)/python examples/processes/train.py $(ARGS)
 
 bench: venv
 	$(call with_newest_jax,bench$(COMMA)networks)
