@@ -64,8 +64,8 @@ std::string SendAttrs::describe() const {
 }
 
 void SendAttrs::verify(const Node& node) const {
-  require(node.shapes == shapes_of(node.operands), "the results must be the operands");
-  require(operands.size() == targets.size(), "each array that is sent needs a target");
+  require(node.shapes.empty() && operands.size() == targets.size(),
+          "expected a target for each array that is sent, and no result");
   expect_operands(operands, node);
 }
 

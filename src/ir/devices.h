@@ -42,8 +42,8 @@ struct ExchangeAttrs {
   bool has_effects() const { return true; }
 };
 
-// Op::Collective, in one process's share of a program. It does not wait, and gives its operands
-// back. A process is addressed by its first device.
+// Op::Collective, in one process's share of a program. It does not wait, and has no result.
+// A process is addressed by its first device.
 struct SendAttrs {
   int64_t channel;
   Dims operands;  // Operand operands[k] goes to device targets[k].

@@ -22,11 +22,13 @@ PJRT_TopologyDescription::PJRT_TopologyDescription(const nybble::Settings& setti
   nybble::require(
       std::reduce(device_counts.begin(), device_counts.end()) <= nybble::ir::kMaxDevices,
       "the processes have more than {} devices in all", nybble::ir::kMaxDevices);
+  // JAX's colocated_python looks for this kind. Its own CPU serves it only in one process.
+  const std::string_view kind = device_counts.size() > 1 ? "cpu" : "nybble";
   for (int process = 0; process < std::ssize(device_counts); ++process) {
     const std::string place = device_counts.size() > 1 ? fmt::format(", process={}", process) : "";
     for (int64_t i = 0; i < device_counts[process]; ++i) {
       const auto id = static_cast<int>(devices.size());
-      devices.push_back({id, process, fmt::format("NybbleDevice(id={}{})", id, place)});
+      devices.push_back({id, process, kind, fmt::format("NybbleDevice(id={}{})", id, place)});
     }
   }
   for (PJRT_DeviceDescription& device : devices) device_handles.push_back(&device);
@@ -125,8 +127,8 @@ void add_description_functions(abi::Handlers& handlers) {
     args.num_attributes = 0;
   });
   handlers.add([](PJRT_DeviceDescription_Kind_Args& args) {
-    // By this JAX knows that a device can run Python beside it (colocated_python).
-    lend("cpu", args.device_kind, args.device_kind_size);
+    lend(need(args.device_description, "device_description").kind, args.device_kind,
+         args.device_kind_size);
   });
   handlers.add([](PJRT_DeviceDescription_DebugString_Args& args) {
     lend(need(args.device_description, "device_description").text, args.debug_string,

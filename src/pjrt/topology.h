@@ -20,6 +20,7 @@ using ShardingCallback = void (*)(const char* request, size_t size,
 struct PJRT_DeviceDescription {
   int id;
   int process;
+  std::string_view kind;
   std::string text;
 };
 

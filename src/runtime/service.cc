@@ -61,14 +61,15 @@ Service bind_exchange(const ir::ExchangeAttrs& attrs, const Shape& shape) {
 }
 
 Service bind_send(const ir::SendAttrs& attrs, const ir::Node& node) {
-  return [&attrs, &node](std::vector<Memory> operands, ThreadPool& /*pool*/, Launch* launch) {
-    Network& network = network_of(launch, ir::kMaxDevices);
-    for (size_t i = 0; i < attrs.targets.size(); ++i) {
-      network.send({launch->device, attrs.targets[i], share_channel(attrs.channel)},
-                   {node.shapes[attrs.operands[i]], operands[attrs.operands[i]]});
-    }
-    return operands;
-  };
+  return
+      [&attrs, &node](const std::vector<Memory>& operands, ThreadPool& /*pool*/, Launch* launch) {
+        Network& network = network_of(launch, ir::kMaxDevices);
+        for (size_t i = 0; i < attrs.targets.size(); ++i) {
+          network.send({launch->device, attrs.targets[i], share_channel(attrs.channel)},
+                       {node.operands[attrs.operands[i]].shape(), operands[attrs.operands[i]]});
+        }
+        return std::vector<Memory>();
+      };
 }
 
 Service bind_receive(const ir::ReceiveAttrs& attrs, const ir::Node& node) {

@@ -12,6 +12,7 @@ import ml_dtypes
 import numpy as np
 from jax import lax
 from jax.experimental import io_callback, multihost_utils
+from jax.experimental.colocated_python import colocated_cpu_devices
 from jax.experimental.custom_partitioning import custom_partitioning
 from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
@@ -39,6 +40,7 @@ def assert_shards(array, expected, **tolerance):
 
 
 def topology():
+    assert list(colocated_cpu_devices(jax.devices())) == jax.devices()
     everything = [[device.id, device.process_index] for device in jax.devices()]
     return everything, [device.id for device in jax.local_devices()]
 

@@ -81,6 +81,7 @@ def _serve(address, count, rank, module, calls):
         address,
         count,
         rank,
+        local_device_ids=[0],  # Without it, older releases look for a cluster.
         cluster_detection_method="deactivate",
         coordinator_bind_address=address,
     )

@@ -226,9 +226,3 @@ def test_a_collective_that_some_devices_skip_is_an_error(mesh):
 
     with pytest.raises(jax.errors.JaxRuntimeError, match="deadlock"):
         per_device(mesh, function, P("a"), P("a"))(X).block_until_ready()
-
-
-def test_colocated_python_stays_on_the_same_devices():
-    from jax.experimental.colocated_python import colocated_cpu_devices
-
-    assert list(colocated_cpu_devices(jax.devices())) == jax.devices()

@@ -20,7 +20,7 @@ constexpr int64_t kLargeBytes = 128 << 10;
 // A gathered array serves the products that follow each other, such as queries, keys and values.
 // The backward pass gathers it again, or every layer's weights would be held at once.
 constexpr int64_t kTicksToKeepCopies = 3;
-constexpr int64_t kTicksToLeaveSums = 2;
+constexpr int64_t kTicksToLeaveBurdens = 2;
 
 int64_t bytes_of(const Holding& holding) {
   return Shape{holding.type, holding.layout->places[0].box.dims}.bytes();
@@ -36,11 +36,12 @@ Value combine(ir::Builder& builder, Values terms, Op reduction) {
   return terms[0];
 }
 
-// Whether a process holds much less once it has added its terms.
+// Whether a process holds much less once the array has arrived. A gather leaves it more, and a sum
+// of two as much as an array that is simply kept.
 bool shrinks(const Holding& holding, const Layout& next) {
   const Layout& layout = *holding.layout;
-  return layout.terms > 1 && bytes_of(holding) >= kLargeBytes &&
-         (layout.terms > 2 || next.places[0].box.count() < layout.places[0].box.count());
+  const int64_t growth = next.places[0].box.count() - layout.places[0].box.count();
+  return bytes_of(holding) >= kLargeBytes && (layout.terms == 2 ? growth < 0 : growth <= 0);
 }
 
 }  // namespace
@@ -84,7 +85,7 @@ void Arrays::send_home(Value value) {
   if (!crosses(*slot.holding.layout, *slot.next)) return arrive(value);
   explainer_.explain(value, *slot.holding.layout, *slot.next, transit.incoming());
   sent_.push_back(value);
-  if (shrinks(slot.holding, *slot.next)) large_sums_.emplace_back(clock_, value);
+  if (shrinks(slot.holding, *slot.next)) burdens_.push_back({clock_, value, slot.next});
 }
 
 void Arrays::arrive(Value value) {
@@ -95,7 +96,8 @@ void Arrays::arrive(Value value) {
     own.push_back(builder_.convert(combine(builder_, terms, slot.holding.reduction), value.type()));
   }
   // Or the sum would fuse into its user, and the terms would be held until then.
-  if (shrinks(slot.holding, *slot.next)) own = builder_.add({Op::Barrier, own, shapes_of(own)});
+  if (slot.holding.layout->terms > 1 && shrinks(slot.holding, *slot.next))
+    own = builder_.add({Op::Barrier, own, shapes_of(own)});
   slot.holding = {slot.next, std::move(own), value.type()};
   slot.transit.reset();
   send_home(value);
@@ -253,10 +255,10 @@ Values Arrays::make(Value value, const Layout* layout) {
 
 void Arrays::tick() {
   ++clock_;
-  while (!large_sums_.empty() && clock_ - large_sums_.front().first > kTicksToLeaveSums) {
-    const Value value = large_sums_.front().second;
-    large_sums_.pop_front();
-    if (slots_[value.id()].holding.layout->terms > 1) arrive(value);
+  while (!burdens_.empty() && clock_ - burdens_.front().sent > kTicksToLeaveBurdens) {
+    const Burden burden = burdens_.front();
+    burdens_.pop_front();
+    if (slots_[burden.value.id()].next == burden.next) arrive(burden.value);
   }
 }
 

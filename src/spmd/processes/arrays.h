@@ -48,6 +48,12 @@ class Arrays {
     const Layout* next = nullptr;  // Where the transit goes.
     const Layout* home = nullptr;
   };
+  // A transit that holds much memory until it arrives.
+  struct Burden {
+    int64_t sent;
+    ir::Value value;
+    const Layout* next;
+  };
   struct Copy {
     std::optional<Transit> transit;
     ir::Values own;
@@ -69,7 +75,7 @@ class Arrays {
   Explainer& explainer_;
   std::vector<Slot> slots_;
   std::map<std::pair<int, const Layout*>, Copy> copies_;
-  std::deque<std::pair<int64_t, ir::Value>> large_sums_;  // With the time at which each was sent.
+  std::deque<Burden> burdens_;
   std::vector<ir::Value> sent_;
   int64_t clock_ = 0;
 };

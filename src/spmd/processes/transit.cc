@@ -39,10 +39,8 @@ Value part_of(Builder& builder, Value held, const Box& held_box, const Box& part
   return block_of(builder, held, start, part.dims);
 }
 
-// What was sent whole is read from the send's result. It is then as opaque to the optimiser as
-// what arrives, so every process compiles the same sums.
-Values send(Builder& builder, const Cluster& cluster, const Holding& from, const Layout& to,
-            const Holders& holders, int64_t channel) {
+void send(Builder& builder, const Cluster& cluster, const Holding& from, const Layout& to,
+          const Holders& holders, int64_t channel) {
   const int64_t own_rank = cluster.own_rank();
   const std::span<const Place> places = from.layout->places_of(own_rank);
   ir::SendAttrs attrs{channel};
@@ -60,12 +58,10 @@ Values send(Builder& builder, const Cluster& cluster, const Holding& from, const
       if (attrs.operands.back() == std::ssize(parts)) parts.push_back(part);
     }
   }
-  Values own = from.own;
-  if (parts.empty()) return own;
-  const Values sent = builder.add({ir::Op::Collective, parts, shapes_of(parts), std::move(attrs)});
-  for (size_t i = 0; i < parts.size(); ++i) std::ranges::replace(own, parts[i], sent[i]);
-  return own;
+  if (!parts.empty()) builder.add({ir::Op::Collective, parts, {}, std::move(attrs)});
 }
+
+bool has_copies(const Layout& layout) { return holders_of(layout).size() < layout.places.size(); }
 
 // The boxes are in order, and make up a larger one.
 Value assemble(Builder& builder, std::span<const std::pair<Box, Value>> parts, size_t axis = 0) {
@@ -94,7 +90,9 @@ Transit::Transit(Builder& builder, Cluster& cluster, const Holding& from, const 
   Values own = from.own;
   if (crosses(*from.layout, to)) {
     receive_.channel = cluster.new_channel();
-    own = send(builder, cluster, from, to, holders, receive_.channel);
+    send(builder, cluster, from, to, holders, receive_.channel);
+    // Copies must have the same bits, so what is here is made as opaque as what arrives.
+    if (has_copies(to) && !own.empty()) own = builder.add({ir::Op::Barrier, own, shapes_of(own)});
   }
   for (const Place& wanted : to.places_of(own_rank_)) {
     std::vector<Part>& parts = parts_.emplace_back();
