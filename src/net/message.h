@@ -20,7 +20,7 @@ constexpr size_t kLongestText = 700;
 constexpr size_t kLongestName = 80;
 // Data goes in pieces, so that a long transfer is not taken for silence.
 constexpr int64_t kPieceBytes = 16 << 20;
-constexpr int64_t kLargestData = int64_t{1} << 46;
+constexpr int64_t kLargestData = int64_t{1} << 48;
 
 // The culprit, where processes wait for each other.
 constexpr int64_t kCircle = -1;

@@ -21,10 +21,6 @@ constexpr int kChecksPerProbe = 2;
 constexpr Clock::duration kLongestCredit = 2 * kCheckPeriod;
 constexpr Clock::duration kGoodbyeLimit = 100ms;
 
-std::string silence_of(int64_t process, std::chrono::seconds limit) {
-  return fmt::format("process {} did not answer for {} s", process, limit.count());
-}
-
 }  // namespace
 
 // Returns when that is ready, or the room has failed.
@@ -80,7 +76,8 @@ void Exchange::check_on(Wait& wait, Clock::duration elapsed) {
   age(wait.standstill, wait.moved_pieces, room.moved_pieces);
 
   if (wait.silence >= timeouts_.peer) {
-    post_.dismiss(wait.process, silence_of(wait.process, timeouts_.peer));
+    post_.dismiss(wait.process, fmt::format("process {} did not answer for {} s", wait.process,
+                                            timeouts_.peer.count()));
     fail_room(room, {ErrorCode::Unavailable, post_.peer(wait.process).loss});
   } else if (wait.passed && !wait.is_sending) {
     const std::string event =
@@ -112,8 +109,9 @@ void Exchange::await_confirmations(Lock& lock) {
     uint64_t signs_of_life = 0;
     Clock::duration silence{};
   };
-  std::vector<Owing> owing;
-  for (int64_t process = 0; process < post_.processes(); ++process) owing.push_back({process});
+  std::vector<Owing> owing(post_.processes());
+  for (int64_t process = 0; process < post_.processes(); ++process)
+    owing[process].process = process;
   const auto is_settled = [&](const Owing& each) {
     const Peer& peer = post_.peer(each.process);
     return !peer.loss.empty() || peer.confirmed >= peer.sent || each.silence >= timeouts_.peer;

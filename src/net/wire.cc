@@ -27,10 +27,11 @@ std::string engine_folder() {
        kLibrary);
 }
 
-std::vector<std::pair<std::string, std::string>> engine_settings(const std::string& folder,
-                                                                 const Wire::Options& options) {
+using Variables = std::vector<std::pair<std::string, std::string>>;
+
+// The process is the host's: no signal handlers, no hooks in malloc or mmap, and no output.
+Variables manners(const std::string& folder) {
   return {
-      // The process is the host's: no signal handlers, no hooks in malloc or mmap, no output.
       {"UCX_HANDLE_ERRORS", "none"},
       {"UCX_DEBUG_SIGNO", "0"},
       {"UCX_MEM_EVENTS", "n"},
@@ -39,8 +40,12 @@ std::vector<std::pair<std::string, std::string>> engine_settings(const std::stri
       {"UCX_VFS_ENABLE", "n"},
       {"UCX_LOG_LEVEL", "fatal"},
       {"UCX_WARN_UNUSED_ENV_VARS", "n"},
-      // The machine's modules may be of another version.
-      {"UCX_MODULE_DIR", folder + "/ucx"},
+      {"UCX_MODULE_DIR", folder + "/ucx"},  // The machine's modules may be of another version.
+  };
+}
+
+Variables transports(const Wire::Options& options) {
+  return {
       {"UCX_NET_DEVICES", options.loopback_only ? "lo" : "all"},
       {"UCX_TLS", options.shares_memory ? "all" : "^sm"},
       // Connections that survive a peer's death use shared memory only with these two.
@@ -67,10 +72,10 @@ std::unique_ptr<Wire> open_wire(const Wire::Options& options) {
     fail(ErrorCode::FailedPrecondition, "a process forked from a member of a job cannot join one");
   static std::mutex environment_mutex;
   const std::scoped_lock lock(environment_mutex);
-  host_has_own_engine();  // It could not tell afterwards.
 
   const std::string folder = engine_folder();
-  const os::DefaultVariables variables(engine_settings(folder, options));
+  const os::DefaultVariables for_process(host_has_own_engine() ? Variables() : manners(folder));
+  const os::DefaultVariables for_job(transports(options));
   const os::BlockedSignals blocked;
   void* entry = os::find_symbol(os::load_library_now(folder + kLibrary), "nybble_open_wire");
   if (entry == nullptr) fail(ErrorCode::NotFound, "{}{} is not Nybble's", folder, kLibrary);
