@@ -22,8 +22,15 @@ file(GLOB_RECURSE plugin_sources CONFIGURE_DEPENDS src/pjrt/*.cc)
 add_library(nybble_pjrt OBJECT ${plugin_sources})
 target_link_libraries(nybble_pjrt PUBLIC nybble_abi nybble_reader nybble_runtime)
 nybble_precompile(nybble_pjrt layers)
+
+file(GLOB program_command_sources CONFIGURE_DEPENDS src/cli/programs/*.cc)
+add_library(nybble_programs OBJECT ${program_command_sources})
+target_link_libraries(nybble_programs PUBLIC nybble_reader nybble_runtime)
+nybble_precompile(nybble_programs layers)
+
 nybble_plugin(pjrt_nybble)
-target_link_libraries(pjrt_nybble PRIVATE nybble_pjrt)
+target_link_libraries(pjrt_nybble PRIVATE nybble_pjrt nybble_programs)
+target_link_options(pjrt_nybble PRIVATE -Wl,--entry=nybble_program_commands)
 
 file(GLOB bridge_sources CONFIGURE_DEPENDS src/bridge/*.cc)
 nybble_plugin(pjrt_nybble_bridge ${bridge_sources})
@@ -31,12 +38,13 @@ nybble_precompile(pjrt_nybble_bridge layers)
 
 file(GLOB command_sources CONFIGURE_DEPENDS src/cli/*.cc)
 add_executable(nybble ${command_sources})
-target_link_libraries(nybble PRIVATE nybble_probe nybble_reader nybble_runtime)
+target_link_libraries(nybble PRIVATE nybble_probe)
 target_link_options(nybble PRIVATE -Wl,--as-needed)
 # CLI11 and the JSON library are slow to optimise, and neither is ever waited for.
 nybble_source_options(-O0 src/cli/main.cc src/cli/vendor.cc)
 
 target_compile_definitions(nybble_pjrt PUBLIC NYBBLE_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(nybble_programs PRIVATE NYBBLE_VERSION="${PROJECT_VERSION}")
 target_compile_definitions(nybble PRIVATE NYBBLE_VERSION="${PROJECT_VERSION}")
 
 add_custom_target(products DEPENDS pjrt_nybble pjrt_nybble_bridge nybble)

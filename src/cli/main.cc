@@ -7,9 +7,8 @@
 #include <memory>
 
 #include "base/error.h"
-#include "cli/dump.h"
+#include "cli/own_plugin.h"
 #include "cli/path.h"
-#include "cli/run.h"
 #include "cli/vendor.h"
 
 namespace nybble::cli {
@@ -31,8 +30,9 @@ std::pair<CLI::App*, Options*> add_command(CLI::App& app, const char* name, cons
 }
 
 void add_run(CLI::App& app) {
-  const auto [command, options] =
-      add_command(app, "run", "Run a StableHLO program, or the tests in a file", run);
+  const auto [command, options] = add_command<RunOptions>(
+      app, "run", "Run a StableHLO program, or the tests in a file",
+      [](const RunOptions& given) { return program_commands().run(given); });
   command->add_option("file", options->file, "MLIR text or bytecode; - for standard input")
       ->required();
   command->add_option("inputs", options->inputs, "A .npy file for each argument");
@@ -42,7 +42,9 @@ void add_run(CLI::App& app) {
 }
 
 void add_dump(CLI::App& app) {
-  const auto [command, options] = add_command(app, "dump", "Print a StableHLO program", dump);
+  const auto [command, options] = add_command<DumpOptions>(
+      app, "dump", "Print a StableHLO program",
+      [](const DumpOptions& given) { return program_commands().dump(given); });
   command->add_option("file", options->file, "MLIR text or bytecode; - for standard input")
       ->required();
   command->add_flag("--all-elements", options->all_elements, "Print large constants too");

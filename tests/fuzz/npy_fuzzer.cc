@@ -1,6 +1,6 @@
 #include <cstdlib>
 
-#include "cli/npy.h"
+#include "cli/programs/npy.h"
 #include "fuzz/exercise.h"
 
 // What is read must also survive being written and read again.

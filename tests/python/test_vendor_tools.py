@@ -2,11 +2,14 @@
 
 import json
 import os
+import shutil
+import subprocess
 
 import pytest
 
 import nybble
 from nybble import hosts
+from nybble.paths import command_path
 
 TRAIN = """
     import jax, jax.numpy as jnp, numpy as np
@@ -136,3 +139,18 @@ def test_a_crash_or_a_hang_is_a_finding(run_command, mock):
     assert "crashed (Aborted) in GetPjrtApi" in broken["loads"]["detail"]
     broken, _, _ = check(run_command, mock, "--timeout", 2, **posing("0.70", "hang_in_create"))
     assert "no answer in 2 s in PJRT_Client_Create" in broken["creates_a_client"]["detail"]
+
+
+def test_the_command_runs_programs_only_in_its_own_plugin(tmp_path):
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "lib").mkdir()
+    line = [shutil.copy(command_path(), tmp_path / "bin"), "run", "-"]
+
+    def complaint():
+        result = subprocess.run(line, input="", capture_output=True, text=True)
+        assert result.returncode == 1
+        return result.stderr
+
+    assert "libpjrt_nybble.so is missing" in complaint()
+    shutil.copy(nybble.bridge_path(), tmp_path / "lib" / "libpjrt_nybble.so")
+    assert "is not the plugin of Nybble" in complaint()

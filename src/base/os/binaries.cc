@@ -58,6 +58,17 @@ void* find_symbol(void* library, const char* name) {
   return dlsym(library != nullptr ? library : RTLD_DEFAULT, name);
 }
 
+void* entry_point(void* library) {
+  const link_map* loaded = nullptr;
+  Dl_info place{};
+  if (dlinfo(library, RTLD_DI_LINKMAP, static_cast<void*>(&loaded)) != 0 ||
+      dladdr(loaded->l_ld, &place) == 0) {
+    return nullptr;
+  }
+  const ElfW(Addr) entry = static_cast<const ElfW(Ehdr)*>(place.dli_fbase)->e_entry;
+  return entry != 0 ? reinterpret_cast<void*>(loaded->l_addr + entry) : nullptr;
+}
+
 std::string build_id() {
   std::string_view id;
   dl_iterate_phdr(look_for_own_build_id, &id);

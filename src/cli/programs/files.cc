@@ -1,4 +1,4 @@
-#include "cli/files.h"
+#include "cli/programs/files.h"
 
 #include <algorithm>
 #include <array>

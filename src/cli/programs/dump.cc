@@ -1,6 +1,6 @@
-#include "cli/dump.h"
+#include "cli/programs/dump.h"
 
-#include "cli/files.h"
+#include "cli/programs/files.h"
 #include "reader/dump.h"
 #include "reader/import/entry.h"
 #include "runtime/executable.h"

@@ -1,9 +1,9 @@
-#include "cli/interpreter_ops.h"
+#include "cli/programs/interpreter_ops.h"
 
 #include <algorithm>
 #include <deque>
 
-#include "cli/tensor_text.h"
+#include "cli/programs/tensor_text.h"
 #include "ir/routine.h"
 #include "reader/import/entry.h"
 #include "reader/import/site.h"

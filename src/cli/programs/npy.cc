@@ -1,4 +1,4 @@
-#include "cli/npy.h"
+#include "cli/programs/npy.h"
 
 #include <algorithm>
 #include <cstring>

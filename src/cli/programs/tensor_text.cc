@@ -1,4 +1,4 @@
-#include "cli/tensor_text.h"
+#include "cli/programs/tensor_text.h"
 
 #include <cmath>
 

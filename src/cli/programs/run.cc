@@ -1,13 +1,13 @@
-#include "cli/run.h"
+#include "cli/programs/run.h"
 
 #include <algorithm>
 #include <cstdio>
 #include <set>
 
-#include "cli/files.h"
-#include "cli/interpreter_ops.h"
-#include "cli/npy.h"
-#include "cli/tensor_text.h"
+#include "cli/programs/files.h"
+#include "cli/programs/interpreter_ops.h"
+#include "cli/programs/npy.h"
+#include "cli/programs/tensor_text.h"
 #include "reader/import/entry.h"
 #include "runtime/run_parallel.h"
 #include "spmd/partition.h"
