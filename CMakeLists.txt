@@ -1,6 +1,7 @@
 cmake_minimum_required(VERSION 3.22)
 
 project(nybble VERSION 0.1.0 LANGUAGES NONE)
+include(cmake/manylinux.cmake)
 include(cmake/compiler.cmake)
 
 option(NYBBLE_TESTS "Build the C++ tests" OFF)
@@ -54,6 +55,7 @@ include(cmake/ucx.cmake)
 nybble_layer(runtime nybble_opt nybble_schedule nybble_net)
 
 include(cmake/products.cmake)
+include(cmake/licences.cmake)
 
 if(NYBBLE_TESTS)
   enable_testing()

@@ -20,11 +20,12 @@ PIP = $(BIN)/python -m pip --disable-pip-version-check
 # A second environment, for the newest JAX: the machine's own Python may be too old for that.
 NEWEST = $(BUILD)/newest
 NEWEST_PIP = $(PIP) --python $(NEWEST)/bin/python
+MANYLINUX = $(BUILD)/manylinux
 PRODUCT_FILES := CMakeLists.txt pyproject.toml \
   $(shell find cmake src python -type f -not -name '*.pyc')
 C_FILES := $(shell find src tests examples bench -name '*.cc' -o -name '*.h' -o -name '*.c' 2>/dev/null)
 
-.PHONY: venv deps test test-newest lint demo train bench hosts asan tsan fuzz clean
+.PHONY: venv deps test test-newest lint demo train bench hosts wheel asan tsan fuzz clean
 
 venv: $(VENV)/nybble.stamp
 
@@ -99,6 +100,22 @@ bench: venv
 # Real hosts, each in an environment of its own. HOSTS names some; the default is all.
 hosts: venv
 	$(BIN)/python tools/hosts.py --wheel $(BUILD)/wheel/*.whl --folder $(BUILD)/hosts $(HOSTS)
+
+$(MANYLINUX)/libraries/fetched.stamp: tools/manylinux_libraries.py | deps
+	rm -rf $(MANYLINUX)/objects
+	$(PYTHON) tools/manylinux_libraries.py $(@D)
+	@touch $@
+
+$(MANYLINUX)/tools/created.stamp: | deps
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install -q --disable-pip-version-check 'scikit-build-core>=0.10' 'auditwheel>=6' \
+	  build patchelf
+	@touch $@
+
+# The wheel for any Linux with glibc 2.28, the same without Python, and the sources.
+wheel: $(MANYLINUX)/libraries/fetched.stamp $(MANYLINUX)/tools/created.stamp
+	CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) $(MANYLINUX)/tools/bin/python tools/distribute.py \
+	  $(MANYLINUX) dist
 
 # $(call sanitized,KIND,TARGET) builds in a folder of its own.
 define sanitized

@@ -28,19 +28,10 @@ function(nybble_carry source folder name)
   install(FILES ${engine_folder}/${folder}/${name} DESTINATION ${engine_destination}/${folder})
 endfunction()
 
-function(nybble_carry_licence source name)
-  if(EXISTS ${source})
-    nybble_carry(${source} licences ${name})
-  else()
-    message(WARNING "There is no ${source}. Add the licence of ${name} before you pass this on.")
-  endif()
-endfunction()
-
 cmake_path(GET NYBBLE_UCP PARENT_PATH ucx_folder)
 foreach(name ucp uct ucs ucm)
   nybble_carry(${ucx_folder}/lib${name}.so.0 . lib${name}.so.0)
 endforeach()
-nybble_carry_licence(/usr/share/doc/libucx0/copyright UCX)
 
 # Those for InfiniBand and RoCE load only on a machine that has the verbs libraries.
 file(GLOB modules ${ucx_folder}/ucx/libuct_cma.so.0 ${ucx_folder}/ucx/libuct_ib*.so.0)
@@ -53,6 +44,4 @@ file(STRINGS ${NYBBLE_UCS} needs_numa REGEX "^libnuma\\.so\\.1$") # Older versio
 if(needs_numa)
   find_library(NYBBLE_NUMA libnuma.so.1 REQUIRED)
   nybble_carry(${NYBBLE_NUMA} . libnuma.so.1)
-  nybble_carry_licence(/usr/share/doc/libnuma1/copyright libnuma)
-  nybble_carry_licence(/usr/share/common-licenses/LGPL-2.1 LGPL-2.1)
 endif()

@@ -13,7 +13,8 @@ bool is_this_thread(ThreadHandle thread) { return pthread_equal(thread, pthread_
 
 int process_id() { return getpid(); }
 
-int thread_id() { return gettid(); }
+// glibc has had gettid() only since 2.30.
+int thread_id() { return static_cast<int>(syscall(SYS_gettid)); }
 
 bool start_quiet_thread(const char* name, size_t stack_bytes, void* (*work)(void*),
                         void* argument) {
@@ -37,7 +38,7 @@ bool start_quiet_thread(const char* name, size_t stack_bytes, void* (*work)(void
 void give_way(int niceness) {
   const sched_param no_priority{};
   pthread_setschedparam(pthread_self(), SCHED_BATCH, &no_priority);
-  setpriority(PRIO_PROCESS, gettid(), getpriority(PRIO_PROCESS, getpid()) + niceness);
+  setpriority(PRIO_PROCESS, thread_id(), getpriority(PRIO_PROCESS, getpid()) + niceness);
 }
 
 CpuSet CpuSet::of_this_thread() {

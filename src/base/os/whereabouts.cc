@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 #include <poll.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
@@ -14,6 +13,9 @@
 
 namespace nybble::os {
 namespace {
+
+// The same on every processor. Headers older than Linux 5.3 have no SYS_pidfd_open.
+constexpr int kPidfdOpen = 434;
 
 // Containers share a boot, but have namespaces of their own.
 std::string namespace_identity(const char* path) {
@@ -38,7 +40,7 @@ std::string shared_memory_identity() { return namespace_identity("/proc/self/ns/
 std::string process_ids_identity() { return namespace_identity("/proc/self/ns/pid"); }
 
 bool has_process_ended(int id) {
-  pollfd process{.fd = static_cast<int>(syscall(SYS_pidfd_open, id, 0)), .events = POLLIN};
+  pollfd process{.fd = static_cast<int>(syscall(kPidfdOpen, id, 0)), .events = POLLIN};
   if (process.fd < 0) return errno == ESRCH;
   const bool has_ended = poll(&process, 1, 0) > 0;
   close(process.fd);
