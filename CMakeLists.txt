@@ -1,6 +1,6 @@
 cmake_minimum_required(VERSION 3.22)
 
-project(nybble VERSION 0.1.0 LANGUAGES NONE)
+project(nybble VERSION 0.2.0 LANGUAGES NONE)
 include(cmake/manylinux.cmake)
 include(cmake/compiler.cmake)
 
