@@ -50,11 +50,14 @@ std::optional<Message> read_head(std::string_view head, size_t body_bytes, const
 }
 
 std::string plain_text(std::string_view text, size_t longest) {
-  std::string plain(text.substr(0, longest));
+  // A traceback ends with its cause.
+  const size_t kept = (longest - 3) / 2;
+  std::string plain = text.size() <= longest ? std::string(text)
+                                             : fmt::format("{}...{}", text.substr(0, kept),
+                                                           text.substr(text.size() - kept));
   for (char& letter : plain) {
     if (letter < ' ' || letter > '~') letter = letter == '\n' ? ' ' : '?';
   }
-  if (text.size() > longest) plain.replace(longest - 3, 3, "...");
   return plain;
 }
 
