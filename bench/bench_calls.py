@@ -76,7 +76,7 @@ def main() -> None:
     print("\nNanoseconds that the bridge adds for a host of the newest version")
     print(f"{'plugin':8} {'Buffer_Dimensions':>18} {'Buffer_ToHostBuffer':>20} {'Execute':>10}")
     program = Path(os.environ.get("NYBBLE_BUILD", "build")) / "tests" / "bridge_calls"
-    for version in ("0.23", "0.70", "0.114"):
+    for version in ("0.23", "0.70", "0.122"):
         command = [str(program), nybble.library_path(), nybble.bridge_path(), version]
         print(subprocess.check_output(command, text=True), end="")
 

@@ -2,6 +2,8 @@
 
 That file holds the sizes and offsets that a compiler for x86-64 Linux reports for each revision of
 OpenXLA's PJRT C API. An entry is keyed by the revision that brought it, and holds until the next.
+Those after 114 were not read from headers, but from the sizes that jaxlib sends and that JAX's CUDA
+plugin expects.
 
     revisions          Oldest first. "20.1" is the second state of version 0.20.
     api_tables         {revision: {struct_size, keeps, then}}: the first `keeps` functions of the

@@ -8,7 +8,7 @@
 
 // clang-format off
 // NOLINTBEGIN
-#define PJRT_API_MINOR 114
+#define PJRT_API_MINOR 122
 #define PJRT_HEAD size_t struct_size; PJRT_Extension_Base* extension_start
 #define PJRT_FUNCTION(name, Args) PJRT_Error* (*name)(Args*)
 #define PJRT_SLOT(name) PJRT_FUNCTION(name, name##_Args)
@@ -356,8 +356,9 @@ struct PJRT_ExecuteOptions { PJRT_HEAD; PJRT_SendCallbackInfo** send_callbacks;
     PJRT_ExecuteContext* context; const char* call_location; size_t num_tasks; int* task_ids;
     int64_t* incarnation_ids; PJRT_MultiSlice_Config* multi_slice_config;
     bool use_major_to_minor_data_layout_for_callbacks;
-    PJRT_HloOutputCallbackInfo* hlo_output_callbacks; size_t num_hlo_output_callbacks; };
-enum { PJRT_ExecuteOptions_STRUCT_SIZE = 144 };
+    PJRT_HloOutputCallbackInfo* hlo_output_callbacks; size_t num_hlo_output_callbacks;
+    const PJRT_NamedValue* custom_options; size_t num_custom_options; };
+enum { PJRT_ExecuteOptions_STRUCT_SIZE = 160 };
 struct PJRT_LoadedExecutable_Execute_Args { PJRT_HEAD; PJRT_LoadedExecutable* executable;
     PJRT_ExecuteOptions* options; PJRT_Buffer* const* const* argument_lists; size_t num_devices;
     size_t num_args; PJRT_Buffer** const* output_lists; PJRT_Event** device_complete_events;

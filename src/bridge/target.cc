@@ -22,7 +22,7 @@ constexpr std::string_view kDispensable[] = {
     "use_major_to_minor_data_layout_for_callbacks",
     // Lists: their lengths tell whether they ask for anything.
     "non_donatable_input_indices", "task_ids", "incarnation_ids", "hlo_output_callbacks", "payload",
-    "overridden_serialized_compile_options"};
+    "overridden_serialized_compile_options", "custom_options"};
 
 // In these, every later field is a result, and zero says that it is not known.
 bool gains_only_results(Struct which) {

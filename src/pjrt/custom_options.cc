@@ -9,14 +9,6 @@ namespace {
 
 using Kind = ir::CallAttribute::Kind;
 
-// A version after 0.114 appends these two fields, as JAX 0.12.2 sends them.
-struct LaterOptions {
-  PJRT_ExecuteOptions known;
-  const PJRT_NamedValue* custom_options;
-  size_t num_custom_options;
-};
-static_assert(sizeof(LaterOptions) == 160, "abi/pjrt.h now declares these fields: use its own");
-
 ir::CallAttribute to_attribute(const PJRT_NamedValue& value) {
   std::string name(abi::name_of(value));
   const auto numbers = [&](Kind kind, const Shape& shape, const void* data) {
@@ -41,11 +33,10 @@ ir::CallAttribute to_attribute(const PJRT_NamedValue& value) {
 }  // namespace
 
 std::unique_ptr<CustomOptions> CustomOptions::read(const PJRT_ExecuteOptions& options) {
-  const auto& later = reinterpret_cast<const LaterOptions&>(options);
-  if (options.struct_size < sizeof(LaterOptions) || later.num_custom_options == 0) return nullptr;
+  if (options.num_custom_options == 0) return nullptr;
   std::vector<ir::CallAttribute> values;
   std::ranges::transform(
-      abi::copy_array(later.custom_options, later.num_custom_options, "custom_options"),
+      abi::copy_array(options.custom_options, options.num_custom_options, "custom_options"),
       std::back_inserter(values), to_attribute);
   std::ranges::sort(values, {}, &ir::CallAttribute::name);
   return std::make_unique<CustomOptions>(std::move(values));

@@ -15,7 +15,7 @@ constexpr int kOldestSupported = 29;
 constexpr int kFirstThatReadsStableHloVersion = 55;
 constexpr int kFirstThatNeedsMemories = 55;
 
-// From the XLA commit that each release pins.
+// From the XLA commit that each release pins or, after 0.11.0, from what its jaxlib reports.
 constexpr JaxReleases kReleases[] = {
     {"0.4.14", "0.4.14", "0.12", SameTableSize}, {"0.4.15", "0.4.15", "0.26", SameTableSize},
     {"0.4.16", "0.4.16", "0.30", SameTableSize}, {"0.4.17", "0.4.17", "0.32", SameTableSize},
@@ -33,7 +33,9 @@ constexpr JaxReleases kReleases[] = {
     {"0.9.0", "0.9.0.1", "0.90/1", kTolerant},   {"0.9.1", "0.9.1", "0.96", kTolerant},
     {"0.9.2", "0.9.2", "0.100", kTolerant},      {"0.10.0", "0.10.0", "0.104", kTolerant},
     {"0.10.1", "0.10.1", "0.108", kTolerant},    {"0.10.2", "0.10.2", "0.112", kTolerant},
-    {"0.11.0", "0.11.0", "0.114", kTolerant},
+    {"0.11.0", "0.11.1", "0.114", kTolerant},    {"0.11.2", "0.11.2", "0.115", kTolerant},
+    {"0.12.0", "0.12.0.1", "0.116", kTolerant},  {"0.12.1", "0.12.1", "0.118", kTolerant},
+    {"0.12.2", "0.12.2", "0.122", kTolerant},
 };
 
 void require_writable_stablehlo(Host& host) {

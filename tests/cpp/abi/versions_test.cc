@@ -184,6 +184,28 @@ TEST(Bridge, PutsAHostOfEveryVersionOnAStrictNewPlugin) {
   }
 }
 
+TEST(Bridge, ServesAPluginThatIsNewerThanItself) {
+  const auto later = [](const std::string& presented) {
+    Variables variables = strict(Revision::newest().name(), presented);
+    variables["MOCK_LATER"] = "1";
+    return variables;
+  };
+  const auto run = [](const Library& plugin) {
+    Host host(plugin);
+    negate_int4(host);
+    call_essential_functions(host);
+  };
+  EXPECT_SAYS(with_library(STRICT_PLUGIN_PATH, later(""), run), "Unexpected PJRT_Client_Create");
+  for (const char* presented : {"", "0.23", "0.70", "0.114"})
+    EXPECT_EQ(with_library(BRIDGE_PATH, later(presented), run), "ok") << presented;
+
+  const auto call_later_function = [](const Library& bridge) {
+    require(bridge.minor() > PJRT_API_MINOR, "it presents 0.{}", bridge.minor());
+    Host(bridge).throw_if_error(bridge.later_functions().at(0)(nullptr));
+  };
+  EXPECT_SAYS(with_library(BRIDGE_PATH, later(""), call_later_function), "a later function");
+}
+
 TEST(Bridge, MakesAnOldPluginKeepEveryConventionOfTheNewestVersion) {
   for (const auto& [target, flaw] :
        {std::pair{"0.23", ""}, {"0.55", ""}, {"0.70", "no_memories"}}) {

@@ -5,9 +5,12 @@
 //   MOCK_API    the version, such as 0.23
 //   MOCK_FLAW   no_memories, crash_on_load, crash_in_compile, hang_in_create, needs_peers,
 //               or needs_strides, which stands in place of the demand for sizes inside layouts
+//   MOCK_LATER  if set, it poses as a later version than we know, with one more function and with
+//               a field more in two structs
 #include <unistd.h>
 
 #include <cstdlib>
+#include <cstring>
 #include <utility>
 
 #include "abi/library.h"
@@ -21,6 +24,7 @@ struct Mock {
   Library inner;
   Revision revision;
   std::string flaw;
+  bool is_later;
 };
 const Mock* mock = nullptr;
 
@@ -47,7 +51,19 @@ PJRT_Error* make_error(const Error& error) {
   return made;
 }
 
+// Like XLA's own plugins, a later one takes any struct that is long enough.
+void demand_later_size(Struct which, const void* value) {
+  if (which != Struct::ExecuteOptions && which != Struct::Client_Create_Args) return;
+  uint64_t later_field = 0;
+  const size_t own = info(which).size + sizeof later_field;
+  require(struct_size_of(value) >= own, "Unexpected {} size: expected {}, got {}", info(which).name,
+          own, struct_size_of(value));
+  std::memcpy(&later_field, static_cast<const char*>(value) + info(which).size, sizeof later_field);
+  require(later_field == 0, "the later field of {} is {}", info(which).name, later_field);
+}
+
 void demand_size(Struct which, const void* value) {
+  if (mock->is_later) return demand_later_size(which, value);
   const size_t own = Dialect(which, mock->revision).struct_size();
   require(value == nullptr || struct_size_of(value) == own,
           "Unexpected {} size: expected {}, got {}", info(which).name, own,
@@ -143,8 +159,14 @@ template <size_t... Slot>
 const PJRT_Api* make_table(std::index_sequence<Slot...> /*slots*/) {
   constexpr Entry kEntries[] = {[](void* args) { return serve(Struct(Slot), args); }...};
   const Table& layout = table_at(mock->revision);
-  auto* api = new PJRT_Api{layout.struct_size, nullptr,
-                           sized(PJRT_Api_Version{.minor_version = mock->revision.minor()})};
+  struct LaterApi {
+    PJRT_Api known;
+    Entry later = [](void*) { return make_error(Error(ErrorCode::Unknown, "a later function")); };
+  };
+  const int minor = mock->revision.minor() + (mock->is_later ? 10 : 0);
+  const size_t size = mock->is_later ? sizeof(LaterApi) : layout.struct_size;
+  PJRT_Api* api =
+      &(new LaterApi{{size, nullptr, sized(PJRT_Api_Version{.minor_version = minor})}})->known;
   auto* slot = reinterpret_cast<Entry*>(&api->PJRT_Error_Destroy);
   for (const Struct function : layout.functions()) {
     *slot++ = mock->inner.has(function) ? kEntries[index(function)] : nullptr;
@@ -158,7 +180,8 @@ const PJRT_Api* load() {
   const std::string pinned = variable("NYBBLE_PJRT_API");
   unsetenv("NYBBLE_PJRT_API");
   mock = new Mock{Library(open_library(variable("MOCK_WRAPS"))()),
-                  Revision::parse(variable("MOCK_API")), variable("MOCK_FLAW")};
+                  Revision::parse(variable("MOCK_API")), variable("MOCK_FLAW"),
+                  !variable("MOCK_LATER").empty()};
   setenv("NYBBLE_PJRT_API", pinned.c_str(), 1);
   return make_table(std::make_index_sequence<kFunctionCount>());
 }
