@@ -1,5 +1,7 @@
 #include "net/message.h"
 
+#include <fmt/core.h>
+
 #include <cstring>
 
 namespace nybble::net {

@@ -154,7 +154,7 @@ void exercise(std::string_view source, std::string_view compile_options) {
   program.main = ir::rewrite(*program.main, bound_loop);
   const bool is_small = elements_touched(*program.main) <= kMostElements;
   const pjrt::Compiled compiled(spmd::place(std::move(program), grid), source, std::move(options),
-                                "", random_settings(random));
+                                grid, "", random_settings(random));
   compiled.executable.to_text();
   if (is_small && compiled.executable.cost().flops <= kMostFlops &&
       compiled.executable.footprint().temporary_bytes <= kMostBytes) {

@@ -220,6 +220,7 @@ void GraphCutter::combine_by_region(const Node& node, const Share& share, const 
     context_.explainer.explain(x, *terms.layout, *home, transits.back().incoming());
   }
   std::vector<Values> terms;
+  terms.reserve(transits.size());
   for (Transit& transit : transits) terms.push_back(transit.arrive(builder_)[0]);
   Values totals;
   for (size_t term = 0; term < terms[0].size(); ++term) {

@@ -62,7 +62,7 @@ class LocalIndexing {
     if (is_later_term_ && scatter_ != nullptr) {
       operands[0] = identity_of(builder, reduction_of(node_).value(), operands[0].shape());
     }
-    const Values targets(operands.begin(), operands.begin() + std::ssize(node_.shapes));
+    Values targets(operands.begin(), operands.begin() + std::ssize(node_.shapes));
     if (windows_.count() == 0) return targets;
     const std::span indices = std::span(operands).last(indexing_.ranges.size());
     ir::GatherAttrs local = addressing(builder, indices);
