@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.22)
 
-project(nybble VERSION 0.2.0 LANGUAGES NONE)
 include(cmake/manylinux.cmake)
+project(nybble VERSION 0.2.0 LANGUAGES NONE)
 include(cmake/compiler.cmake)
 
 option(NYBBLE_TESTS "Build the C++ tests" OFF)

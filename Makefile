@@ -11,6 +11,7 @@ BUILD_PACKAGES = llvm-%-dev clang-% lld-% g++ libprotozero-dev libfmt-dev libcli
 LINT_PACKAGES = clang-format-22 clang-tidy-22
 SANITIZER_PACKAGES = libclang-rt-%-dev
 
+PROCESSORS ?= x86_64 aarch64
 FUZZERS ?= bytecode text compile_options executable npy
 FUZZ_SECONDS ?= 900
 
@@ -21,11 +22,12 @@ PIP = $(BIN)/python -m pip --disable-pip-version-check
 NEWEST = $(BUILD)/newest
 NEWEST_PIP = $(PIP) --python $(NEWEST)/bin/python
 MANYLINUX = $(BUILD)/manylinux
+ARM = $(abspath $(MANYLINUX))/aarch64
 PRODUCT_FILES := CMakeLists.txt pyproject.toml \
   $(shell find cmake src python -type f -not -name '*.pyc')
 C_FILES := $(shell find src tests examples bench -name '*.cc' -o -name '*.h' -o -name '*.c' 2>/dev/null)
 
-.PHONY: venv deps test test-newest lint demo train bench hosts wheel asan tsan fuzz clean
+.PHONY: venv deps test test-newest test-arm lint demo train bench hosts wheel asan tsan fuzz clean
 
 venv: $(VENV)/nybble.stamp
 
@@ -101,9 +103,10 @@ bench: venv
 hosts: venv
 	$(BIN)/python tools/hosts.py --wheel $(BUILD)/wheel/*.whl --folder $(BUILD)/hosts $(HOSTS)
 
-$(MANYLINUX)/libraries/fetched.stamp: tools/manylinux_libraries.py | deps
-	rm -rf $(MANYLINUX)/objects
-	$(PYTHON) tools/manylinux_libraries.py $(@D)
+.PRECIOUS: $(MANYLINUX)/%/libraries/fetched.stamp
+$(MANYLINUX)/%/libraries/fetched.stamp: tools/manylinux_libraries.py | deps
+	rm -rf $(MANYLINUX)/$*/objects
+	$(PYTHON) tools/manylinux_libraries.py $* $(@D)
 	@touch $@
 
 $(MANYLINUX)/tools/created.stamp: | deps
@@ -112,10 +115,20 @@ $(MANYLINUX)/tools/created.stamp: | deps
 	  build patchelf
 	@touch $@
 
-# The wheel for any Linux with glibc 2.28, the same without Python, and the sources.
-wheel: $(MANYLINUX)/libraries/fetched.stamp $(MANYLINUX)/tools/created.stamp
+# For each processor, the wheel for any Linux with glibc 2.28 and the same without Python. Then
+# the sources.
+wheel: $(PROCESSORS:%=$(MANYLINUX)/%/libraries/fetched.stamp) $(MANYLINUX)/tools/created.stamp
 	CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) $(MANYLINUX)/tools/bin/python tools/distribute.py \
-	  $(MANYLINUX) dist
+	  $(MANYLINUX) dist $(PROCESSORS)
+
+# The Arm wheel's own objects, under emulation.
+test-arm: $(MANYLINUX)/aarch64/libraries/fetched.stamp $(VENV)/extra-tests.stamp
+	@tools/install_packages.sh qemu-user
+	cmake -S . -B $(ARM)/objects -G Ninja -DNYBBLE_MANYLINUX=$(ARM)/libraries -DNYBBLE_TESTS=ON
+	cmake --build $(ARM)/objects --parallel $(JOBS) --target products cpp_tests
+	ctest --test-dir $(ARM)/objects --parallel $(JOBS) --output-on-failure
+	NYBBLE_TESTED_COMMAND='qemu-aarch64 -L $(ARM)/libraries/debian $(ARM)/objects/bin/nybble' \
+	  $(BIN)/python -m pytest -q tests/python/test_corpus.py
 
 # $(call sanitized,KIND,TARGET) builds in a folder of its own.
 define sanitized

@@ -10,9 +10,13 @@ function(nybble_simd isa definitions)
 endfunction()
 
 file(GLOB_RECURSE simd_sources CONFIGURE_DEPENDS src/library/*.simd.cc)
+set(byte_sources src/library/matmul/integer_tiles/kernels.simd.cc
+                 src/library/matmul/bytes/kernels.simd.cc)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   nybble_simd(AVX2 NYBBLE_AVX2 ${simd_sources})
   nybble_simd(AVX512 NYBBLE_AVX512 ${simd_sources})
-  nybble_simd(VNNI "NYBBLE_AVX512;NYBBLE_VNNI" src/library/matmul/integer_tiles/kernels.simd.cc
-              src/library/matmul/bytes/kernels.simd.cc src/library/matmul/streams/limbs.simd.cc)
+  nybble_simd(VNNI "NYBBLE_AVX512;NYBBLE_VNNI" ${byte_sources})
+elseif(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
+  nybble_simd(DOT NYBBLE_DOT ${byte_sources})
+  nybble_simd(I8MM "NYBBLE_DOT;NYBBLE_I8MM" ${byte_sources})
 endif()

@@ -1,6 +1,8 @@
 # Contraction is off so that a product and a sum fuse only where the source says so.
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare
                     -ffp-contract=off -ffunction-sections -fdata-sections)
+# Arm's char is unsigned by default.
+add_compile_options(-fsigned-char)
 # Stored machine code is only for the build that made it.
 add_link_options(-Wl,--gc-sections -Wl,--build-id)
 

@@ -22,6 +22,11 @@ set_target_properties(nybble_ucx PROPERTIES
 add_dependencies(nybble_net nybble_ucx)
 install(TARGETS nybble_ucx LIBRARY DESTINATION ${engine_destination})
 
+# Debian's UCX needs a newer glibc than that wheel may, so there the user's own serves.
+if(NYBBLE_ARM_ROOT)
+  return()
+endif()
+
 function(nybble_carry source folder name)
   file(REAL_PATH ${source} source)
   configure_file(${source} ${engine_folder}/${folder}/${name} COPYONLY)

@@ -1,4 +1,4 @@
-"""Builds what a release consists of: the manylinux wheel, the native archive and the sdist."""
+"""Builds a release: a manylinux wheel and a native archive for each processor, and the sdist."""
 
 import argparse
 import io
@@ -11,38 +11,42 @@ import tempfile
 import zipfile
 from pathlib import Path
 
-PLATFORM = "manylinux_2_28_x86_64"
+POLICY = "manylinux_2_28"
 NATIVE_FOLDERS = ("bin", "lib", "share")
 # It links the machine's own verbs libraries, which manylinux forbids, so only the archive has it.
 INFINIBAND_MODULE = "lib/nybble-ucx/ucx/libuct_ib.so.0"
 
 
-def run_module(*words: str | Path) -> None:
+def run_module(*words: str | Path, **variables: str) -> None:
     # auditwheel looks for patchelf on the path.
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    result = subprocess.run([sys.executable, "-m", *words], env=os.environ | {"PATH": path})
+    variables["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    result = subprocess.run([sys.executable, "-m", *words], env=os.environ | variables)
     if result.returncode != 0:
         sys.exit(result.returncode)
 
 
-def build_wheel(folder: Path, output: Path) -> Path:
+def build_wheel(folder: Path, processor: str, output: Path) -> Path:
     with tempfile.TemporaryDirectory() as unchecked:
         settings = [
             f"-Cbuild-dir={folder / 'objects'}",
             f"-Ccmake.define.NYBBLE_MANYLINUX={folder / 'libraries'}",
             f"-Cwheel.exclude={Path(INFINIBAND_MODULE).name}",
         ]
-        run_module("build", "--no-isolation", "--wheel", "--outdir", unchecked, *settings)
-        policy = ["--plat", PLATFORM, "--only-plat"]
+        build = ["build", "--no-isolation", "--wheel", "--outdir", unchecked, *settings]
+        run_module(*build, _PYTHON_HOST_PLATFORM=f"linux-{processor}")
+        # Only "auto" serves another processor. The Arm wheel uses the machine's own UCX.
+        policy = ["--plat", "auto", *(["--exclude", "libuc?.so.0"] * (processor == "aarch64"))]
         run_module("auditwheel", "repair", *policy, "-w", output, *Path(unchecked).iterdir())
-    (wheel,) = output.glob("*.whl")
+    (wheel,) = output.glob(f"*{processor}.whl")
+    if f"{POLICY}_{processor}" not in wheel.name:
+        sys.exit(f"{wheel.name} does not meet {POLICY}")
     return wheel
 
 
-def archive_native_parts(wheel: Path, folder: Path) -> None:
+def archive_native_parts(wheel: Path, folder: Path, processor: str) -> None:
     """They come from the wheel, so that auditwheel's check holds for them too."""
     release = "-".join(wheel.name.split("-")[:2])
-    path = wheel.with_name(f"{release}-linux-x86_64.tar.gz")
+    path = wheel.with_name(f"{release}-linux-{processor}.tar.gz")
     with zipfile.ZipFile(wheel) as source, tarfile.open(path, "w:gz") as archive:
 
         def add(name: str, contents: bytes) -> None:
@@ -56,18 +60,21 @@ def archive_native_parts(wheel: Path, folder: Path) -> None:
             name = member.filename.removeprefix("nybble/")
             if not member.is_dir() and name.partition("/")[0] in NATIVE_FOLDERS:
                 add(name, source.read(member))
-        add(INFINIBAND_MODULE, (folder / "objects" / INFINIBAND_MODULE).read_bytes())
+        if (module := folder / "objects" / INFINIBAND_MODULE).exists():
+            add(INFINIBAND_MODULE, module.read_bytes())
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, help="holds libraries/, and the build")
+    parser.add_argument("folder", type=Path, help="holds PROCESSOR/libraries, and the builds")
     parser.add_argument("output", type=Path)
+    parser.add_argument("processors", nargs="+")
     arguments = parser.parse_args()
-    folder = arguments.folder.resolve()
     with tempfile.TemporaryDirectory() as temporary:
         staged = Path(temporary)
-        archive_native_parts(build_wheel(folder, staged), folder)
+        for processor in arguments.processors:
+            folder = arguments.folder.resolve() / processor
+            archive_native_parts(build_wheel(folder, processor, staged), folder, processor)
         run_module("build", "--no-isolation", "--sdist", "--outdir", staged)
         arguments.output.mkdir(parents=True, exist_ok=True)
         for file in sorted(staged.iterdir()):

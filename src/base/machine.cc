@@ -19,6 +19,9 @@ Isa detect_isa() {
                           __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
   if (!has_avx512) return Isa::Avx2;
   return __builtin_cpu_supports("avx512vnni") ? Isa::Avx512Vnni : Isa::Avx512;
+#elif defined(__aarch64__)
+  const ArmFeatures features = arm_features();
+  return !features.has_dot ? Isa::Baseline : features.has_i8mm ? Isa::NeonI8mm : Isa::NeonDot;
 #else
   return Isa::Baseline;
 #endif
@@ -27,6 +30,9 @@ Isa detect_isa() {
 Machine one_core() {
   const Isa isa = supported_isa();
   Machine machine{.vector_bytes = isa >= Isa::Avx512 ? 64 : isa == Isa::Avx2 ? 32 : 16};
+#if defined(__aarch64__)
+  machine.sums_in_flight = 16;  // Neoverse V1 and V2 have four pipes.
+#endif
   // A second-level cache of over 2 MiB is shared between cores.
   if (const int64_t bytes = second_level_cache_bytes(); bytes > 0)
     machine.core_cache_bytes = std::clamp<int64_t>(bytes, 256 << 10, 2 << 20);

@@ -4,8 +4,11 @@
 
 namespace nybble {
 
+// Each includes those before it that its kind of processor has.
 enum class Isa {
   Baseline,  // 128 bits: SSE2 or NEON.
+  NeonDot,   // With sdot.
+  NeonI8mm,  // With smmla.
   Avx2,      // With FMA, F16C and BMI2.
   Avx512,    // F, BW, DQ and VL.
   Avx512Vnni,
@@ -19,6 +22,7 @@ Isa supported_isa();
 struct Machine {
   int cores = 1;
   int vector_bytes = 32;
+  int sums_in_flight = 8;  // The registers of totals that keep its multipliers busy.
   int64_t core_cache_bytes = int64_t{512} << 10;  // The largest cache that a core has to itself.
 
   // This processor, with that many of its cores.

@@ -1,18 +1,22 @@
 """Runs programs through the nybble command."""
 
 import os
+import shlex
 import subprocess
 
 import numpy as np
 
 from nybble.paths import command_path
 
+# `make test-arm` names another build's, under an emulator.
+COMMAND = shlex.split(os.environ.get("NYBBLE_TESTED_COMMAND", "")) or [command_path()]
+
 
 def command(*arguments, stdin=None, **settings):
     """Runs `nybble ARGUMENTS` with a NYBBLE_* variable for each setting."""
     variables = {f"NYBBLE_{name.upper()}": str(value) for name, value in settings.items()}
     result = subprocess.run(
-        [command_path(), *map(str, arguments)],
+        [*COMMAND, *map(str, arguments)],
         input=stdin.encode() if isinstance(stdin, str) else stdin or b"",
         env=os.environ | variables,
         capture_output=True,

@@ -1,5 +1,6 @@
 #include "base/os/cpu_count.h"
 
+#include <sys/auxv.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -46,7 +47,20 @@ std::optional<int> cgroup_cpu_quota(const std::string& membership_file, const st
   return tightest;
 }
 
+#if defined(__aarch64__)
+int64_t second_level_cache_bytes() {
+  int64_t kibibytes = 0;  // Here sysconf does not know.
+  std::ifstream("/sys/devices/system/cpu/cpu0/cache/index2/size") >> kibibytes;
+  return kibibytes << 10;
+}
+
+ArmFeatures arm_features() {
+  constexpr uint64_t kI8mm = 1 << 13;  // Headers older than Linux 5.6 have no HWCAP2_I8MM.
+  return {(getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0, (getauxval(AT_HWCAP2) & kI8mm) != 0};
+}
+#else
 int64_t second_level_cache_bytes() { return sysconf(_SC_LEVEL2_CACHE_SIZE); }
+#endif
 
 int usable_cpus() {
   const int allowed = os::CpuSet::of_this_thread().count();

@@ -11,6 +11,15 @@ int usable_cpus();
 // Not positive if it is unknown.
 int64_t second_level_cache_bytes();
 
+#if defined(__aarch64__)
+// Only the kernel may ask an Arm processor.
+struct ArmFeatures {
+  bool has_dot;
+  bool has_i8mm;
+};
+ArmFeatures arm_features();
+#endif
+
 // The tightest CPU quota, rounded up, of the cgroups (v1 or v2) that `membership_file` lists and
 // of their ancestors under `mount`.
 std::optional<int> cgroup_cpu_quota(const std::string& membership_file, const std::string& mount);

@@ -109,9 +109,9 @@ class Compiler {
   using Triple = std::conditional_t<LLVM_VERSION_MAJOR >= 21, llvm::Triple, std::string>;
 
   Processor processor() const {
+    if (machine_->getTargetTriple().isAArch64()) return {128, false, false, 14, 20};
     const auto has = [&](const char* feature) {
-      return machine_->getTargetTriple().isX86() &&
-             machine_->getMCSubtargetInfo()->checkFeatures(feature);
+      return machine_->getMCSubtargetInfo()->checkFeatures(feature);
     };
     if (has("+avx512f")) return {512, true, has("+fast-gather"), 22, 32};
     return has("+fma") ? Processor{256, false, has("+fast-gather"), 11, 16} : Processor();

@@ -53,7 +53,7 @@ class NativeCode::Pages final : public llvm::RuntimeDyld::MemoryManager {
  public:
   // No section is larger than the file that holds it, but for the stubs that loading adds.
   explicit Pages(size_t object_size)
-      : size_(round_up(2 * object_size, kPageSize)),
+      : size_(round_up(2 * object_size, os::page_bytes())),
         start_(static_cast<uint8_t*>(map_pages(size_))) {
     if (start_ == nullptr) fail(ErrorCode::ResourceExhausted, "cannot map memory for a kernel");
   }
@@ -78,8 +78,6 @@ class NativeCode::Pages final : public llvm::RuntimeDyld::MemoryManager {
   }
 
  private:
-  static constexpr int64_t kPageSize = 4096;
-
   size_t size_;
   size_t used_ = 0;
   uint8_t* start_;

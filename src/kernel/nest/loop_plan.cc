@@ -31,7 +31,7 @@ constexpr int kLongestDoubledBody = 400;
 // An input with one element for so many of the nest's does not decide the order of its loops.
 constexpr int64_t kMinorShare = 16;
 constexpr int64_t kMostJam = 4;
-constexpr int64_t kMostJammedTotals = 8;  // In registers.
+constexpr int64_t kMostJammedScatters = 8;
 constexpr int kUnrollBudget = 160;
 constexpr int64_t kMaxTinyCount = 4;
 constexpr int kMaxTinyCost = 24;
@@ -246,13 +246,13 @@ class Planner {
       const int rows = static_cast<int>(axes_.size()) - 2;
       const bool are_alike =
           rows >= 0 && !axes_[rows].serial && stride(survey_.visits.back(), rows);
-      return are_alike ? kMostJammedTotals : 1;
+      return are_alike ? kMostJammedScatters : 1;
     }
     if (!nest_.has(Op::SumProducts) || body_size_ > kShortBody || plan.unrolled_levels > 0)
       return 1;
     const int64_t registers = std::ssize(nest_.folds) *
                               ceil_div(plan.lanes * survey_.widest_bits, 8 * machine_.vector_bytes);
-    return std::min(kMostJammedTotals / registers, kMostJam);
+    return std::min(machine_.sums_in_flight / registers, kMostJam);
   }
 
   // It changes the order of no sum. A scatter's is the same with any number of rows.

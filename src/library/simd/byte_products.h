@@ -41,28 +41,39 @@ NYBBLE_INLINE Vec<int32_t> add_halves(Vec<uint32_t> halves) {
 #endif
 }
 
-// Without VNNI a lane holds two sums of 16 bits, which wrap: the true value of each must fit by the
+// Whether one instruction adds the four products of a lane.
+#if defined(NYBBLE_VNNI) || defined(NYBBLE_DOT)
+constexpr bool kHasByteDots = true;
+#else
+constexpr bool kHasByteDots = false;
+#endif
+
+// Whether that takes the first of its bytes as signed, like the second.
+#if defined(NYBBLE_DOT)
+constexpr bool kDotsAreSigned = true;
+#else
+constexpr bool kDotsAreSigned = false;
+#endif
+
+// Without it a lane holds two sums of 16 bits, which wrap: the true value of each must fit by the
 // time that they are widened.
 struct ByteSums {
   Vec<uint32_t> lanes;
 };
 
-NYBBLE_INLINE ByteSums add_products(ByteSums sums, Vec<uint32_t> unsigned_bytes,
+NYBBLE_INLINE ByteSums add_products(ByteSums sums, Vec<uint32_t> bytes,
                                     Vec<uint32_t> signed_bytes) {
   using Lanes = Vec<uint32_t>;
 #if defined(NYBBLE_VNNI)
-  return {as<Lanes>(_mm512_dpbusd_epi32(as<__m512i>(sums.lanes), as<__m512i>(unsigned_bytes),
-                                        as<__m512i>(signed_bytes)))};
+  return {as<Lanes>(
+      _mm512_dpbusd_epi32(as<__m512i>(sums.lanes), as<__m512i>(bytes), as<__m512i>(signed_bytes)))};
+#elif defined(NYBBLE_DOT)
+  return {as<Lanes>(
+      vdotq_s32(as<int32x4_t>(sums.lanes), as<int8x16_t>(bytes), as<int8x16_t>(signed_bytes)))};
 #else
-  return {as<Lanes>(as<Vec<uint16_t>>(sums.lanes) + pair_products(unsigned_bytes, signed_bytes))};
+  return {as<Lanes>(as<Vec<uint16_t>>(sums.lanes) + pair_products(bytes, signed_bytes))};
 #endif
 }
-
-#if defined(NYBBLE_VNNI)
-constexpr bool kHasVnni = true;
-#else
-constexpr bool kHasVnni = false;
-#endif
 
 // The sum of the two products of each lane's signed halves.
 NYBBLE_INLINE Vec<uint32_t> half_products(Vec<uint32_t> a, Vec<uint32_t> b) {
@@ -80,12 +91,11 @@ NYBBLE_INLINE Vec<uint32_t> half_products(Vec<uint32_t> a, Vec<uint32_t> b) {
 }
 
 // Adds to each lane the four products of its bytes, whatever their size.
-NYBBLE_INLINE Vec<uint32_t> add_exact_byte_products(Vec<uint32_t> sums,
-                                                    Vec<uint32_t> unsigned_bytes,
+NYBBLE_INLINE Vec<uint32_t> add_exact_byte_products(Vec<uint32_t> sums, Vec<uint32_t> bytes,
                                                     Vec<uint32_t> signed_bytes) {
-  if constexpr (kHasVnni) return add_products({sums}, unsigned_bytes, signed_bytes).lanes;
+  if constexpr (kHasByteDots) return add_products({sums}, bytes, signed_bytes).lanes;
   using Lanes = Vec<uint32_t>;
-  const auto a = as<Vec<uint16_t>>(unsigned_bytes);
+  const auto a = as<Vec<uint16_t>>(bytes);
   const auto b = as<Vec<uint16_t>>(signed_bytes);
   return sums + half_products(as<Lanes>(a & 0xff), as<Lanes>(as<Vec<int16_t>>(b << 8) >> 8)) +
          half_products(as<Lanes>(a >> 8), as<Lanes>(as<Vec<int16_t>>(b) >> 8));
@@ -94,11 +104,8 @@ NYBBLE_INLINE Vec<uint32_t> add_exact_byte_products(Vec<uint32_t> sums,
 // The sums, shifted left.
 template <int kShift = 0>
 NYBBLE_INLINE Vec<int32_t> widen(ByteSums sums) {
-#if defined(NYBBLE_VNNI)
-  return as<Vec<int32_t>>(sums.lanes << kShift);
-#else
+  if constexpr (kHasByteDots) return as<Vec<int32_t>>(sums.lanes << kShift);
   return add_halves<kShift, kShift>(sums.lanes);
-#endif
 }
 
 NYBBLE_SIMD_END

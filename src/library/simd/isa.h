@@ -8,6 +8,7 @@
 #pragma once
 
 #include <string_view>
+#include <vector>
 
 #include "base/machine.h"
 
@@ -17,6 +18,8 @@ namespace nybble::library {
 Isa active_isa();
 // For tests. Call it while no routine exists: routines keep what they chose.
 void limit_isa(Isa most);
+// All that this processor runs, from the baseline up.
+std::vector<Isa> supported_isas();
 
 std::string_view name_of(Isa isa);
 
@@ -33,9 +36,19 @@ std::string_view name_of(Isa isa);
   (active_isa() >= Isa::Avx512 ? avx512::__VA_ARGS__          \
    : active_isa() == Isa::Avx2 ? avx2::__VA_ARGS__            \
                                : baseline::__VA_ARGS__)
-// For the files that include simd/byte_products.h. Only they are also compiled for VNNI.
+// For the few files that are also compiled for the instructions that add products of bytes.
 #define NYBBLE_BYTES_FOR_THIS_CPU(...) \
   (active_isa() == Isa::Avx512Vnni ? avx512_vnni::__VA_ARGS__ : NYBBLE_FOR_THIS_CPU(__VA_ARGS__))
+#elif defined(__aarch64__)
+#define NYBBLE_PER_ISA(...)            \
+  namespace baseline { __VA_ARGS__ }   \
+  namespace neon_dot { __VA_ARGS__ }   \
+  namespace neon_i8mm { __VA_ARGS__ }
+#define NYBBLE_FOR_THIS_CPU(...) (baseline::__VA_ARGS__)
+#define NYBBLE_BYTES_FOR_THIS_CPU(...)                           \
+  (active_isa() == Isa::NeonI8mm  ? neon_i8mm::__VA_ARGS__       \
+   : active_isa() == Isa::NeonDot ? neon_dot::__VA_ARGS__        \
+                                  : baseline::__VA_ARGS__)
 #else
 #define NYBBLE_PER_ISA(...) namespace baseline { __VA_ARGS__ }
 #define NYBBLE_FOR_THIS_CPU(...) (baseline::__VA_ARGS__)

@@ -41,6 +41,14 @@
 #define NYBBLE_ISA avx2
 #define NYBBLE_VECTOR_BYTES 32
 #define NYBBLE_FEATURES "avx2,fma,f16c,bmi,bmi2,popcnt"
+#elif defined(NYBBLE_I8MM)
+#define NYBBLE_ISA neon_i8mm
+#define NYBBLE_VECTOR_BYTES 16
+#define NYBBLE_FEATURES "arch=armv8.2-a+dotprod+i8mm"
+#elif defined(NYBBLE_DOT)
+#define NYBBLE_ISA neon_dot
+#define NYBBLE_VECTOR_BYTES 16
+#define NYBBLE_FEATURES "arch=armv8.2-a+dotprod"
 #else
 #define NYBBLE_ISA baseline
 #define NYBBLE_VECTOR_BYTES 16
@@ -164,6 +172,16 @@ NYBBLE_INLINE void store(void* to, V v) {
   std::memcpy(to, &v, sizeof(V));
 }
 
+// Word `index` in every lane, for a constant index. The four words around it must be readable: Arm
+// multiplies by a lane of a register, so one load serves them all.
+NYBBLE_INLINE Vec<uint32_t> splat_word(const uint32_t* words, int index) {
+#if defined(NYBBLE_DOT)
+  return splat(load(words + index / 4 * 4)[index % 4]);
+#else
+  return splat(words[index]);
+#endif
+}
+
 // 0, 1, 2, ...
 template <class T>
 NYBBLE_INLINE Vec<T> lane_numbers() {
@@ -271,6 +289,21 @@ NYBBLE_INLINE auto upper_half(V v) {
 template <class V>
 NYBBLE_INLINE auto join(V low, V high) {
   return shuffle<LanesFrom<0>, 2 * kLanesOf<V>>(low, high);
+}
+
+// Within each 16 bytes: the lower or the upper halves of two vectors V, lane by lane in turn.
+template <class V, int kUpper>
+struct Interleave {
+  static constexpr int kRun = 16 / sizeof(LaneOf<V>);
+  static constexpr int lane(int i) {
+    return i % 2 * kLanesOf<V> + i / kRun * kRun + kUpper * kRun / 2 + i % kRun / 2;
+  }
+};
+
+template <class V>
+NYBBLE_INLINE Vec<uint32_t> interleave(V a, V b, int upper) {
+  return as<Vec<uint32_t>>(upper == 0 ? shuffle<Interleave<V, 0>>(a, b)
+                                      : shuffle<Interleave<V, 1>>(a, b));
 }
 
 // From runs of 16 bytes that start `stride` bytes apart.

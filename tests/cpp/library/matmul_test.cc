@@ -120,8 +120,8 @@ class Problem {
     static ThreadPool one_thread(1);
     static ThreadPool three_threads(3);
     const Tensor expected = reference();
-    for (int isa = 0; isa <= static_cast<int>(supported_isa()); ++isa) {
-      limit_isa(static_cast<Isa>(isa));
+    for (const Isa isa : supported_isas()) {
+      limit_isa(isa);
       const Matmul matmul(spec_);
       SCOPED_TRACE(fmt::format("{} on {}", matmul.method(), name_of(active_isa())));
       const Tensor result = run(matmul, one_thread);
@@ -362,8 +362,8 @@ TEST(Matmul, DecodesEveryCodeExactly) {
     const int64_t count = int64_t{1} << type.bits;
     const Tensor codes = Tensor::zeros({type.type, {count}});
     for (int64_t code = 0; code < count; ++code) codes.set_bits(code, code);
-    for (int isa = 0; isa <= static_cast<int>(supported_isa()); ++isa) {
-      limit_isa(static_cast<Isa>(isa));
+    for (const Isa isa : supported_isas()) {
+      limit_isa(isa);
       const float one = 1;
       std::vector<float> out(count);
       Matmul({F32, {}, 1, count, 1, {F32, 1, 1}, {type.type, 1, count}, {count, 1}})
@@ -435,7 +435,7 @@ TEST(Matmul, EveryFormatTakesItsOwnKernels) {
     }
     MatmulSpec spec{F32, {}, 1, 1024, 1024, {F32, 1024, 1}, {format.type, 1024, 1}, {1024, 1}};
     spec.rhs_quantization.table = table;
-    if (supported_isa() == Isa::Baseline) continue;
+    if (supported_isa() < Isa::Avx2) continue;
     const std::string_view method = Matmul(spec).method();
     const bool is_own = format.takes(kLimbs)    ? method == "limbs"
                         : format.takes(kPlanes) ? method != "dots" && method != "tiles"
@@ -596,8 +596,8 @@ void expect_sum(ElementType type, const std::vector<float>& row, const std::vect
     }
     MatmulSpec spec{F32, {}, 1, kColumns, depth, {F32, depth, 1}, layout, {kColumns, 1}};
     spec.arithmetic = arithmetic;
-    for (int isa = 0; isa <= static_cast<int>(supported_isa()); ++isa) {
-      limit_isa(static_cast<Isa>(isa));
+    for (const Isa isa : supported_isas()) {
+      limit_isa(isa);
       std::vector<float> out(kColumns);
       Matmul(spec).run(row.data(), weights.memory.data(), out.data(), pool);
       for (const float sum : out) {

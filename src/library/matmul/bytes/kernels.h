@@ -1,10 +1,10 @@
 // The inner loops of the product of bytes. Operands are packed as words of 32 bits, and a step
 // covers four places of the depth.
 //
-// With VNNI a step is one word of bytes. The instruction wants the left ones unsigned and the right
-// ones signed, so others are moved by 128.
+// With VNNI or sdot a step is one word of bytes. The right ones must be signed, and the left ones
+// unsigned for VNNI and signed for sdot, so others are moved by 128.
 //
-// Without it a step is two words of 16-bit numbers, a and b on the left and c and d on the right,
+// Otherwise a step is two words of 16-bit numbers, a and b on the left and c and d on the right,
 // and adds (a + d)(b + c) = ac + bd + ab + cd. That halves the multiplications (Winograd, 1968).
 //
 // Either way, the excess is a term for each row plus one for each column. Sums start without it.
@@ -54,7 +54,8 @@ struct ByteKernels {
   void (*pack_lines)(const ByteLines& from, bool is_lhs, uint32_t* out, int64_t stride);
   // For lines across the columns.
   void (*pack_panels)(const ByteLines& from, uint32_t* out, int64_t panel_stride);
-  void (*find_column_excess)(const ByteProduct& product);
+  // Once for each packing. It finds the columns' excess, and may reorder the panels.
+  void (*finish_panels)(const ByteProduct& product);
   void (*multiply)(ByteProduct& product);
 };
 

@@ -3,16 +3,18 @@
 #include <algorithm>
 #include <array>
 
+#include "library/matmul/bytes/step_pairs.h"
 #include "library/simd/byte_products.h"
 
 NYBBLE_SIMD_BEGIN
 namespace {
 
 // The baseline does as VNNI does, so that every machine tests that way too.
-constexpr bool kTakesBytes = kHasVnni || kVectorBytes == 16;
+constexpr bool kTakesBytes = kHasByteDots || kVectorBytes == 16;
 constexpr int kStepWords = kTakesBytes ? 1 : 2;
 constexpr int kWordBytes = kStepBytes / kStepWords;
-constexpr int kMostRows = kHasVnni ? 6 : 4;
+// sdot needs a register for each row's factors.
+constexpr int kMostRows = kPairsSteps || (kHasByteDots && !kDotsAreSigned) ? 6 : 4;
 constexpr int kVectors = kRegisters / 8;
 constexpr int kWordLanes = kLanes<uint32_t>;
 constexpr int kWidth = kVectors * kWordLanes;
@@ -21,13 +23,6 @@ constexpr uint32_t kMoves = 0x80808080;
 using Words = Vec<uint32_t>;
 
 // Zen 3 is a sixth faster with the instructions in the order in which they are written.
-NYBBLE_INLINE Words in_order(Words v) {
-#if defined(__x86_64__)
-  asm volatile("" : "+v"(v));
-#endif
-  return v;
-}
-
 [[maybe_unused]] NYBBLE_INLINE Words sum_of_halves(Words a, Words b) {
   return in_order(as<Words>(as<Vec<uint16_t>>(a) + as<Vec<uint16_t>>(b)));
 }
@@ -40,6 +35,10 @@ NYBBLE_INLINE Words add_step(Words sums, const Words* lhs, const Words* rhs) {
     const Words second = sum_of_halves(lhs[kStepWords - 1], rhs[0]);
     return in_order(sums + in_order(half_products(first, second)));
   }
+}
+
+constexpr bool is_moved(bool is_signed, bool is_lhs) {
+  return is_signed != (!is_lhs || kDotsAreSigned);
 }
 
 // Those past `count` are zero.
@@ -71,8 +70,9 @@ void pack_lines_as(const ByteLines from, uint32_t* out, int64_t stride) {
     const uint8_t* data = from.data + line * from.stride;
     for (int64_t k = 0; k < from.length; k += kBytes) {
       __builtin_prefetch(data + k + kLinesAhead * from.stride);
-      store(out + k / kWordBytes, as_words<kIsSigned>(load_bytes<kBytes, kIsSigned == kIsLhs>(
-                                      data + k, from.length - k)));
+      store(out + k / kWordBytes,
+            as_words<kIsSigned>(
+                load_bytes<kBytes, is_moved(kIsSigned, kIsLhs)>(data + k, from.length - k)));
     }
   }
 }
@@ -142,7 +142,7 @@ void pack_panels(const ByteLines& from, uint32_t* out, int64_t panel_stride) {
 
 // What a row of zeros would give.
 void find_column_excess(const ByteProduct& product) {
-  const Words zero = splat(product.is_lhs_signed ? kMoves : 0);
+  const Words zero = splat(is_moved(product.is_lhs_signed, true) ? kMoves : 0);
   const int64_t words = ceil_div(product.depth, kStepBytes) * kStepWords;
   for (int64_t j = 0; j < product.columns; j += kWidth) {
     const uint32_t* rhs = product.rhs + j / kWidth * product.panel_stride;
@@ -161,6 +161,15 @@ void find_column_excess(const ByteProduct& product) {
   }
 }
 
+void finish_panels(const ByteProduct& product) {
+  find_column_excess(product);
+  if constexpr (kPairsSteps) {
+    for (int64_t j = 0; j < product.columns; j += kWidth)
+      pair_steps<kVectors>(product.rhs + j / kWidth * product.panel_stride,
+                           ceil_div(product.depth, kStepBytes));
+  }
+}
+
 struct OtherWordOfStep {
   static constexpr int lane(int i) { return i ^ 1; }
 };
@@ -174,7 +183,10 @@ uint32_t excess_of_row(const ByteProduct& product, const uint32_t* row) {
     sums = kTakesBytes ? add_exact_byte_products(sums, words, splat(kMoves))
                        : sums + half_products(words, shuffle<OtherWordOfStep>(words, words));
   }
-  if (kTakesBytes) return sum_lanes(sums) + (product.is_lhs_signed ? 128 * 128 * product.depth : 0);
+  if constexpr (kTakesBytes) {
+    const int64_t move = !is_moved(product.is_lhs_signed, true) ? 0 : kDotsAreSigned ? -128 : 128;
+    return sum_lanes(sums) + 128 * move * product.depth;
+  }
   return sum_lanes(shuffle<LanesFrom<0, 2>, kWordLanes / 2>(sums, sums));
 }
 
@@ -194,7 +206,7 @@ template <int kRows>
     for (int v = 0; v < kVectors; ++v)
       sums[r][v] = 0U - row_excess[r] - load(product.column_excess + column + v * kWordLanes);
   }
-  const auto step = [&]() __attribute__((always_inline)) {
+  const auto step = [&](const auto& factor) __attribute__((always_inline)) {
     Words columns[kVectors][kStepWords];
     NYBBLE_UNROLL
     for (int i = 0; i < kVectors * kStepWords; ++i)
@@ -203,21 +215,31 @@ template <int kRows>
     for (int r = 0; r < kRows; ++r) {
       Words factors[kStepWords];
       NYBBLE_UNROLL
-      for (int w = 0; w < kStepWords; ++w) factors[w] = in_order(splat(lhs[r * lhs_stride + w]));
+      for (int w = 0; w < kStepWords; ++w) factors[w] = in_order(factor(lhs + r * lhs_stride, w));
       NYBBLE_UNROLL
       for (int v = 0; v < kVectors; ++v) sums[r][v] = add_step(sums[r][v], factors, columns[v]);
     }
-    lhs += kStepWords;
     rhs += kStepWords * kWidth;
   };
   Lookahead ahead = product.ahead;
   int64_t left = ceil_div(product.depth, kStepBytes);
-  for (; left >= kStepsPerFetch; left -= kStepsPerFetch) {
+  if constexpr (kPairsSteps) {
+    add_step_pairs(sums, lhs, lhs_stride, rhs, left / 2, ahead);
+    lhs += left / 2 * 2;
+    rhs += left / 2 * 2 * kWidth;
+    left %= 2;
+  }
+  for (; left >= kStepsPerFetch; left -= kStepsPerFetch, lhs += kStepsPerFetch * kStepWords) {
     ahead.fetch<1>();
     NYBBLE_UNROLL
-    for (int i = 0; i < kStepsPerFetch; ++i) step();
+    for (int i = 0; i < kStepsPerFetch; ++i) {
+      step([&](const uint32_t* words, int w)
+               __attribute__((always_inline)) { return splat_word(words, i * kStepWords + w); });
+    }
   }
-  for (; left > 0; --left) step();
+  for (; left > 0; --left, lhs += kStepWords)
+    step([](const uint32_t* words, int w)
+             __attribute__((always_inline)) { return splat(words[w]); });
   product.ahead = ahead;
 
   const ResultMode mode = product.mode;
@@ -258,9 +280,10 @@ void multiply(ByteProduct& product) {
 }  // namespace
 
 const ByteKernels& byte_kernels() {
+  constexpr double kStepCycles = kPairsSteps ? 0.3 : kHasByteDots ? 0.55 : 1.2;
   static constexpr ByteKernels kKernels{
-      kStepWords,  kMostRows,          kWidth,  (kHasVnni ? 0.55 : 1.2) / kWordLanes, pack_lines,
-      pack_panels, find_column_excess, multiply};
+      kStepWords, kMostRows,   kWidth,        kStepCycles / kWordLanes,
+      pack_lines, pack_panels, finish_panels, multiply};
   return kKernels;
 }
 

@@ -82,7 +82,7 @@ class ByteMethod final : public Method {
     block.mode = task.mode_at(depth.begin);
     block.ahead = {};
     pack_rhs(task.rhs.values, columns, depth, block);
-    kernels_.find_column_excess(block);
+    kernels_.finish_panels(block);
     for (int64_t i = task.rows.begin; i < task.rows.end; i += kRows) {
       const Range rows = task.rows.part(i, kRows);
       if (const int64_t left = task.rows.end - i; !block.ahead && left <= kLookaheadRows) {

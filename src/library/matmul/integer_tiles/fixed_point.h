@@ -8,9 +8,9 @@
 NYBBLE_SIMD_BEGIN
 
 // Lanes hold four bytes, or two halves if products of whole bytes could saturate.
-template <bool kInHalves, bool kIsExact, bool kSplitsBlocks, bool kHasOffset = true>
+template <bool kHasSignedWeights, bool kIsExact, bool kSplitsBlocks, bool kHasOffset = true>
 struct FixedPoint {
-  static constexpr bool kHalves = kInHalves;
+  static constexpr bool kHalves = kHasSignedWeights && !kHasByteDots;
   static constexpr bool kExact = kIsExact;
   static constexpr bool kCorrects = kHasOffset;
   static constexpr int kLimbs = !kExact ? 1 : kHalves ? 2 : 3;
@@ -18,8 +18,7 @@ struct FixedPoint {
   // The parts of a block that are scaled on their own.
   static constexpr int kParts = kSplitsBlocks ? 2 : 1;
   static constexpr int kPartSteps = kSteps / kParts;
-  // Halves are signed.
-  static constexpr uint32_t kSign = kHalves ? 0x80808080 : 0;
+  static constexpr uint32_t kSign = kHasSignedWeights ? 0x80808080 : 0;
 
   // The words of a block.
   static constexpr int limb_word(int limb, int step) { return step * kLimbs + limb; }
@@ -74,7 +73,7 @@ struct FixedPoint {
     const Rounding<kExact ? 24 : kLaneBits> rounding(greatest);
     const int spacing = format.layout().spacing();
     const Words offsets = splat(kHalves ? 0x00010001U * ((format.offset - 128) & 0xffff)
-                                        : 0x01010101U * format.offset);
+                                        : (0x01010101U * format.offset) ^ kSign);
     greatest = Floats{};
     for (int part = 0; part < kParts; ++part) {
       Words offset_sums[kLimbs] = {};
@@ -103,7 +102,7 @@ struct FixedPoint {
       for (int l = 0; l < kLimbs; ++l) {
         const Words sums = offset_sums[l];
         store(words + correction_word(l, part),
-              kHalves || kHasVnni ? -sums : as<Words>(-as<Vec<uint16_t>>(sums)));
+              kHalves || kHasByteDots ? -sums : as<Words>(-as<Vec<uint16_t>>(sums)));
       }
       store(words + sum_word(part), convert<float>(sum) * rounding.step);
     }

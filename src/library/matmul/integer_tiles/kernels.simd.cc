@@ -34,7 +34,7 @@ NYBBLE_INLINE void multiply_block(const uint32_t* const* rows, const Weights& we
       for (int r = 0; r < kRows; ++r) {
         NYBBLE_UNROLL
         for (int l = 0; l < Fixed::kLimbs; ++l) {
-          const Words factor = splat(rows[r][Fixed::limb_word(l, step)]);
+          const Words factor = splat_word(rows[r], Fixed::limb_word(l, step));
           const Words start =
               splat(Fixed::kCorrects ? rows[r][Fixed::correction_word(l, part)] : 0);
           NYBBLE_UNROLL
@@ -211,16 +211,17 @@ void pack(const WordBlock& words, int64_t block, const float* lines, int64_t str
 
 template <WordLayout kLayout, bool kExact, bool kSplits>
 consteval IntegerKernels kernels_of() {
-  constexpr bool kHalves = kLayout.fills_bytes && !kHasVnni;
+  constexpr bool kIsSigned = kLayout.fills_bytes && (kDotsAreSigned || !kHasByteDots);
   // Layouts that have no choice share their kernels.
   constexpr bool kSplitsBlocks =
       kLayout.least_group() < kBlock && (kSplits || !kLayout.sums_blocks());
-  using Fixed = FixedPoint<kHalves, kExact, kSplitsBlocks, kLayout.has_offset>;
-  using Any = FixedPoint<kHalves, false, false>;
+  using Fixed = FixedPoint<kIsSigned, kExact, kSplitsBlocks, kLayout.has_offset>;
+  using Any = FixedPoint<kIsSigned, false, false>;
   constexpr double kCyclesPerOp = (kWidth == 16 ? 0.55 : 0.42) / (kBlock * kWidth);
   constexpr int kOps =
-      Fixed::kLimbs * ((kHasVnni ? 1 : 2) * Fixed::kSteps + 2 * Fixed::kParts) + 2 * Fixed::kParts;
-  constexpr int kUnpackOps = 40 + (kLayout.high_bits > 0 ? 32 : 0) + (kHalves ? 32 : 0);
+      Fixed::kLimbs * ((kHasByteDots ? 1 : 2) * Fixed::kSteps + 2 * Fixed::kParts) +
+      2 * Fixed::kParts;
+  constexpr int kUnpackOps = 40 + (kLayout.high_bits > 0 ? 32 : 0) + (Fixed::kHalves ? 32 : 0);
   return {.lanes = kWidth,
           .tile_rows = kTileRows<Fixed>,
           .tile_columns = kTileVectors * kWidth,
@@ -228,7 +229,7 @@ consteval IntegerKernels kernels_of() {
           .unpack_cycles = kUnpackOps * kCyclesPerOp,
           .activation_words = Fixed::kWords,
           .weight_words = Fixed::kSteps * kWidth,
-          .arrange = FixedPoint<kHalves, kExact, kSplitsBlocks>::arrange,
+          .arrange = FixedPoint<kIsSigned, kExact, kSplitsBlocks>::arrange,
           .unpack = unpack<kLayout, Any>,
           .pack = pack<Any>,
           .multiply_tiles = multiply_tiles<Fixed>,

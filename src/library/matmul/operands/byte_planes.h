@@ -9,20 +9,6 @@ NYBBLE_SIMD_BEGIN
 using Bytes = Vec<uint8_t>;
 using Integers = Vec<int32_t>;
 
-// Within each 16 bytes: the lower or the upper halves of two vectors V, lane by lane in turn.
-template <class V, int kUpper>
-struct Interleave {
-  static constexpr int kRun = 16 / sizeof(LaneOf<V>);
-  static constexpr int lane(int i) {
-    return i % 2 * kLanesOf<V> + i / kRun * kRun + kUpper * kRun / 2 + i % kRun / 2;
-  }
-};
-
-template <class V>
-NYBBLE_INLINE Words interleave(V a, V b, int upper) {
-  return as<Words>(upper == 0 ? shuffle<Interleave<V, 0>>(a, b) : shuffle<Interleave<V, 1>>(a, b));
-}
-
 // Byte plane p holds the p-th weight of every byte, unsigned as Codes describes.
 template <int kCodeBits, bool kByTable>
 struct BytePlanes {

@@ -286,7 +286,7 @@ const StreamKernels* kernels_for(const MatmulSpec& spec) {
   if (!may_move_scale(spec) || (has_two_offsets && !takes(spec, kLimbs))) return nullptr;
   const WeightFormat& format = *weight_format(spec);
   if (!format.takes(kLimbs)) return NYBBLE_FOR_THIS_CPU(plane_kernels)(format);
-  return NYBBLE_BYTES_FOR_THIS_CPU(limb_kernels)(format, spec.arithmetic == Arithmetic::EightBit);
+  return NYBBLE_FOR_THIS_CPU(limb_kernels)(format, spec.arithmetic == Arithmetic::EightBit);
 }
 
 }  // namespace
