@@ -601,7 +601,8 @@ void expect_sum(ElementType type, const std::vector<float>& row, const std::vect
       std::vector<float> out(kColumns);
       Matmul(spec).run(row.data(), weights.memory.data(), out.data(), pool);
       for (const float sum : out) {
-        ASSERT_NEAR(sum, expected, tolerance * std::abs(expected)) << spec.describe() << isa;
+        ASSERT_NEAR(sum, expected, tolerance * std::abs(expected))
+            << spec.describe() << name_of(isa);
       }
     }
   }
