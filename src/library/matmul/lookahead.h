@@ -34,22 +34,35 @@ class Lookahead {
     step_ = ceil_div(run_bytes, std::max<int64_t>(calls / runs, 1));
   }
 
+  Lookahead(const std::byte* first, int64_t bytes, int64_t calls)
+      : place_(reinterpret_cast<intptr_t>(first)), step_(ceil_div(bytes, calls)) {}
+
   // At most kLines cache lines a call.
   template <int kLines>
   [[gnu::always_inline]] void fetch() {
     for (int i = 0; i < kLines; ++i)
       __builtin_prefetch(reinterpret_cast<const void*>(place_ + i * kLineBytes), 0, 2);
-    place_ += step_;
-    if (place_ >= run_end_) [[unlikely]] {
-      run_end_ += run_stride_;
-      place_ = run_end_ - run_bytes_;
-    }
+    advance();
+  }
+  // As many as keep the pace.
+  [[gnu::always_inline]] void fetch_all() {
+    for (int64_t i = 0; i < step_; i += kLineBytes)
+      __builtin_prefetch(reinterpret_cast<const void*>(place_ + i), 0, 2);
+    advance();
   }
   void limit_pace(int lines) { step_ = std::min(step_, lines * kLineBytes); }
   explicit operator bool() const { return step_ != 0; }
 
  private:
   static constexpr int64_t kLineBytes = 64;
+
+  [[gnu::always_inline]] void advance() {
+    place_ += step_;
+    if (place_ >= run_end_) [[unlikely]] {
+      run_end_ += run_stride_;
+      place_ = run_end_ - run_bytes_;
+    }
+  }
 
   // With nothing to fetch, it stays at an address that is in cache.
   intptr_t place_ = reinterpret_cast<intptr_t>(&kLineBytes);

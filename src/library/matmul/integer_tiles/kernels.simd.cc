@@ -101,7 +101,7 @@ template <class Fixed, int kRows>
                           column / kWidth * job.words.blocks * Fixed::kSteps;
   const Words* const end = unpacked + job.words.blocks * kTileVectors * Fixed::kSteps;
   for (; unpacked < end; unpacked += kTileVectors * Fixed::kSteps, numbers.places += 2) {
-    job.ahead.fetch<Fixed::kSteps * kWidth / 32>();
+    job.ahead.fetch_all();
     const auto weights = [&](int vector, int step) __attribute__((always_inline)) {
       return unpacked[vector * Fixed::kSteps + step];
     };

@@ -5,6 +5,11 @@
 #include "library/matmul/operands/weights.h"
 
 namespace nybble::library {
+namespace {
+
+constexpr int64_t kMostBytesAhead = 256 << 10;  // They wait in the second-level cache.
+
+}  // namespace
 
 IntegerPass::IntegerPass(const IntegerPlan& plan, const Task& task)
     : plan_(plan),
@@ -105,9 +110,23 @@ void IntegerPass::multiply_strip(WordWeights& weights, Range columns, Range dept
   }
   const int64_t tiles =
       ceil_div(columns.size(), kernels_.tile_columns) * ceil_div(job.rows, kernels_.tile_rows);
-  job.ahead = look_past(task_, columns, depth, INT64_MAX, tiles * job.words.blocks);
+  job.ahead = look_ahead(columns, depth, tiles * job.words.blocks);
   if (in_words_) kernels_.unpack(job.words, unpacked);
   kernels_.multiply_tiles(job);
+}
+
+// Where the next strip of columns is one run of memory, which arrives fastest in order, each block
+// of the depth fetches its share of that.
+Lookahead IntegerPass::look_ahead(Range columns, Range depth, int64_t calls) const {
+  const Array& values = task_.rhs.values;
+  const int64_t bits = columns.size() * values.bits;  // For each k.
+  if (values.depth_stride != 1 || values.stride != task_.depth.size() ||
+      bits * values.stride / 8 > kMostBytesAhead) {
+    return look_past(task_, columns, depth, INT64_MAX, calls);
+  }
+  const int64_t done = depth.begin - task_.depth.begin;
+  return {values.address(columns.end, task_.depth.begin) + done * bits / 8, depth.size() * bits / 8,
+          calls};
 }
 
 // What lies past the edges is multiplied by zero, or never stored.

@@ -39,6 +39,7 @@ class IntegerPass {
   void multiply_columns(Range columns, Finished finished);
   void multiply_strip(WordWeights& weights, Range columns, Range depth, uint32_t* unpacked,
                       float* totals, int64_t total_stride) const;
+  Lookahead look_ahead(Range columns, Range depth, int64_t calls) const;
   WordBlock pack(Range columns, Range depth, uint32_t* unpacked) const;
   void store_totals(Range columns, const float* totals, int64_t stride) const;
 

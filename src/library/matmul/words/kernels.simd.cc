@@ -138,7 +138,8 @@ void transpose_as(const NumberBlock& shared) {
   constexpr int kInWord = 32 / kBits;
   const NumberBlock job = shared;
   for (int64_t column = 0; column < job.columns; column += kWidth) {
-    WordReader<false> reader(job.numbers, column);
+    Words room[kHeldWords];
+    WordReader<false> reader(job.numbers, column, ceil_div(job.groups, 4 * kInWord), room);
     const float* outer = job.outer;
     Floats factor = splat(1.0F);
     float* out = job.out + column;

@@ -13,15 +13,40 @@ struct DealBytes {
   static constexpr int lane(int i) { return place_of(kWays, i / 4, i % 4); }
 };
 
-// A vector of columns, whose words it gives four at a time.
+// Sixteen columns are more than a set of the first cache holds, and memory delivers them a sixth
+// faster if each cache line is read at once. So vectors of that size take four runs, and hold them.
+constexpr int kHeldWords = kVectorBytes == 4 * kWordRunBytes ? 16 : 1;
+
+template <int kFirst>
+struct OtherQuarters {
+  static constexpr int kQuarter = kWidth / 4;
+  static constexpr int lane(int i) {
+    return (i / kQuarter * 2 + kFirst) * kQuarter + i % kQuarter;
+  }
+};
+
+NYBBLE_INLINE void transpose_quarters(Words* four) {
+  NYBBLE_UNROLL
+  for (int round = 0; round < 2; ++round) {
+    const Words a = four[0], b = four[1], c = four[2], d = four[3];
+    four[0] = opaque(shuffle<OtherQuarters<0>>(a, b));
+    four[1] = opaque(shuffle<OtherQuarters<0>>(c, d));
+    four[2] = opaque(shuffle<OtherQuarters<1>>(a, b));
+    four[3] = opaque(shuffle<OtherQuarters<1>>(c, d));
+  }
+}
+
+// A vector of columns, whose words it gives four at a time, for so many `runs`. It needs `room`
+// for kHeldWords.
 template <bool kMayHaveLines>
 class WordReader {
  public:
-  NYBBLE_INLINE WordReader(const WordColumns& columns, int64_t first)
+  NYBBLE_INLINE WordReader(const WordColumns& columns, int64_t first, int64_t runs, Words* room)
       : data_(columns.data + first / kWidth * columns.vector_stride),
         stride_(columns.stride),
         line_stride_(columns.line_stride),
-        ahead_(columns.ahead) {}
+        ahead_(columns.ahead),
+        room_(room), held_(room + kHeldWords), whole_left_(runs / 4) {}
 
   template <int kWays = 1>
   NYBBLE_INLINE void read(Words* four) {
@@ -30,19 +55,11 @@ class WordReader {
       for (int i = 0; i < 4; ++i) four[i] = from_lines();
       return;
     }
-    const std::byte* const from = opaque_scalar(data_);
-    data_ += kWordRunBytes;
-    // A cache line lasts for four runs, each of which fetches for a quarter of the lanes.
-    const std::byte* const soon =
-        from + ahead_ + (reinterpret_cast<intptr_t>(from) / kWordRunBytes & 3) * stride_;
-    NYBBLE_UNROLL
-    for (int i = 0; i < kWidth; i += 4) __builtin_prefetch(soon + i * stride_);
     Words runs[4];
+    read_runs(runs);
     NYBBLE_UNROLL
-    for (int i = 0; i < 4; ++i) {
-      const auto bytes = load_runs<Bytes>(from + i * stride_, 4 * stride_);
-      runs[i] = opaque(as<Words>(shuffle<DealBytes<kWays>>(bytes, bytes)));
-    }
+    for (Words& run : runs)
+      run = opaque(as<Words>(shuffle<DealBytes<kWays>>(as<Bytes>(run), as<Bytes>(run))));
     NYBBLE_UNROLL
     for (int i = 0; i < 4; ++i) {
       four[i] = interleave(as<Vec<uint64_t>>(interleave(runs[0], runs[1], i / 2)),
@@ -51,6 +68,45 @@ class WordReader {
   }
 
  private:
+  // Vector i gets a run of the columns i, i + 4, and so on.
+  NYBBLE_INLINE void read_runs(Words* runs) {
+    if constexpr (kHeldWords > 1) {
+      if (held_ == room_ + kHeldWords && --whole_left_ >= 0) hold_cache_lines();
+      if (held_ != room_ + kHeldWords) [[likely]] {
+        NYBBLE_UNROLL
+        for (int i = 0; i < 4; ++i) runs[i] = *held_++;
+        return;
+      }
+    }
+    const std::byte* const from = opaque_scalar(data_);
+    data_ += kWordRunBytes;
+    // A cache line lasts for four runs, each of which fetches for a quarter of the lanes.
+    const std::byte* const soon =
+        from + ahead_ + (reinterpret_cast<intptr_t>(from) / kWordRunBytes & 3) * stride_;
+    NYBBLE_UNROLL
+    for (int i = 0; i < kWidth; i += 4) __builtin_prefetch(soon + i * stride_);
+    NYBBLE_UNROLL
+    for (int i = 0; i < 4; ++i) runs[i] = load_runs<Words>(from + i * stride_, 4 * stride_);
+  }
+
+  NYBBLE_INLINE void hold_cache_lines() {
+    NYBBLE_UNROLL
+    for (int i = 0; i < 4; ++i) {
+      const std::byte* const from = opaque_scalar(data_ + i * stride_);
+      Words lines[4];
+      NYBBLE_UNROLL
+      for (int j = 0; j < 4; ++j) {
+        __builtin_prefetch(from + 4 * j * stride_ + ahead_);
+        lines[j] = load_as<Words>(from + 4 * j * stride_);
+      }
+      transpose_quarters(lines);
+      NYBBLE_UNROLL
+      for (int run = 0; run < 4; ++run) room_[4 * run + i] = lines[run];
+    }
+    data_ += 4 * kWordRunBytes;
+    held_ = room_;
+  }
+
   NYBBLE_INLINE Words from_lines() {
     if (stride_ == 4) return load_as<Words>(std::exchange(data_, data_ + line_stride_));
     Words bytes{};
@@ -64,6 +120,9 @@ class WordReader {
   int64_t stride_;
   int64_t line_stride_;
   int64_t ahead_;
+  Words* room_;
+  const Words* held_;
+  int64_t whole_left_;
 };
 
 // Two bytes of each word, each twice.
@@ -99,14 +158,15 @@ NYBBLE_INLINE void for_each_block(const WordBlock& job, int64_t column, uint32_t
   constexpr int kPlanes = 8 / kBits;
   constexpr int kRunBlocks = std::max(4 / (kHighBits > 0 ? kHighBits : kBits), 1);
   constexpr uint32_t kMask = 0x01010101U * ((1 << kBits) - 1);
-  WordReader<kMayHaveLines && kHighBits == 0> values(job.values, column);
-  WordReader<false> high_bits(job.high_bits, column);
   const int64_t blocks = job.blocks;
+  int64_t runs_left = ceil_div(blocks * kBits, 4);
+  Words room[2][kHeldWords];
+  WordReader<kMayHaveLines && kHighBits == 0> values(job.values, column, runs_left, room[0]);
+  WordReader<false> high_bits(job.high_bits, column, ceil_div(blocks * kHighBits, 4), room[1]);
   const Words flip = splat(job.format->flip ^ sign);
   const Bytes lookup = load_table(job.format->lookup.data()) ^ as<Bytes>(splat(sign));
   // Reading a run early lets the processor overlap it with the work on the one before.
   constexpr int kWays = kLayout.spacing() / kPlanes;
-  int64_t runs_left = ceil_div(blocks * kBits, 4);
   Words early[4];
   values.template read<kWays>(early);
   for (int64_t first = 0; first < blocks; first += kRunBlocks) {
