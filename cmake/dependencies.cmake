@@ -12,6 +12,7 @@ endmacro()
 
 nybble_find(find_program NYBBLE_LLVM_CONFIG llvm-22-dev llvm-config-22 llvm-config-19 llvm-config)
 nybble_find(find_library NYBBLE_ZLIB zlib1g-dev libz.a)
+nybble_find(find_path NYBBLE_ZLIB_HEADERS zlib1g-dev zlib.h)
 nybble_find(find_library NYBBLE_ZSTD libzstd-dev libzstd.a)
 nybble_find(find_path NYBBLE_CLI11 libcli11-dev CLI/CLI.hpp)
 nybble_find(find_path NYBBLE_JSON nlohmann-json3-dev nlohmann/json.hpp)
@@ -57,12 +58,18 @@ if(missing_packages)
 endif()
 
 find_package(Threads REQUIRED)
-include_directories(SYSTEM ${NYBBLE_CLI11} ${NYBBLE_JSON} ${NYBBLE_PROTOZERO} ${NYBBLE_FMT})
+include_directories(SYSTEM ${NYBBLE_CLI11} ${NYBBLE_JSON} ${NYBBLE_PROTOZERO} ${NYBBLE_FMT}
+                    ${NYBBLE_ZLIB_HEADERS})
 
 add_library(nybble_llvm INTERFACE)
 target_include_directories(nybble_llvm SYSTEM INTERFACE ${llvm_include})
 target_link_libraries(nybble_llvm INTERFACE ${llvm_archives} ${NYBBLE_ZLIB} ${NYBBLE_ZSTD}
                                             ${CMAKE_DL_LIBS})
+if(NYBBLE_ARM_ROOT)
+  add_library(nybble_newer_glibc STATIC cmake/newer_glibc.c)
+  target_compile_options(nybble_newer_glibc PRIVATE -fvisibility=hidden)
+  target_link_libraries(nybble_llvm INTERFACE nybble_newer_glibc)
+endif()
 # What LLVM allocates with. src/kernel/native/memory_reserve.cc wraps them.
 foreach(function malloc calloc realloc _Znwm _Znam _ZnwmRKSt9nothrow_t
                  _ZnwmSt11align_val_tRKSt9nothrow_t)

@@ -121,7 +121,7 @@ def test_mistakes_that_pass_through_real_patches_cost_nothing(capsys):
         seen.append(sharding)
         raise AttributeError("the user's own")
 
-    with pytest.raises(AttributeError, match="the user's own"):
+    with pytest.raises(jax.errors.JaxRuntimeError, match="AttributeError: the user's own"):
         jax.jit(lambda x: jax.debug.inspect_array_sharding(x, callback=fail))(x)
     assert len(seen) == 1
 

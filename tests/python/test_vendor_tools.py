@@ -46,7 +46,7 @@ def test_jax_needs_the_bridge_for_a_strict_plugin(run_python, mock, version):
 def test_jax_needs_the_bridge_for_a_plugin_that_is_newer_than_both(run_python, mock):
     later = posing("0.122") | {"MOCK_LATER": "1"}
     direct = run_python(TRAIN, **loaded_by_name(mock), **later)
-    assert "Unexpected PJRT_Client_Create_Args size" in direct.stderr
+    assert "Unexpected PJRT_Client_Create size" in direct.stderr
 
     bridge = loaded_by_name(nybble.bridge_path())
     bridged = run_python(TRAIN, **bridge, NYBBLE_BRIDGE_TARGET=mock, **later)

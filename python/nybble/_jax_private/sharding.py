@@ -116,7 +116,7 @@ def inspect_shardings(feature: Feature) -> None:
     from jax._src.mesh import thread_resources
 
     @wrap_rule(feature, debugging.inspect_sharding_p)
-    def lower(call: Call, ctx: Any, *, callback: Any) -> Any:
+    def lower(call: Call, ctx: Any, value: Any, *, callback: Any) -> Any:
         context, devices = ctx.module_context.axis_context, _devices_of(ctx)
         if mesh := getattr(context, "mesh", None):
             # Within `shard_map`, an array has no sharding but that of its type.
@@ -134,5 +134,5 @@ def inspect_shardings(feature: Feature) -> None:
             callback(_sharding_from_text(texts[0], mesh, devices))
             return b""
 
-        _call_back(ctx, "nybble.inspect_sharding", inspect, operands_of(call, ctx), [])
+        _call_back(ctx, "nybble.inspect_sharding", inspect, [value], [])
         return []

@@ -25,7 +25,11 @@ constexpr int64_t kMiB = 1 << 20;
 
 // Machine code and large arrays are mapped without malloc.
 struct Usage {
+#if __GLIBC_PREREQ(2, 33)
   int64_t allocated = static_cast<int64_t>(mallinfo2().uordblks);
+#else
+  int64_t allocated = mallinfo().uordblks;
+#endif
   int64_t mapped = 0;
   int64_t resident = 0;
 
