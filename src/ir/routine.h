@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <cstddef>
 #include <memory>
 #include <span>
@@ -39,6 +40,8 @@ class Routine {
   virtual std::string describe() const = 0;
   virtual void run(const RoutineCall& call) const = 0;
   virtual double flops() const = 0;
+  // The most that it reads of an input, such as one matrix of a stack.
+  virtual double bytes_read(size_t /*input*/) const { return HUGE_VAL; }
 
   // The ways in which it can run a part at a time, between the kernels around it.
   virtual std::vector<Cut> cuts(const Node& /*node*/) const { return {}; }

@@ -39,6 +39,12 @@ def test_a_trace_counts_only_what_a_slice_reads(tmp_path):
     assert [int(event["args"][name]) for name in ("operations", "bytes")] == [128, 4 * 3 * 128]
 
 
+def test_a_product_counts_only_its_own_matrix_of_a_stack(tmp_path):
+    function = jax.jit(lambda x, stack: x @ stack[3])
+    (event,) = traced_events(tmp_path, function, jnp.ones((64, 128)), jnp.ones((5, 128, 96)))
+    assert int(event["args"]["bytes"]) == 4 * (64 * 128 + 128 * 96 + 64 * 96)
+
+
 def test_each_device_is_on_a_thread_of_its_own(tmp_path):
     function = jax.pmap(lambda x: jax.lax.psum(jnp.tanh(x), "i"), "i")
     events = traced_events(tmp_path, function, jnp.ones((4, 100)))

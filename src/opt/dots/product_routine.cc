@@ -33,6 +33,28 @@ void ProductRoutine::for_each_array(FunctionRef<void(const ArrayInput&)> visit) 
   }
 }
 
+double ProductRoutine::bytes_read(size_t input) const {
+  std::optional<double> bytes;
+  const auto count = [&](const ArrayInput& array, const library::GroupLayout& groups,
+                         int64_t lines) {
+    if (array.input != input) return;
+    const double elements = static_cast<double>(batches_) * ceil_div(lines, groups.group) *
+                            ceil_div(spec_.depth, groups.depth_group);
+    bytes = bytes.value_or(0) + elements * bit_width(groups.layout.type) / 8;
+  };
+  for (const bool is_lhs : {true, false}) {
+    const OperandInputs& operand = is_lhs ? lhs_ : rhs_;
+    const int64_t lines = is_lhs ? spec_.rows : spec_.columns;
+    count(operand.values, {is_lhs ? spec_.lhs : spec_.rhs}, lines);
+    library::for_each_term(
+        [&](library::TermInfo /*info*/, const auto& array, const auto& groups) {
+          if (array) count(*array, *groups, lines);
+        },
+        operand.terms, is_lhs ? spec_.lhs_quantization : spec_.rhs_quantization);
+  }
+  return bytes.value_or(Routine::bytes_read(input));
+}
+
 std::string ProductRoutine::describe() const {
   std::string text = fmt::format("matmul {} {}", method(), spec_.describe());
   for_each_array([&](const ArrayInput& array) {

@@ -38,6 +38,7 @@ class ProductRoutine final : public ir::Routine {
   std::string describe() const override;
   void run(const ir::RoutineCall& call) const override;
   double flops() const override { return spec_.flops(); }
+  double bytes_read(size_t input) const override;
   std::vector<ir::Cut> cuts(const ir::Node& node) const override;
   void run_part(const ir::RoutineCall& call, size_t cut, int64_t first, int64_t end) const override;
   int64_t line_length() const override { return matmul_.line_length(); }

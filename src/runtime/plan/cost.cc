@@ -41,6 +41,17 @@ void count_arithmetic(const ir::Graph& graph, double times, Cost& cost) {
   for (const auto& node : graph.nodes) count_arithmetic(*node, times, cost);
 }
 
+// How much of one of its operands a value reads.
+double share_read(ir::Value x, size_t operand) {
+  const ir::Node& node = *x.node;
+  const Shape& shape = node.operands[operand].shape();
+  if (const auto* call = node.attributes.find<ir::RoutineAttrs>())
+    return std::min(1.0, call->routine->bytes_read(operand) / static_cast<double>(shape.bytes()));
+  const bool selects = (node.op == Op::View || node.op == Op::Gather) && operand == 0;
+  return selects ? static_cast<double>(x.count()) / static_cast<double>(node.operands[0].count())
+                 : 1;
+}
+
 // For each value, the bytes that a kernel reads of it: fewer than all if it is only sliced.
 std::vector<int64_t> bytes_read(const ir::Graph& graph) {
   std::vector<int64_t> read(graph.value_count);
@@ -115,10 +126,7 @@ Cost estimate_own_cost(const schedule::ScheduledTask& task) {
     count_arithmetic(node, part, cost);
     for (size_t i = node.op == Op::Scatter ? node.shapes.size() : 0; i < node.operands.size();
          ++i) {
-      const bool selects = (node.op == Op::View || node.op == Op::Gather) && i == 0;
-      const double ratio =
-          static_cast<double>(x.count()) / static_cast<double>(node.operands[i].count());
-      use(node.operands[i], selects ? part * ratio : part);
+      use(node.operands[i], part * share_read(x, i));
     }
   }
   return cost;
