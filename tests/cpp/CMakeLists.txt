@@ -77,9 +77,16 @@ if(NYBBLE_SANITIZE)
   # A failed allocation is ours to report. These hosts keep their handles to the end.
   set_tests_properties(abi pjrt c_example PROPERTIES
                        ENVIRONMENT ASAN_OPTIONS=allocator_may_return_null=1:detect_leaks=0)
-  # These measure the size of the process.
-  set_tests_properties(memory PROPERTIES
-                       ENVIRONMENT GTEST_FILTER=-LevelMemory.*:ShortMemory.*:IdleMemory.*)
-  # Its runtime cannot follow threads that start in a forked child.
+endif()
+if(NYBBLE_SANITIZE OR NYBBLE_ARM_ROOT)
+  # These measure the size of the process, which a sanitizer or an emulator shares.
+  set(sizes LevelMemory.*:ShortMemory.*:IdleMemory.*)
+  set_tests_properties(memory PROPERTIES ENVIRONMENT GTEST_FILTER=-${sizes})
+  # Neither can follow threads that start in a forked child.
   set_tests_properties(threads PROPERTIES ENVIRONMENT GTEST_FILTER=-Fork.*)
+endif()
+if(NYBBLE_ARM_ROOT)
+  # Thousands of failed allocations take too long there, and this build carries no UCX.
+  set_tests_properties(memory PROPERTIES ENVIRONMENT GTEST_FILTER=-${sizes}:Shortages/*)
+  set_tests_properties(net PROPERTIES ENVIRONMENT GTEST_FILTER=-*.NeedNoLibraryOfTheMachinesUcx*)
 endif()

@@ -23,7 +23,7 @@ GuardedPages::GuardedPages(int64_t size, GuardSide side) {
   if (start_ != MAP_FAILED) {
     std::byte* first = static_cast<std::byte*>(start_) + page;
     data_ = side == GuardSide::Before ? first : first + usable - size;
-    if (mprotect(first, usable, PROT_READ | PROT_WRITE) == 0) return;
+    if (usable == 0 || mprotect(first, usable, PROT_READ | PROT_WRITE) == 0) return;
     munmap(start_, length_);
   }
   fail(ErrorCode::ResourceExhausted, "cannot map {} bytes between guard pages", size);

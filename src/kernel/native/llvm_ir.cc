@@ -271,6 +271,14 @@ class Emitter {
     return ir_.CreateTrunc(result, widen(ir_.getIntNTy(width.bits), in.lanes));
   }
 
+  Value* select(Value* mask, Value* a, Value* b) {
+    llvm::Type* type = a->getType();
+    if (!processor_.selects_bits || !type->isFPOrFPVectorTy()) return ir_.CreateSelect(mask, a, b);
+    llvm::Type* bits = type->getWithNewType(ir_.getIntNTy(type->getScalarSizeInBits()));
+    return ir_.CreateBitCast(
+        ir_.CreateSelect(mask, ir_.CreateBitCast(a, bits), ir_.CreateBitCast(b, bits)), type);
+  }
+
   Value* emit(const Instruction& in, Value* a, Value* b, Value* c, bool is_unsigned) {
     const bool real = a != nullptr && is_float(code_[in.operands[0]].type);
     const auto less = [&](Value* x, Value* y) {
@@ -297,8 +305,8 @@ class Emitter {
       case Prim::Rem: return is_unsigned ? ir_.CreateURem(a, b) : ir_.CreateSRem(a, b);
       case Prim::DivUnsigned: return ir_.CreateUDiv(a, b);
       case Prim::RemUnsigned: return ir_.CreateURem(a, b);
-      case Prim::Min: return ir_.CreateSelect(less(a, b), a, b);
-      case Prim::Max: return ir_.CreateSelect(less(b, a), a, b);
+      case Prim::Min: return select(less(a, b), a, b);
+      case Prim::Max: return select(less(b, a), a, b);
       case Prim::Fma: return ir_.CreateIntrinsic(intrinsic::fma, {a->getType()}, {a, b, c});
       case Prim::Sqrt: return ir_.CreateUnaryIntrinsic(intrinsic::sqrt, a);
       case Prim::Floor: return ir_.CreateUnaryIntrinsic(intrinsic::floor, a);
@@ -318,7 +326,7 @@ class Emitter {
       case Prim::Less: return less(a, b);
       case Prim::LessEqual: return real ? ir_.CreateFCmpOLE(a, b) : is_unsigned ? ir_.CreateICmpULE(a, b) : ir_.CreateICmpSLE(a, b);
       case Prim::LessUnsigned: return ir_.CreateICmpULT(a, b);
-      case Prim::Select: return ir_.CreateSelect(a, b, c);
+      case Prim::Select: return select(a, b, c);
       case Prim::Any: return any_lane(ir_, a, compared_bits(code_, in.operands[0]));
       case Prim::Convert:
       case Prim::ConvertUnsigned: return convert(in, a);

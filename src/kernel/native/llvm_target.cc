@@ -109,7 +109,8 @@ class Compiler {
   using Triple = std::conditional_t<LLVM_VERSION_MAJOR >= 21, llvm::Triple, std::string>;
 
   Processor processor() const {
-    if (machine_->getTargetTriple().isAArch64()) return {128, false, false, 14, 20};
+    if (machine_->getTargetTriple().isAArch64())
+      return {.f32_division_cost = 14, .f64_division_cost = 20, .selects_bits = true};
     const auto has = [&](const char* feature) {
       return machine_->getMCSubtargetInfo()->checkFeatures(feature);
     };

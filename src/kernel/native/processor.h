@@ -10,6 +10,8 @@ struct Processor {
   // The other vector instructions that run in the time of one division. 0 if there is no FMA.
   int f32_division_cost = 0;
   int f64_division_cost = 0;
+  // On Arm, LLVM turns a choice between floats into fmaxnm, which differs for a signalling NaN.
+  bool selects_bits = false;
 };
 
 }  // namespace nybble::kernel
