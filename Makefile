@@ -15,12 +15,12 @@ PROCESSORS ?= x86_64 aarch64
 FUZZERS ?= bytecode text compile_options executable npy
 FUZZ_SECONDS ?= 900
 
-COMMA = ,
 BIN = $(VENV)/bin
 PIP = $(BIN)/python -m pip --disable-pip-version-check
 # A second environment, for the newest JAX: the machine's own Python may be too old for that.
 NEWEST = $(BUILD)/newest
-NEWEST_PIP = $(PIP) --python $(NEWEST)/bin/python
+# A third, for the races against PyTorch: transformers needs an older tokenizers than the demo.
+NETWORKS = $(BUILD)/networks
 MANYLINUX = $(BUILD)/manylinux
 ARM = $(abspath $(MANYLINUX))/aarch64
 PRODUCT_FILES := CMakeLists.txt pyproject.toml \
@@ -61,16 +61,17 @@ test: venv $(VENV)/extra-tests.stamp
 	ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure
 	NYBBLE_BUILD=$(abspath $(BUILD)) $(BIN)/python -m pytest -q
 
-# $(call with_newest_jax,EXTRA) brings that environment up to date.
+# $(call with_newest_jax,FOLDER,EXTRA) brings such an environment up to date.
 define with_newest_jax
-	$(BIN)/python tools/environments.py $(NEWEST)
-	$(NEWEST_PIP) install -q --force-reinstall --no-deps $(BUILD)/wheel/*.whl
-	$(NEWEST_PIP) install -q --upgrade jax jaxlib "$$(echo $(BUILD)/wheel/*.whl)[$(1)]"
-	@$(NEWEST)/bin/python -c 'import jax; print("JAX", jax.__version__)'
+	$(BIN)/python tools/environments.py $(1)
+	$(PIP) --python $(1)/bin/python install -q --force-reinstall --no-deps $(BUILD)/wheel/*.whl
+	$(PIP) --python $(1)/bin/python install -q --upgrade jax jaxlib \
+	  "$$(echo $(BUILD)/wheel/*.whl)[$(2)]"
+	@$(1)/bin/python -c 'import jax; print("JAX", jax.__version__)'
 endef
 
 test-newest: venv
-	$(call with_newest_jax,tests)
+	$(call with_newest_jax,$(NEWEST),tests)
 	cmake --build $(BUILD) --parallel $(JOBS)
 	NYBBLE_BUILD=$(abspath $(BUILD)) $(NEWEST)/bin/python -m pytest -q
 
@@ -90,13 +91,15 @@ train: venv
 	$(BIN)/python examples/processes/train.py $(ARGS)
 
 bench: venv
-	$(call with_newest_jax,bench$(COMMA)networks)
+	$(call with_newest_jax,$(NEWEST),bench)
+	$(call with_newest_jax,$(NETWORKS),networks)
 	@echo "Installing llama.cpp as a peer. The first time takes some minutes."
-	@$(NEWEST_PIP) install -q "$$(echo $(BUILD)/wheel/*.whl)[peers]" || \
+	@$(PIP) --python $(NEWEST)/bin/python install -q "$$(echo $(BUILD)/wheel/*.whl)[peers]" || \
 	  echo "It did not build, so its figures are left out."
 	cmake --build $(BUILD) --parallel $(JOBS)
 	@status=0; for script in bench/bench_*.py; do echo "== $$script"; \
-	  NYBBLE_BUILD=$(abspath $(BUILD)) $(NEWEST)/bin/python $$script || status=1; done; \
+	  case $$script in *_layers.py|*_models.py) env=$(NETWORKS) ;; *) env=$(NEWEST) ;; esac; \
+	  NYBBLE_BUILD=$(abspath $(BUILD)) $$env/bin/python $$script || status=1; done; \
 	  exit $$status
 
 # Real hosts, each in an environment of its own. HOSTS names some; the default is all.
@@ -112,7 +115,7 @@ $(MANYLINUX)/%/libraries/fetched.stamp: tools/manylinux_libraries.py | deps
 $(MANYLINUX)/tools/created.stamp: | deps
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install -q --disable-pip-version-check 'scikit-build-core>=0.10' 'auditwheel>=6' \
-	  build patchelf
+	  build patchelf wheel
 	@touch $@
 
 # For each processor, the wheel for any Linux with glibc 2.28 and the same without Python. Then

@@ -3,6 +3,7 @@
 import argparse
 import io
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -11,7 +12,7 @@ import tempfile
 import zipfile
 from pathlib import Path
 
-POLICY = "manylinux_2_28"
+GLIBC_MINOR = 28
 NATIVE_FOLDERS = ("bin", "lib", "share")
 # It links the machine's own verbs libraries, which manylinux forbids, so only the archive has it.
 INFINIBAND_MODULE = "lib/nybble-ucx/ucx/libuct_ib.so.0"
@@ -38,9 +39,12 @@ def build_wheel(folder: Path, processor: str, output: Path) -> Path:
         policy = ["--plat", "auto", *(["--exclude", "libuc?.so.0"] * (processor == "aarch64"))]
         run_module("auditwheel", "repair", *policy, "-w", output, *Path(unchecked).iterdir())
     (wheel,) = output.glob(f"*{processor}.whl")
-    if f"{POLICY}_{processor}" not in wheel.name:
-        sys.exit(f"{wheel.name} does not meet {POLICY}")
-    return wheel
+    if min(map(int, re.findall(r"manylinux_2_(\d+)", wheel.name))) > GLIBC_MINOR:
+        sys.exit(f"{wheel.name} needs a newer glibc than 2.{GLIBC_MINOR}")
+    # It may find that an older one would do, but that is never tested.
+    tag = f"manylinux_2_{GLIBC_MINOR}_{processor}"
+    run_module("wheel", "tags", "--remove", "--platform-tag", tag, wheel)
+    return next(output.glob(f"*{tag}.whl"))
 
 
 def archive_native_parts(wheel: Path, folder: Path, processor: str) -> None:
