@@ -22,6 +22,7 @@ nybble_source_options(-DSETTINGS_PAGE="${PROJECT_SOURCE_DIR}/docs/settings.md"
 nybble_test(ir nybble_ir)
 nybble_test(kernel nybble_kernel)
 nybble_test(library nybble_library)
+set_tests_properties(library PROPERTIES COST 100) # The longest starts first.
 nybble_test(net nybble_net)
 nybble_test(schedule nybble_runtime)
 nybble_test(runtime nybble_runtime nybble_spmd)
@@ -77,6 +78,8 @@ if(NYBBLE_SANITIZE)
   # A failed allocation is ours to report. These hosts keep their handles to the end.
   set_tests_properties(abi pjrt c_example PROPERTIES
                        ENVIRONMENT ASAN_OPTIONS=allocator_may_return_null=1:detect_leaks=0)
+  # UCX leaks some bytes when a peer dies, and a forked child must abandon its parent's job.
+  set_tests_properties(net PROPERTIES ENVIRONMENT ASAN_OPTIONS=detect_leaks=0)
 endif()
 if(NYBBLE_SANITIZE OR NYBBLE_ARM_ROOT)
   # These measure the size of the process, which a sanitizer or an emulator shares.
