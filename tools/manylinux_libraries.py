@@ -33,10 +33,6 @@ ARM_TEST_LIBRARIES = ["libgtest-dev", "googletest", "libc6", "libgcc-s1", "libnu
 
 
 def fetch_from_conda(prefix: Path, processor: str, packages: list[str]) -> None:
-    if not shutil.which("micromamba"):
-        raise CommandFailed(
-            "this needs micromamba, to fetch libraries from conda-forge: install it"
-        )
     platform = CONDA_PLATFORMS[processor]
     source = ["--override-channels", "-c", "conda-forge", "--platform", platform]
     # UCX would bring CUDA, and would look for its settings in this folder on every user's machine.

@@ -158,6 +158,7 @@ def _standard_error():
             yield lines
         finally:
             os.dup2(saved, 2)
+            os.close(saved)
             file.seek(0)
             lines.extend(file)
 

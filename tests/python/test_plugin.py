@@ -137,6 +137,12 @@ def test_a_slice_accesses_only_its_own_bytes():
     assert compiled.cost_analysis()["bytes accessed"] == 2 * 400
 
 
+def test_a_product_accesses_only_its_own_layer_of_a_stack():
+    x, stack = np.ones((64, 256), np.float32), np.ones((8, 256, 256), np.float32)
+    compiled = jax.jit(lambda x, stack: x @ stack[3]).lower(x, stack).compile()
+    assert compiled.cost_analysis()["bytes accessed"] == 2 * x.nbytes + stack[3].nbytes
+
+
 def test_memory_analysis_is_what_a_run_takes(run_python):
     code = """
         import jax, numpy as np

@@ -41,27 +41,24 @@ void count_arithmetic(const ir::Graph& graph, double times, Cost& cost) {
   for (const auto& node : graph.nodes) count_arithmetic(*node, times, cost);
 }
 
-// How much of one of its operands a value reads.
-double share_read(ir::Value x, size_t operand) {
-  const ir::Node& node = *x.node;
-  const Shape& shape = node.operands[operand].shape();
+double bytes_of(ir::Value x) { return static_cast<double>(x.shape().bytes()); }
+
+// Of one of its operands. A broadcast reads its elements several times.
+double bytes_read(const ir::Node& node, size_t operand) {
+  const double whole = bytes_of(node.operands[operand]);
   if (const auto* call = node.attributes.find<ir::RoutineAttrs>())
-    return std::min(1.0, call->routine->bytes_read(operand) / static_cast<double>(shape.bytes()));
+    return std::min(whole, call->routine->bytes_read(operand));
   const bool selects = (node.op == Op::View || node.op == Op::Gather) && operand == 0;
-  return selects ? static_cast<double>(x.count()) / static_cast<double>(node.operands[0].count())
-                 : 1;
+  return selects ? static_cast<double>(node.shape().bytes()) : whole;
 }
 
 // For each value, the bytes that a kernel reads of it: fewer than all if it is only sliced.
-std::vector<int64_t> bytes_read(const ir::Graph& graph) {
-  std::vector<int64_t> read(graph.value_count);
+std::vector<double> bytes_read(const ir::Graph& graph) {
+  std::vector<double> read(graph.value_count);
   for (const auto& node : graph.nodes) {
-    const bool selects = node->op == Op::View || node->op == Op::Gather;
     for (size_t i = 0; i < node->operands.size(); ++i) {
       const ir::Value x = node->operands[i];
-      const int64_t whole = x.shape().bytes();
-      const int64_t wanted = selects && i == 0 ? std::min(node->shape().bytes(), whole) : whole;
-      read[x.id()] += std::min(wanted, whole - read[x.id()]);
+      read[x.id()] = std::min(read[x.id()] + bytes_read(*node, i), bytes_of(x));
     }
   }
   return read;
@@ -79,22 +76,23 @@ double guess_seconds(const schedule::ScheduledTask& task) {
     for (const schedule::ScheduledTask& inner : region.tasks) seconds += guess_seconds(inner);
   }
   if (task.stages.empty() && node.op == Op::Routine) {
-    seconds = node.attrs<ir::RoutineAttrs>().routine->flops() / kFlopsPerSecond +
-              static_cast<double>(total_bytes(task.inputs)) / kBytesPerSecond;
+    seconds = node.attrs<ir::RoutineAttrs>().routine->flops() / kFlopsPerSecond;
+    for (size_t i = 0; i < node.operands.size(); ++i)
+      seconds += bytes_read(node, i) / kBytesPerSecond;
   }
   const int64_t times = node.op == Op::While ? ir::trip_count(node).value_or(1) : task.copies();
   return seconds * static_cast<double>(times);
 }
 
 double bytes_accessed(const schedule::Schedule& schedule) {
-  const std::vector<int64_t> read = bytes_read(*schedule.graph);
+  const std::vector<double> read = bytes_read(*schedule.graph);
   double bytes = 0;
   for (const schedule::ScheduledTask& task : schedule.tasks) {
     for (const schedule::Schedule& region : task.regions) {
       bytes += static_cast<double>(task.copies()) * bytes_accessed(region);
     }
     if (task.shares_memory() || !task.regions.empty()) continue;
-    for (const ir::Value x : task.inputs) bytes += static_cast<double>(read[x.id()]);
+    for (const ir::Value x : task.inputs) bytes += read[x.id()];
     bytes += static_cast<double>(total_bytes(task.outputs));
   }
   return bytes;
@@ -120,13 +118,13 @@ Cost estimate_own_cost(const schedule::ScheduledTask& task) {
       // A scatter writes only where its updates go.
       const ir::Value moved =
           !is_input && node.op == Op::Scatter ? node.operands[node.shapes.size()] : x;
-      cost.bytes_accessed += part * static_cast<double>(moved.shape().bytes());
+      cost.bytes_accessed += part * bytes_of(moved);
     }
     if (is_input || std::exchange(last, &node) == &node) continue;
     count_arithmetic(node, part, cost);
     for (size_t i = node.op == Op::Scatter ? node.shapes.size() : 0; i < node.operands.size();
          ++i) {
-      use(node.operands[i], part * share_read(x, i));
+      use(node.operands[i], part * bytes_read(node, i) / std::max(bytes_of(node.operands[i]), 1.0));
     }
   }
   return cost;

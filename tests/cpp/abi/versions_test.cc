@@ -232,6 +232,16 @@ TEST(Bridge, RefusesWhatThePluginCannotHonour) {
   };
   EXPECT_SAYS(through("0.38", keep_an_input), "sets num_non_donatable_input_indices");
   EXPECT_EQ(through("0.40", keep_an_input), "ok");
+  const auto pass_options = [](size_t count) {
+    return [count](Host& host) {
+      const PJRT_NamedValue option = abi::named_integer("seed", 1);
+      host.execute(host.compile("func.func @main() { return }"), {},
+                   {.custom_options = &option, .num_custom_options = count});
+    };
+  };
+  EXPECT_SAYS(through("0.114", pass_options(1)), "sets num_custom_options");
+  EXPECT_EQ(through("0.114", pass_options(0)), "ok");
+  EXPECT_EQ(through("0.116", pass_options(1)), "ok");
   EXPECT_SAYS(through("0.40", [&](Host& host) { host.put(&zero, PJRT_Buffer_Type_S2, {}); }),
               "PJRT 0.40 has no PJRT_Buffer_Type 24");
   EXPECT_SAYS(through("0.40", [](Host& host) { host.call(PJRT_Event_Create_Args{}); }),

@@ -19,7 +19,6 @@ namespace {
 class Routines : public testing::TestWithParam<Isa> {
  protected:
   void SetUp() override {
-    if (GetParam() > supported_isa()) GTEST_SKIP() << "this CPU lacks the instructions";
     limit_isa(GetParam());
     guard_arrays(GuardSide::After);
   }
@@ -110,7 +109,7 @@ TEST_P(Routines, FftsOfAnyShapeHaveInverses) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(EachIsa, Routines, testing::Values(Isa::Baseline, Isa::Avx2, Isa::Avx512));
+INSTANTIATE_TEST_SUITE_P(EachIsa, Routines, testing::ValuesIn(supported_isas()));
 
 }  // namespace
 }  // namespace nybble::library

@@ -16,6 +16,7 @@ struct DealBytes {
 // faster if each cache line is read at once. So vectors of that size take four runs, and hold them.
 constexpr int kHeldWords = kVectorBytes == 4 * kWordRunBytes ? 16 : 1;
 
+// Unlike those of transpose(), these shuffles need no register of indices.
 template <int kFirst>
 struct OtherQuarters {
   static constexpr int kQuarter = kWidth / 4;
