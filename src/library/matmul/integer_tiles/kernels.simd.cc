@@ -21,9 +21,11 @@ struct Numbers {
 template <class Fixed, int kRows, int kVectors, class Weights>
 NYBBLE_INLINE void multiply_block(const uint32_t* const* rows, const Weights& weights,
                                   const Numbers& numbers, Floats* totals) {
+  // A lone sum of byte dots would wait for itself.
+  constexpr int kChains = kHasByteDots && kRows * kVectors == 1 && Fixed::kParts == 1 ? 2 : 1;
   NYBBLE_UNROLL
   for (int part = 0; part < Fixed::kParts; ++part) {
-    Words sums[kRows][kVectors][Fixed::kLimbs];
+    Words chains[kChains][kRows][kVectors][Fixed::kLimbs];
     NYBBLE_UNROLL
     for (int i = 0; i < Fixed::kPartSteps; ++i) {
       const int step = part * Fixed::kPartSteps + i;
@@ -39,13 +41,18 @@ NYBBLE_INLINE void multiply_block(const uint32_t* const* rows, const Weights& we
               splat(Fixed::kCorrects ? rows[r][Fixed::correction_word(l, part)] : 0);
           NYBBLE_UNROLL
           for (int v = 0; v < kVectors; ++v) {
-            Words& sum = sums[r][v][l];
-            if (i == 0) sum = start;
+            Words& sum = chains[i % kChains][r][v][l];
+            if (i < kChains) sum = i == 0 ? start : Words{};
             // Left to itself, the compiler reorders the additions and runs out of registers.
             sum = in_order(Fixed::add(sum, lanes[v], factor));
           }
         }
       }
+    }
+    auto& sums = chains[0];
+    if constexpr (kChains > 1) {
+      NYBBLE_UNROLL
+      for (int l = 0; l < Fixed::kLimbs; ++l) sums[0][0][l] += chains[1][0][0][l];
     }
     const int64_t place = numbers.places[part];
     const auto finish = [&]<bool kHasBias>() __attribute__((always_inline)) {

@@ -23,6 +23,8 @@ constexpr int64_t kDepthGrain = 256;
 constexpr int64_t kLineColumns = 128;
 // Each division of the columns rounds the activations again.
 constexpr int64_t kGoodColumns = 8192;
+// One row also starts its streams again, but waits for memory, so threads must be able to even out.
+constexpr int64_t kGoodRowColumns = 2048;
 constexpr double kArrangeCycles = 0.7;
 
 IntegerPlan make_plan(const MatmulSpec& spec, const WordLayout& layout) {
@@ -59,6 +61,8 @@ class IntegerTileMethod final : public Method {
       row_grain = kernels.tile_rows;
       good_rows = 2 * kLeastRows;
       good_columns = kGoodColumns;
+    } else if (spec.rows == 1) {
+      good_columns = kGoodRowColumns;
     }
     least_part_rows = 2 * kLeastRows;
     least_part_columns = kGoodColumns;
