@@ -1,5 +1,8 @@
 // What <fmt/core.h> declares and leaves to a library, compiled once so that no other file pays
 // for it and the plugin needs no libfmt.so. The build defines FMT_HEADER_ONLY here.
+
+// Clang 22 refuses the compile-time check of fmt 10's own format strings.
+#define FMT_CONSTEVAL
 #include <fmt/format.h>
 
 namespace {
