@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Sequence
 from pathlib import Path
 
 import gguf
@@ -35,9 +36,12 @@ def finish(writer: gguf.GGUFWriter) -> None:
     writer.close()
 
 
-def write_matrix(path: Path, kind: Kind, data: np.ndarray) -> None:
+def write_matrix(
+    path: Path, kind: Kind, data: np.ndarray, names: Sequence[str] = ("matrix",)
+) -> None:
     writer = gguf.GGUFWriter(path, "llama")
-    writer.add_tensor("matrix", data, raw_dtype=kind)
+    for name in names:
+        writer.add_tensor(name, data, raw_dtype=kind)
     finish(writer)
 
 
