@@ -27,26 +27,27 @@ if(NYBBLE_ARM_ROOT)
   return()
 endif()
 
-function(nybble_carry source folder name)
+function(nybble_carry source place)
   file(REAL_PATH ${source} source)
-  configure_file(${source} ${engine_folder}/${folder}/${name} COPYONLY)
-  install(FILES ${engine_folder}/${folder}/${name} DESTINATION ${engine_destination}/${folder})
+  configure_file(${source} ${engine_folder}/${place} COPYONLY)
+  get_filename_component(destination ${engine_destination}/${place} DIRECTORY)
+  install(FILES ${engine_folder}/${place} DESTINATION ${destination})
 endfunction()
 
 cmake_path(GET NYBBLE_UCP PARENT_PATH ucx_folder)
 foreach(name ucp uct ucs ucm)
-  nybble_carry(${ucx_folder}/lib${name}.so.0 . lib${name}.so.0)
+  nybble_carry(${ucx_folder}/lib${name}.so.0 lib${name}.so.0)
 endforeach()
 
 # Those for InfiniBand and RoCE load only on a machine that has the verbs libraries.
 file(GLOB modules ${ucx_folder}/ucx/libuct_cma.so.0 ${ucx_folder}/ucx/libuct_ib*.so.0)
 foreach(module ${modules})
   cmake_path(GET module FILENAME name)
-  nybble_carry(${module} ucx ${name})
+  nybble_carry(${module} ucx/${name})
 endforeach()
 
 file(STRINGS ${NYBBLE_UCS} needs_numa REGEX "^libnuma\\.so\\.1$") # Older versions do.
 if(needs_numa)
   find_library(NYBBLE_NUMA libnuma.so.1 REQUIRED)
-  nybble_carry(${NYBBLE_NUMA} . libnuma.so.1)
+  nybble_carry(${NYBBLE_NUMA} libnuma.so.1)
 endif()
