@@ -49,6 +49,8 @@ def report(name: str, path: Path, loader: Callable[..., Any]) -> None:
 
 
 def main() -> None:
+    # A virtual machine may get each page from its host only when that is first touched.
+    np.ones(4 << 30, np.uint8)
     print("| Format | GB/s | Of a plain read |\n|---|--:|--:|")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
