@@ -50,7 +50,9 @@ def export(model: Model, folder: Path) -> None:
     folder.mkdir(parents=True)
     torch.onnx.export(module, tensors_of(model), folder / "plain.onnx", dynamo=False)
     if model.family:
-        fused = optimize_model(str(folder / "plain.onnx"), model.family, opt_level=0)
+        # It cannot find these in a graph of fixed shapes, and would leave BERT's attention unfused.
+        sizes = module.encoder.config.num_attention_heads, module.encoder.config.hidden_size
+        fused = optimize_model(str(folder / "plain.onnx"), model.family, *sizes, opt_level=0)
         fused.save_model_to_file(str(folder / "fused.onnx"))
     for path in list(folder.iterdir()) if model.is_int8 else []:
         options = {"DefaultTensorType": onnx.TensorProto.FLOAT}
