@@ -12,13 +12,17 @@ import pytest
 
 
 def traced_events(folder, function, *arguments):
-    """Those with a source, as Perfetto reads them."""
+    """Those with a source, as Perfetto reads them. A task has one on each thread that got to it."""
     jax.block_until_ready(function(*arguments))
     with jax.profiler.trace(folder, create_perfetto_trace=True):
         jax.block_until_ready(function(*arguments))
     (path,) = folder.rglob("perfetto_trace.json.gz")
     events = json.loads(gzip.decompress(path.read_bytes()))["traceEvents"]
     return [event for event in events if "source" in event.get("args", {})]
+
+
+def counts(events, name):
+    return {int(event["args"][name]) for event in events}
 
 
 def test_a_trace_credits_a_librarys_op_to_the_users_line(tmp_path):
@@ -35,14 +39,16 @@ def test_a_trace_credits_a_librarys_op_to_the_users_line(tmp_path):
 
 
 def test_a_trace_counts_only_what_a_slice_reads(tmp_path):
-    (event,) = traced_events(tmp_path, jax.jit(lambda x: (x * x)[:, ::8]), jnp.ones((16, 64)))
-    assert [int(event["args"][name]) for name in ("operations", "bytes")] == [128, 4 * 3 * 128]
+    events = traced_events(tmp_path, jax.jit(lambda x: (x * x)[:, ::8]), jnp.ones((16, 64)))
+    assert counts(events, "operations") == {128}
+    assert counts(events, "bytes") == {4 * 3 * 128}
 
 
 def test_a_product_counts_only_its_own_matrix_of_a_stack(tmp_path):
     function = jax.jit(lambda x, stack: x @ stack[3])
-    (event,) = traced_events(tmp_path, function, jnp.ones((64, 128)), jnp.ones((5, 128, 96)))
-    assert int(event["args"]["bytes"]) == 4 * (64 * 128 + 128 * 96 + 64 * 96)
+    events = traced_events(tmp_path, function, jnp.ones((64, 128)), jnp.ones((5, 128, 96)))
+    assert counts(events, "bytes") == {4 * (64 * 128 + 128 * 96 + 64 * 96)}
+    assert len({event["tid"] for event in events}) == len(events)
 
 
 def test_each_device_is_on_a_thread_of_its_own(tmp_path):
