@@ -11,6 +11,7 @@ endfunction()
 
 file(GLOB_RECURSE simd_sources CONFIGURE_DEPENDS src/library/*.simd.cc)
 set(byte_sources src/library/matmul/integer_tiles/kernels.simd.cc
+                 src/library/matmul/integer_tiles/spans/kernels.simd.cc
                  src/library/matmul/bytes/kernels.simd.cc)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   nybble_simd(AVX2 NYBBLE_AVX2 ${simd_sources})

@@ -549,6 +549,47 @@ TEST(Matmul, RandomCodedCasesStayWithinTheirArrays) {
   guard_arrays(GuardSide::None);
 }
 
+TEST(Matmul, FewRowsAgainstDeepColumnsStayWithinTheirArrays) {
+  for (int seed = 0; seed < 300; ++seed) {
+    std::mt19937_64 random(seed);
+    Case c = random_coded_case(random);
+    c.rows = seed % 2 == 0 ? 1 : 1 + random() % 8;
+    c.columns = 20 + random() % (seed % 25 == 0 ? 600 : 30);
+    c.depth = std::array{768, 776, 896, 1024, 1024, 1520, 2048, 3072}[random() % 8];
+    if (c.rhs == U4 && !c.high_bits && c.table == Table::None && seed % 3 == 0)
+      c.rhs = seed % 2 == 0 ? I4 : F4E2M1FN;
+    if (c.depth_group > 0 && seed % 5 == 0)
+      c.depth_group = std::array<int64_t, 4>{96, 512, 1024, c.depth}[random() % 4];
+    c.arithmetic = random() % 2 == 0 ? Arithmetic::Grouped : Arithmetic::EightBit;
+    c.is_gathered = false;
+    c.run_bits = 0;
+    guard_arrays(seed % 4 == 0 ? GuardSide::Before : GuardSide::After);
+    Problem(c, 0).check();
+  }
+  guard_arrays(GuardSide::None);
+}
+
+TEST(Matmul, AnInfiniteScaleSpoilsOnlyItsOwnColumn) {
+  constexpr int64_t kColumns = 64;
+  constexpr int64_t kDepth = 800;
+  constexpr int64_t kGroups = kDepth / 32;
+  MatmulSpec spec{F32, {}, 1, kColumns, kDepth, {F32, kDepth, 1}, {U4, kDepth, 1}, {kColumns, 1}};
+  spec.rhs_quantization.scale = {{F32, kGroups, 1}, 1, 32};
+  const std::vector<float> row(kDepth, 1);
+  const std::vector<uint8_t> codes(kColumns * kDepth / 2, 0x11);
+  std::vector<float> scales(kColumns * kGroups, 1);
+  std::vector<float> expected(kColumns, kDepth);
+  scales[5 * kGroups] = expected[5] = INFINITY;
+  ThreadPool pool(1);
+  for (const Isa isa : supported_isas()) {
+    limit_isa(isa);
+    std::vector<float> out(kColumns);
+    Matmul(spec).run({{{row.data()}}, {{codes.data()}, nullptr, {.scale = {scales.data()}}}},
+                     {out.data()}, pool);
+    EXPECT_EQ(out, expected) << name_of(isa);
+  }
+}
+
 TEST(Matmul, IntegerTilesOfManyRowsAndBlocks) {
   Case c{.rows = 270, .columns = 70, .depth = 2304, .rhs = U4, .depth_group = 32, .scale = U8};
   c.arithmetic = Arithmetic::EightBit;
@@ -611,8 +652,8 @@ void expect_sum(ElementType type, const std::vector<float>& row, const std::vect
 TEST(Matmul, ZeroWeightsHideTheirActivations) {
   for (const ElementType type : {I2, I4, U4, F4E2M1FN}) {
     for (const float outlier : {1234.567F, 7.654321e6F, 1e20F}) {
-      std::vector<float> row(256);
-      std::vector<double> column(256);
+      std::vector<float> row(1024);
+      std::vector<double> column(1024);
       for (size_t k = 0; k < row.size(); ++k) row[k] = k % 23 == 5 ? outlier : std::sqrt(k + 1.0F);
       expect_sum(type, row, column, 0);
       for (size_t k = 0; k < row.size(); ++k) column[k] = k % 23 == 5 ? 0 : 1;
@@ -624,9 +665,10 @@ TEST(Matmul, ZeroWeightsHideTheirActivations) {
 TEST(Matmul, ExtremeLimbsDoNotOverflow) {
   for (const auto& [type, weight] : {std::pair(I4, -8), {I4, 7}, {U4, 15}, {F4E2M1FN, -6}}) {
     for (const float activation : {0x7e7f7f * 1.0F, -0x7e8080 * 1.0F, 3.0F}) {
-      const std::vector<float> row(256, activation);
-      expect_sum(type, row, std::vector<double>(256, weight), activation == 3 ? 0 : 1e-5);
-      expect_sum(type, row, std::vector<double>(256, weight), 1e-5, Arithmetic::EightBit);
+      const std::vector<float> row(1024, activation);
+      const std::vector<double> column(1024, weight);
+      expect_sum(type, row, column, activation == 3 ? 0 : 1e-5);
+      expect_sum(type, row, column, 1e-5, Arithmetic::EightBit);
     }
   }
 }

@@ -19,6 +19,8 @@ struct FixedPoint {
   static constexpr int kParts = kSplitsBlocks ? 2 : 1;
   static constexpr int kPartSteps = kSteps / kParts;
   static constexpr uint32_t kSign = kHasSignedWeights ? 0x80808080 : 0;
+  // The same words, so that kernels with and without an offset share the code that makes them.
+  using Rounder = FixedPoint<kHasSignedWeights, kIsExact, kSplitsBlocks>;
 
   // The words of a block.
   static constexpr int limb_word(int limb, int step) { return step * kLimbs + limb; }
@@ -124,7 +126,13 @@ struct FixedPoint {
     }
   }
 
+  // For spans, each word stays a vector with a block in each lane, and all repeat if one does.
+  template <bool kForSpans>
   static void arrange(const FixedRow& row) {
+    const auto store_words = [](const Words* words, uint32_t* out) __attribute__((always_inline)) {
+      if constexpr (!kForSpans) return store_blocks(words, out);
+      std::memcpy(out, words, kWords * sizeof(Words));
+    };
     uint32_t* out = row.words;
     for (int64_t first = 0; first < row.count; first += kWidth * kBlock, out += kWidth * kWords) {
       Floats values[kBlock];
@@ -144,13 +152,22 @@ struct FixedPoint {
       }
       Words words[kWords];
       const Floats lost = round_blocks(values, row.format, words);
-      if constexpr (kExact) words[kRepeatsWord] = as<Words>(lost > row.tolerance);
-      store_blocks(words, out);
-      if (!kExact || greatest_lane(lost) <= row.tolerance) continue;
+      const float most_lost = greatest_lane(lost);
+      if constexpr (kExact)
+        words[kRepeatsWord] = as<Words>((kForSpans ? splat(most_lost) : lost) > row.tolerance);
+      store_words(words, out);
+      if (!kExact || most_lost <= row.tolerance) continue;
       round_blocks(values, row.format, words);
-      store_blocks(words, out + row.remainders);
+      store_words(words, out + row.remainders);
     }
   }
 };
+
+// Layouts that have no choice about halves get one type, and so share their kernels.
+template <WordLayout kLayout, bool kExact, bool kSplits>
+using FixedPointFor =
+    FixedPoint<kLayout.fills_bytes && (kDotsAreSigned || !kHasByteDots), kExact,
+               kLayout.least_group() < kBlock && (kSplits || !kLayout.sums_blocks()),
+               kLayout.has_offset>;
 
 NYBBLE_SIMD_END

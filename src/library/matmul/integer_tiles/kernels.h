@@ -64,6 +64,8 @@ struct IntegerChoice {
   size_t layout;    // In kWordLayouts.
   bool is_exact;    // Whether activations keep 24 bits, or may keep 8.
   bool has_halves;  // Whether each half of a block is scaled on its own.
+
+  size_t variant() const { return (is_exact ? 2 : 0) + (has_halves ? 1 : 0); }
 };
 
 NYBBLE_PER_ISA(const IntegerKernels& integer_kernels(IntegerChoice choice);)

@@ -218,12 +218,8 @@ void pack(const WordBlock& words, int64_t block, const float* lines, int64_t str
 
 template <WordLayout kLayout, bool kExact, bool kSplits>
 consteval IntegerKernels kernels_of() {
-  constexpr bool kIsSigned = kLayout.fills_bytes && (kDotsAreSigned || !kHasByteDots);
-  // Layouts that have no choice share their kernels.
-  constexpr bool kSplitsBlocks =
-      kLayout.least_group() < kBlock && (kSplits || !kLayout.sums_blocks());
-  using Fixed = FixedPoint<kIsSigned, kExact, kSplitsBlocks, kLayout.has_offset>;
-  using Any = FixedPoint<kIsSigned, false, false>;
+  using Fixed = FixedPointFor<kLayout, kExact, kSplits>;
+  using Any = FixedPoint<Fixed::kSign != 0, false, false>;
   constexpr double kCyclesPerOp = (kWidth == 16 ? 0.55 : 0.42) / (kBlock * kWidth);
   constexpr int kOps =
       Fixed::kLimbs * ((kHasByteDots ? 1 : 2) * Fixed::kSteps + 2 * Fixed::kParts) +
@@ -236,7 +232,7 @@ consteval IntegerKernels kernels_of() {
           .unpack_cycles = kUnpackOps * kCyclesPerOp,
           .activation_words = Fixed::kWords,
           .weight_words = Fixed::kSteps * kWidth,
-          .arrange = FixedPoint<kIsSigned, kExact, kSplitsBlocks>::arrange,
+          .arrange = Fixed::Rounder::template arrange<false>,
           .unpack = unpack<kLayout, Any>,
           .pack = pack<Any>,
           .multiply_tiles = multiply_tiles<Fixed>,
@@ -250,7 +246,7 @@ const IntegerKernels& integer_kernels(IntegerChoice choice) {
     return std::array{kernels_of<kLayout, false, false>(), kernels_of<kLayout, false, true>(),
                       kernels_of<kLayout, true, false>(), kernels_of<kLayout, true, true>()};
   });
-  return kAll[choice.layout][(choice.is_exact ? 2 : 0) + (choice.has_halves ? 1 : 0)];
+  return kAll[choice.layout][choice.variant()];
 }
 
 NYBBLE_SIMD_END

@@ -23,19 +23,31 @@ constexpr int64_t kDepthGrain = 256;
 constexpr int64_t kLineColumns = 128;
 // Each division of the columns rounds the activations again.
 constexpr int64_t kGoodColumns = 8192;
-// One row also starts its streams again, but waits for memory, so threads must be able to even out.
-constexpr int64_t kGoodRowColumns = 2048;
+// So it does for a few rows, but they wait for memory, so threads must be able to even out.
+constexpr int64_t kGoodColumnsOfFewRows = 2048;
 constexpr double kArrangeCycles = 0.7;
+
+// Every column reads all the activations, so they must stay in the first cache, and adds its own
+// lanes, so it must be deep. One row has the least room, because its other kernel is nearly as
+// fast.
+bool suits_spans(const MatmulSpec& spec, const IntegerPlan& plan) {
+  const int64_t span = kBlock * plan.kernels.lanes;
+  const int64_t most_bytes = (spec.rows == 1 ? 24 : plan.is_exact ? 32 : 48) << 10;
+  return spec.rows <= (plan.is_exact ? 1 : 2) * kSpanRows && spec.depth > span &&
+         3 * round_up(spec.depth, span) <= 4 * spec.depth &&
+         4 * spec.rows * plan.row_words(spec.depth) <= most_bytes;
+}
 
 IntegerPlan make_plan(const MatmulSpec& spec, const WordLayout& layout) {
   const bool is_exact = spec.arithmetic != Arithmetic::EightBit;
   const int64_t group = common_depth_group(spec);
-  const IntegerKernels& kernels = NYBBLE_BYTES_FOR_THIS_CPU(integer_kernels)(
-      {static_cast<size_t>(&layout - kWordLayouts.data()), is_exact,
-       group % kBlock != 0 && group < spec.depth});
+  const IntegerChoice choice{static_cast<size_t>(&layout - kWordLayouts.data()), is_exact,
+                             group % kBlock != 0 && group < spec.depth};
+  const IntegerKernels& kernels = NYBBLE_BYTES_FOR_THIS_CPU(integer_kernels)(choice);
   IntegerPlan plan{kernels, is_exact, kLineColumns,
                    even_block(spec.depth, kDepthGrain, kDepthGrain), cheaper_dense_method(spec)};
   if (spec.rhs.depth_stride != 1) return plan;
+  if (suits_spans(spec, plan)) plan.spans = NYBBLE_BYTES_FOR_THIS_CPU(span_kernels)(choice);
   const int64_t weights =
       spec.rows == 1 ? kRowWeights
                      : kUnpackedBytes * kBlock * kernels.lanes / (4 * kernels.weight_words);
@@ -61,8 +73,8 @@ class IntegerTileMethod final : public Method {
       row_grain = kernels.tile_rows;
       good_rows = 2 * kLeastRows;
       good_columns = kGoodColumns;
-    } else if (spec.rows == 1) {
-      good_columns = kGoodRowColumns;
+    } else {
+      good_columns = kGoodColumnsOfFewRows;
     }
     least_part_rows = 2 * kLeastRows;
     least_part_columns = kGoodColumns;

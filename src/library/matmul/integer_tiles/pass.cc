@@ -8,6 +8,7 @@ namespace nybble::library {
 namespace {
 
 constexpr int64_t kMostBytesAhead = 256 << 10;  // They wait in the second-level cache.
+constexpr int64_t kSpanColumns = 8 * kTileGrain;
 
 }  // namespace
 
@@ -23,9 +24,13 @@ IntegerPass::IntegerPass(const IntegerPlan& plan, const Task& task)
       activations_((plan.is_exact ? 2 : 1) * task.rows.size() * row_words_) {}
 
 void IntegerPass::run(Finished finished) {
+  if (plan_.spans != nullptr && in_words_) {
+    const SpanWeights weights(*plan_.spans, kernels_.lanes, task_, zero_);
+    if (weights.is_readable()) return run_by_spans(weights, finished);
+  }
   const RowStreams streams(task_, format_, zero_, is_one_row_ ? kernels_.lanes : 0);
   streams.fetch_starts();
-  round_rows();
+  round_rows(kernels_.arrange);
   if (streams.columns().size() == 0 || !unusual_rows_.empty())
     return multiply_columns(task_.columns, finished);
   streams.multiply(kernels_, strip_at(task_.depth.begin));
@@ -33,7 +38,24 @@ void IntegerPass::run(Finished finished) {
   finished(task_.rows, task_.columns);
 }
 
-void IntegerPass::round_rows() {
+void IntegerPass::run_by_spans(const SpanWeights& weights, Finished finished) {
+  weights.fetch_starts();
+  round_rows(plan_.spans->arrange);
+  const Scratch<float> totals(task_.rows.size() * kSpanColumns);
+  for (int64_t j = task_.columns.begin; j < task_.columns.end; j += kSpanColumns) {
+    const Range some = task_.columns.part(j, kSpanColumns);
+    weights.multiply(some, {.activations = activations_.data(),
+                            .row_stride = row_words_,
+                            .remainders = task_.rows.size() * row_words_,
+                            .format = &format_,
+                            .totals = totals.data(),
+                            .total_stride = kSpanColumns});
+    store_totals(some, totals.data(), kSpanColumns);
+    finished(task_.rows, some);
+  }
+}
+
+void IntegerPass::round_rows(void (*arrange)(const FixedRow&)) {
   constexpr int64_t kAtOnce = 8;
   const int64_t depth = task_.depth.size();
   const Matrix& lhs = task_.lhs;
@@ -52,7 +74,7 @@ void IntegerPass::round_rows() {
     const RowSizes sizes = NYBBLE_FOR_THIS_CPU(measure_row)(row.activations, depth);
     row.tolerance = limb_tolerance(sizes);
     if (plan_.is_exact ? suits_limbs(sizes) : is_ordinary(sizes)) {
-      kernels_.arrange(row);
+      arrange(row);
     } else {
       std::fill_n(row.words, row_words_, 0);
       unusual_rows_.push_back(i);

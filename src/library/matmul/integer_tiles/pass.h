@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "library/matmul/integer_tiles/kernels.h"
+#include "library/matmul/integer_tiles/spans/span_weights.h"
 #include "library/matmul/integer_tiles/taken_zero.h"
 #include "library/matmul/method.h"
 #include "library/matmul/words/word_weights.h"
@@ -19,6 +20,8 @@ struct IntegerPlan {
   int64_t block_depth;
   // For the rows that fixed point does not suit.
   std::unique_ptr<Method> plain;
+  // If not null, these take the weights wherever they can read them.
+  const SpanKernels* spans = nullptr;
 
   // With a spare line, which keeps rows apart in the cache.
   int64_t row_words(int64_t depth) const {
@@ -34,7 +37,8 @@ class IntegerPass {
   void run(Finished finished);
 
  private:
-  void round_rows();
+  void run_by_spans(const SpanWeights& weights, Finished finished);
+  void round_rows(void (*arrange)(const FixedRow&));
   IntegerStrip strip_at(int64_t k) const;
   void multiply_columns(Range columns, Finished finished);
   void multiply_strip(WordWeights& weights, Range columns, Range depth, uint32_t* unpacked,

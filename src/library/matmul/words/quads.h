@@ -29,8 +29,35 @@ NYBBLE_INLINE Words high_bits_of(const Words* words, int quad) {
   return (shift >= 0 ? word << shift : word >> -shift) & kMask;
 }
 
-// Calls take(quads) for each block of the vector of columns from `column` on. `sign` is flipped
-// too.
+// From the words of a block to its quads. `sign` is flipped too.
+template <WordLayout kLayout>
+class QuadMaker {
+ public:
+  NYBBLE_INLINE QuadMaker(const WordFormat& format, uint32_t sign)
+      : flip_(splat(format.flip ^ sign)),
+        lookup_(load_table(format.lookup.data()) ^ as<Bytes>(splat(sign))) {}
+
+  // Each word goes through this first.
+  NYBBLE_INLINE Words flipped(Words word) const {
+    return kLayout.has_offset && !kLayout.has_lookup ? opaque(word ^ flip_) : word;
+  }
+
+  // From its own word of the values, and all of the high bits.
+  NYBBLE_INLINE Words quad(Words word, const Words* high, int index) const {
+    constexpr int kBits = kLayout.bits;
+    constexpr uint32_t kMask = 0x01010101U * ((1 << kBits) - 1);
+    Words codes = word >> index * kBits % 8 & kMask;
+    if constexpr (kLayout.high_bits > 0) codes |= high_bits_of<kLayout>(high, index);
+    if constexpr (kLayout.has_lookup) codes = as<Words>(look_up_bytes(lookup_, as<Bytes>(codes)));
+    return codes;
+  }
+
+ private:
+  Words flip_;
+  Bytes lookup_;
+};
+
+// Calls take(quads) for each block of the vector of columns from `column` on.
 template <WordLayout kLayout, bool kMayHaveLines = true, class Take>
 NYBBLE_INLINE void for_each_block(const WordBlock& job, int64_t column, uint32_t sign,
                                   const Take& take) {
@@ -38,14 +65,12 @@ NYBBLE_INLINE void for_each_block(const WordBlock& job, int64_t column, uint32_t
   constexpr int kHighBits = kLayout.high_bits;
   constexpr int kPlanes = 8 / kBits;
   constexpr int kRunBlocks = std::max(4 / (kHighBits > 0 ? kHighBits : kBits), 1);
-  constexpr uint32_t kMask = 0x01010101U * ((1 << kBits) - 1);
   const int64_t blocks = job.blocks;
   int64_t runs_left = ceil_div(blocks * kBits, 4);
   Words room[2][kHeldWords];
   WordReader<kMayHaveLines && kHighBits == 0> values(job.values, column, runs_left, room[0]);
   WordReader<false> high_bits(job.high_bits, column, ceil_div(blocks * kHighBits, 4), room[1]);
-  const Words flip = splat(job.format->flip ^ sign);
-  const Bytes lookup = load_table(job.format->lookup.data()) ^ as<Bytes>(splat(sign));
+  const QuadMaker<kLayout> maker(*job.format, sign);
   // Reading a run early lets the processor overlap it with the work on the one before.
   constexpr int kWays = kLayout.spacing() / kPlanes;
   Words early[4];
@@ -56,7 +81,7 @@ NYBBLE_INLINE void for_each_block(const WordBlock& job, int64_t column, uint32_t
     if constexpr (kHighBits > 0) {
       high_bits.read(high);
       NYBBLE_UNROLL
-      for (Words& word : high) word = opaque(word ^ flip);
+      for (Words& word : high) word = maker.flipped(word);
     }
     NYBBLE_UNROLL
     for (int block = 0; block < kRunBlocks; ++block) {
@@ -71,12 +96,8 @@ NYBBLE_INLINE void for_each_block(const WordBlock& job, int64_t column, uint32_t
           if (--runs_left > 0) [[likely]]
             values.template read<kWays>(early);
         }
-        if (kLayout.has_offset && !kLayout.has_lookup && q % kPlanes == 0)
-          low[word % 4] = opaque(low[word % 4] ^ flip);
-        quads[q] = low[word % 4] >> q % kPlanes * kBits & kMask;
-        if constexpr (kHighBits > 0) quads[q] |= high_bits_of<kLayout>(high + block * kHighBits, q);
-        if constexpr (kLayout.has_lookup)
-          quads[q] = as<Words>(look_up_bytes(lookup, as<Bytes>(quads[q])));
+        if (q % kPlanes == 0) low[word % 4] = maker.flipped(low[word % 4]);
+        quads[q] = maker.quad(low[word % 4], high + block * kHighBits, q);
       }
       take(quads);
     }
