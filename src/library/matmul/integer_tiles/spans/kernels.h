@@ -46,15 +46,17 @@ struct SpanKernels {
 
 // Numbers that follow each other, each for 2^shift places of the result. They may be read
 // kSpreadReach bytes too far.
-struct NumberRun {
-  const std::byte* data = nullptr;
+struct NumberPace {
   int shift = 0;
-  int64_t step = 0;  // The bytes for each vector of the result.
+  int64_t step = 0;   // The bytes for each vector of the result,
+  int64_t ahead = 0;  // and to what will be wanted soon.
 };
 constexpr int64_t kSpreadReach = 64;
 
 // Writes whole vectors of floats. Outer numbers are f16, and multiply the others.
-using Spread = void (*)(NumberRun numbers, NumberRun outer, int64_t count, float* out);
+using Spread = void (*)(const NumberPace& pace, const std::byte* numbers,
+                        const NumberPace& outer_pace, const std::byte* outer, int64_t count,
+                        float* out);
 
 NYBBLE_PER_ISA(
     // Null without VNNI. On Zen 3, memory is faster through the many streams of RowStreams.

@@ -14,21 +14,27 @@ struct WideFloats {
 };
 
 template <class Format>
-NYBBLE_INLINE Floats take_vector(NumberRun& run, const Codes& codes, bool may_repeat) {
-  Floats numbers = Format(std::exchange(run.data, run.data + run.step), codes).plane(0);
+NYBBLE_INLINE Floats take_vector(const std::byte*& from, const NumberPace& pace, const Codes& codes,
+                                 bool may_repeat) {
+  __builtin_prefetch(from + pace.ahead);
+  Floats numbers = Format(std::exchange(from, from + pace.step), codes).plane(0);
   if (Format::kHasFactor) numbers *= codes.factor;
   if (!may_repeat) return numbers;
   float lanes[kWidth];
   store(lanes, numbers);
-  return look_up_floats<kWidth>(lanes, lane_numbers<int32_t>() >> run.shift);
+  return look_up_floats<kWidth>(lanes, lane_numbers<int32_t>() >> pace.shift);
 }
 
 template <ElementType kType, class Format, bool kHasOuter>
-void spread(NumberRun numbers, NumberRun outer, int64_t count, float* out) {
+void spread(const NumberPace& shared_pace, const std::byte* numbers,
+            const NumberPace& shared_outer_pace, const std::byte* outer, int64_t count,
+            float* out) {
+  const NumberPace pace = shared_pace;  // Stores cannot alias a copy.
+  const NumberPace outer_pace = shared_outer_pace;
   const Codes codes = Format::kHasFactor ? codes_of(kType) : Codes();
   for (const float* const end = out + count; out < end; out += kWidth) {
-    const Floats own = take_vector<Format>(numbers, codes, !kHasOuter);
-    store(out, kHasOuter ? own * take_vector<HalfFloats>(outer, codes, true) : own);
+    const Floats own = take_vector<Format>(numbers, pace, codes, !kHasOuter);
+    store(out, kHasOuter ? own * take_vector<HalfFloats>(outer, outer_pace, codes, true) : own);
   }
 }
 

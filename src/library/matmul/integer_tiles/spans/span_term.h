@@ -15,7 +15,7 @@ struct SpanShape {
   Range columns;
   int64_t columns_at_once;
 
-  // In floats, with a span to spare.
+  // In floats, with what a Spread may read or write too far.
   int64_t room() const { return columns_at_once * parts.size() + 2 * lanes; }
 };
 
@@ -24,33 +24,40 @@ class SpanTerm {
   // Either array may be absent.
   SpanTerm(const SpanShape& shape, const Array& term, const Array& outer);
 
-  explicit operator bool() const { return static_cast<bool>(own_.array); }
-  bool is_readable() const { return !own_.array || spread_ != nullptr; }
+  explicit operator bool() const { return is_present_; }
+  bool is_readable() const { return !is_present_ || spread_ != nullptr; }
   float* numbers() const { return numbers_.data(); }
-  void fetch(Range columns) const;
-  void read(Range columns) const;
+  void fetch_start() const;
+
+  void read(Range columns) const {
+    if (columns.end > dense_end_) return read_each(columns);
+    spread_(own_.pace, own_.at(columns.begin), outer_.pace, outer_.at(columns.begin),
+            columns.size() * shape_.parts.size(), numbers());
+  }
 
  private:
   struct Source {
-    const Array& array;
-    bool suits = false;     // Whether a NumberRun can stand for each column,
-    bool is_dense = false;  // and one for several.
-    NumberRun run;          // At the task's depth in column 0.
+    const std::byte* data = nullptr;  // At the task's depth in column 0. Null if it does not suit.
     int64_t stride = 0;
     int64_t column_bytes = 0;
+    NumberPace pace;
+    int64_t safe_end = INT64_MAX;  // Of the columns that can be read too far.
+    bool is_dense = true;          // Whether one Spread can take several columns.
 
-    int64_t bytes(int64_t columns) const { return (columns - 1) * stride + column_bytes; }
+    const std::byte* at(int64_t column) const { return data + column * stride; }
   };
 
   Source source_of(const Array& array) const;
-  NumberRun run_of(const Source& source, Range columns, std::byte* edge) const;
+  void read_each(Range columns) const;
 
   const SpanShape& shape_;
+  bool is_present_;
   Source own_;
   Source outer_;
+  int64_t dense_end_;
   Spread spread_ = nullptr;
   Scratch<float> numbers_;
-  Scratch<float> edges_;  // For copies of what lies too near the end of the task's arrays.
+  Scratch<float> edges_;  // For copies of the columns that are not safe.
 };
 
 }  // namespace nybble::library

@@ -7,7 +7,6 @@ namespace {
 
 // The values that were fetched ahead must keep memory busy while the numbers of so many are read.
 constexpr int64_t kWeightsAtOnce = 8192;
-constexpr int64_t kStripsAhead = 3;  // Of the numbers.
 constexpr Array kAbsent;
 
 }  // namespace
@@ -34,8 +33,7 @@ SpanCodes SpanWeights::codes_of(const Array& array, int64_t column) const {
 }
 
 void SpanWeights::fetch_starts() const {
-  for (const SpanTerm* term : {&scales_, &biases_, &zeros_})
-    term->fetch(task_.columns.part(task_.columns.begin, kStripsAhead * shape_.columns_at_once));
+  for (const SpanTerm* term : {&scales_, &biases_, &zeros_}) term->fetch_start();
   for (const Array* codes : {&task_.rhs.values, &task_.rhs.high_bits}) {
     if (*codes) prefetch(codes_of(*codes, task_.columns.begin).data, kSpanBytesAhead / 2);
   }
@@ -60,9 +58,7 @@ void SpanWeights::multiply(Range columns, SpanStrip job) const {
   for (int64_t j = columns.begin; j < columns.end; j += at_once) {
     const Range some = columns.part(j, at_once);
     for (const SpanTerm* term : {&scales_, &biases_, &zeros_}) {
-      if (!*term) continue;
-      term->fetch(task_.columns.part(j + kStripsAhead * at_once, at_once));
-      term->read(some);
+      if (*term) term->read(some);
     }
     job.biases = zero_.fold(zeros_ ? zeros_.numbers() : nullptr, job.scales, biases_.numbers(),
                             some.size() * job.parts);
