@@ -14,7 +14,7 @@ from jax import lax
 
 from nybble import gguf_bits as bits
 from nybble.coded_array import CodedArray
-from nybble.packing import bit_width, require_holdable
+from nybble.packing import bit_width, require_bitcast
 from nybble.quantized_array import QuantizedArray
 
 _Arrays = dict[str, jax.Array]
@@ -48,7 +48,7 @@ def from_blocks(
     `read_rows(first, count)` gives their bytes, as a matrix with a row for each block.
     """
     block_type = BLOCK_TYPES[kind]
-    require_holdable(block_type.fields["values"].dtype)
+    require_bitcast(block_type.fields["values"].dtype)
     rows = math.prod(shape[:-1])
     if min(slices, rows) <= 1:
         arrays = _take_apart(jax.device_put(read_rows(0, rows), device), kind, shape)

@@ -41,6 +41,20 @@ def require_holdable(dtype: DTypeLike) -> None:
         raise TypeError(f"JAX {jax.__version__} cannot hold arrays of {dtype.name}") from error
 
 
+def require_bitcast(dtype: DTypeLike) -> None:
+    """The same, and one that it cannot make of packed bytes."""
+    require_holdable(dtype)
+    if _elements_in_a_byte(np.dtype(dtype)) * bit_width(dtype) != 8:
+        raise TypeError(
+            f"JAX {jax.__version__} cannot make {np.dtype(dtype).name} of packed bytes; 0.5.3 can"
+        )
+
+
+@functools.cache
+def _elements_in_a_byte(dtype: np.dtype) -> int:
+    return int(jax.eval_shape(lambda: lax.bitcast_convert_type(np.uint8(0), dtype)).size)
+
+
 def aligned_bytes(size: int) -> np.ndarray:
     """Uninitialised bytes that JAX can adopt without a copy."""
     room = np.empty(size + 64, np.uint8)
@@ -83,11 +97,12 @@ def adopt_packed(
         )
     if bit_width(dtype) >= 8:
         return jax.device_put(narrow(data.view(dtype), subject).reshape(dims), device)
-    require_holdable(dtype)
     if bit_width(dtype) in _WIDTHS_WITHOUT_BITCAST:
+        require_holdable(dtype)
         codes = _unpack(data, bit_width(dtype), math.prod(dims))
         array: jax.Array = jax.device_put(codes.view(dtype).reshape(dims), device)
     else:
+        require_bitcast(dtype)
         array = _reinterpret(jax.device_put(data, device), dtype, dims)
     # Waiting lets go of the bytes, of which a loader would otherwise hold several tensors' worth.
     jax.block_until_ready(array)

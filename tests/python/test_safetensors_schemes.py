@@ -89,6 +89,14 @@ def test_gptqmodel_subtracts_from_whole_words_of_zero_points(tmp_path, bits, one
     load(tmp_path, made)
 
 
+@pytest.mark.parametrize("kind", ["gptq 3-bit act-order", "gptq short last group", "awq"])
+def test_loading_is_the_same_under_jaxs_strict_settings(tmp_path, kind):
+    made = EACH_KIND[kind]()
+    with jax.enable_x64(), jax.numpy_dtype_promotion("strict"), jax.numpy_rank_promotion("raise"):
+        weight = nybble.load_safetensors(write(tmp_path, made))["fc.weight"]
+    assert_close(weight.dequantize(), made.numbers)
+
+
 def test_gptq_overrides(tmp_path):
     layers = {"a.up": gptq(), "a.down": gptq(bits=8, size=64), "b.down": gptq(bits=2, size=-1)}
     dynamic = {r"+:a\.down": {"bits": 8, "group_size": 64}, ".*down": {"bits": 2, "group_size": -1}}

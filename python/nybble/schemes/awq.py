@@ -5,12 +5,20 @@ eight outputs of a word interleaved, and `scales` is [groups, outputs]. In the G
 has a row for each output, in natural order, and the rows of `qzeros` and `scales` are padded.
 """
 
+import functools
+import operator
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
 from nybble.quantized_array import QuantizedArray
 from nybble.schemes import gptq, grouped, words
 from nybble.schemes.configuration import SettingError, Settings
-from nybble.schemes.layer import FLOATS, Layer, empty, runs
+from nybble.schemes.layer import FLOATS, Layer, runs
+from nybble.schemes.repacking import Codes, ToRows
 
 ROLES = (".qweight", ".qzeros", ".scales")
 
@@ -26,9 +34,10 @@ def read(layer: Layer, settings: Settings) -> QuantizedArray:
     settings.choice("bits w_bit", (_BITS,), _BITS)
     size = settings.group_size("group_size q_group_size", 128)
     is_symmetric = not settings.get("zero_point", bool, True)
-    read_groups, read_codes = _VERSIONS[version]
+    read_groups, to_rows = _VERSIONS[version]
     groups = read_groups(layer, size)
-    return grouped.of_unsigned(layer, read_codes(layer), _BITS, groups, is_symmetric)
+    codes = Codes(layer.words(".qweight", layer.matrix_shape(".qweight")), _BITS, to_rows)
+    return grouped.of_unsigned(layer, codes, groups, is_symmetric)
 
 
 def _gemm_groups(layer: Layer, size: int | None) -> grouped.Groups:
@@ -38,20 +47,17 @@ def _gemm_groups(layer: Layer, size: int | None) -> grouped.Groups:
     scales = layer.read(".scales", FLOATS, (count, width * 8))
     nibbles = words.unpack(layer.words(".qzeros", (count, width)), _BITS, width * 8)
     zeros = nibbles.reshape(-1, 8)[:, np.argsort(_OUTPUT_OF_NIBBLE)].reshape(count, -1)
-    return grouped.Groups(inputs, size, words.transposed(scales), words.transposed(zeros))
+    return grouped.Groups(inputs, size, scales.T, zeros.T)
 
 
-def _gemm_codes(layer: Layer) -> np.ndarray:
-    inputs, width = layer.matrix_shape(".qweight")
-    stored = layer.words(".qweight", (inputs, width))
-    if inputs % 8:
-        stored = np.pad(stored, ((0, -inputs % 8), (0, 0)))
-    stacks = stored.reshape(-1, 8, width)
-    words.exchange_fields(stacks, _BITS)  # Now a word holds eight inputs of one output.
-    codes = empty((width, 8, len(stacks)), np.uint32)
-    for nibble, output in enumerate(_OUTPUT_OF_NIBBLE):
-        words.transpose_into(codes[:, output], stacks[:, nibble])
-    return codes.reshape(width * 8, -1)
+def _gemm_rows(stored: jax.Array) -> jax.Array:
+    inputs, width = stored.shape
+    stacks = jnp.pad(stored, ((0, -inputs % 8), (0, 0))).reshape(1, -1, 8, width)
+    shifts = _BITS * np.argsort(_OUTPUT_OF_NIBBLE).astype(np.uint32)[:, None, None]
+    nibbles = ((stacks[:, :, i] >> shifts & 15) << _BITS * i for i in range(8))
+    # Now a word holds eight inputs of one output. Transposing is fastest on its own.
+    exchanged: jax.Array = lax.optimization_barrier(functools.reduce(operator.or_, nibbles))
+    return exchanged.transpose(2, 0, 1).reshape(width * 8, -1)
 
 
 def _gemv_groups(layer: Layer, size: int | None) -> grouped.Groups:
@@ -65,8 +71,7 @@ def _gemv_groups(layer: Layer, size: int | None) -> grouped.Groups:
     return grouped.Groups(width * 8, size, scales, zeros)
 
 
-def _gemv_codes(layer: Layer) -> np.ndarray:
-    return layer.words(".qweight", layer.matrix_shape(".qweight"))
-
-
-_VERSIONS = {"gemm": (_gemm_groups, _gemm_codes), "gemv": (_gemv_groups, _gemv_codes)}
+_VERSIONS: dict[str, tuple[Callable[[Layer, int | None], grouped.Groups], ToRows]] = {
+    "gemm": (_gemm_groups, _gemm_rows),
+    "gemv": (_gemv_groups, jnp.asarray),
+}

@@ -14,6 +14,7 @@ from nybble.quantized_array import QuantizedArray
 from nybble.schemes import grouped, words
 from nybble.schemes.configuration import SettingError, Settings
 from nybble.schemes.layer import FLOATS, FP8, INDICES, WORDS, Layer, runs
+from nybble.schemes.repacking import Codes
 
 ROLES = (
     ".weight_packed",
@@ -88,9 +89,8 @@ def _read_packed_integers(layer: Layer, weights: Settings) -> QuantizedArray:
         raise layer.error(".weight_packed", f"{found}, but {wanted}")
     groups = _read_groups(layer, weights, outputs, inputs, packed_bits=bits)
     is_symmetric = weights.get("symmetric", bool, True)
-    return grouped.of_unsigned(
-        layer, layer.words(".weight_packed", shape), bits, groups, is_symmetric
-    )
+    codes = Codes(layer.words(".weight_packed", shape), bits)
+    return grouped.of_unsigned(layer, codes, groups, is_symmetric)
 
 
 def _read_fp4(layer: Layer, weights: Settings) -> QuantizedArray:
@@ -98,9 +98,6 @@ def _read_fp4(layer: Layer, weights: Settings) -> QuantizedArray:
     outputs, width = layer.matrix_shape(".weight_packed")
     groups = _read_groups(layer, weights, outputs, 2 * width)
     values = layer.read(".weight_packed", ("uint8",), (outputs, width))
-    if groups.order is not None:
-        padded = np.pad(values, ((0, 0), (0, -width % 4)))
-        (values,) = words.pick_fields(padded.view(np.uint32), 4, [groups.order])
     array = grouped.of_values(layer, values, ml_dtypes.float4_e2m1fn, groups)
     return _with_global_scale(array, layer, weights)
 
@@ -109,8 +106,6 @@ def _read_bytes(layer: Layer, weights: Settings, is_integer: bool) -> QuantizedA
     shape = layer.matrix_shape(".weight")
     groups = _read_groups(layer, weights, *shape)
     values = layer.read(".weight", ("int8",) if is_integer else FP8, shape)
-    if groups.order is not None:
-        values = values.take(groups.order, axis=1)
     array = grouped.of_values(layer, values, values.dtype, groups)
     return _with_global_scale(array, layer, weights)
 
@@ -167,7 +162,7 @@ def _read_zeros(
         return None
     if packed_bits and layer.dtype(role).name in WORDS:
         packed = layer.words(role, (runs(counts[0] * packed_bits, 32), counts[1]))
-        return words.transposed(words.unpack(packed.T, packed_bits, counts[0]))
+        return words.unpack(packed.T, packed_bits, counts[0]).T
     if packed_bits:  # Those of a tensor or of blocks are not packed, nor any in early versions.
         return layer.read(role, ("int8",), counts).view(np.uint8) + np.uint8(2 ** (packed_bits - 1))
     zeros = layer.read(role, ("int8", *FP8, *FLOATS), counts)

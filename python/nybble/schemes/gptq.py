@@ -7,12 +7,14 @@ group of each input.
 
 import math
 
+import jax.numpy as jnp
 import numpy as np
 
 from nybble.quantized_array import QuantizedArray
 from nybble.schemes import grouped, words
 from nybble.schemes.configuration import SettingError, Settings
 from nybble.schemes.layer import FLOATS, Layer, runs
+from nybble.schemes.repacking import Codes
 
 ROLES = (".qweight", ".qzeros", ".scales", ".g_idx")
 
@@ -32,7 +34,7 @@ def read(layer: Layer, settings: Settings) -> QuantizedArray:
         raise layer.error(".qweight", f"{found} call for {runs(inputs * bits, 32)}")
     size = settings.group_size("group_size", -1) or inputs
     count = runs(inputs, size)
-    scales = words.transposed(layer.read(".scales", FLOATS, (count, outputs)))
+    scales = layer.read(".scales", FLOATS, (count, outputs))
     packed_zeros = layer.words(".qzeros", (count, runs(outputs * bits, 32)))
     if version == "gptq":
         zeros = _zeros_of_version_1(packed_zeros, bits, outputs, settings)
@@ -42,16 +44,10 @@ def read(layer: Layer, settings: Settings) -> QuantizedArray:
     if layer.has(".g_idx") or (settings.get("desc_act", bool, False) and count > 1):
         order = grouped.read_order(layer, ".g_idx", inputs, size)
 
-    groups = grouped.Groups(inputs, size, scales, words.transposed(zeros), order)
+    groups = grouped.Groups(inputs, size, scales.T, zeros.T, order)
     is_symmetric = settings.get("sym", bool, True)
-    # Unnamed, so that each form of the codes is freed as soon as the next is made.
-    return grouped.of_unsigned(
-        layer,
-        words.transposed(layer.words(".qweight", (depth, outputs))),
-        bits,
-        groups,
-        is_symmetric,
-    )
+    codes = Codes(layer.words(".qweight", (depth, outputs)), bits, jnp.transpose)
+    return grouped.of_unsigned(layer, codes, groups, is_symmetric)
 
 
 def with_overrides(settings: Settings, name: str) -> Settings:

@@ -9,10 +9,10 @@ import numpy as np
 from jax.typing import DTypeLike
 
 from nybble.coded_array import CodedArray
-from nybble.packing import bit_width
+from nybble.packing import bit_width, require_bitcast
 from nybble.quantized_array import QuantizedArray
-from nybble.schemes import words
-from nybble.schemes.layer import INDICES, Layer, empty, runs
+from nybble.schemes.layer import INDICES, Layer, runs
+from nybble.schemes.repacking import Codes, Plane, repack
 
 _TOLERATED_PADDING = 1 / 16
 _FASTEST_GROUP_MULTIPLE = 16
@@ -41,59 +41,74 @@ def read_order(layer: Layer, role: str, length: int, group_size: int) -> np.ndar
     return order.astype(np.int32)
 
 
-def of_unsigned(
-    layer: Layer, codes: np.ndarray, bits: int, groups: Groups, is_symmetric: bool
-) -> QuantizedArray:
-    """From rows of words, which it may change. Without zeros, the middle code stands for 0."""
+def of_unsigned(layer: Layer, codes: Codes, groups: Groups, is_symmetric: bool) -> QuantizedArray:
+    """Without zeros, the middle code stands for 0."""
+    bits = codes.bits
     middle = 2 ** (bits - 1)
     # Only the configuration may drop the zeros: like layers must be alike as pytrees, to stack.
     if is_symmetric and groups.zeros is not None and (groups.zeros == middle).all():
         groups = dataclasses.replace(groups, zeros=None)
     if 32 % bits:
-        columns = np.arange(groups.length) if groups.order is None else groups.order
-        places = columns[:, None] * bits + np.arange(bits)
         low = 2 if bits < 4 else 4
-        codes, high = words.pick_fields(
-            codes, 1, [places[:, :low].ravel(), places[:, low:].ravel()]
-        )
-        zero = middle if groups.zeros is None else 0
-        return of_values(layer, codes, f"uint{low}", groups, (high, bits - low), zero)
-    if groups.order is not None:
-        (codes,) = words.pick_fields(codes, bits, [groups.order])
+        planes = Plane(f"uint{low}", low), Plane("uint8", bits - low, first_bit=low)
+        return of_planes(layer, codes, planes, groups, middle if groups.zeros is None else 0)
     if groups.zeros is not None:
-        return of_values(layer, codes, f"uint{bits}", groups)
-    codes ^= words.repeated(middle, bits)
-    return of_values(layer, codes, f"int{bits}", groups)
+        return of_planes(layer, codes, (Plane(f"uint{bits}", bits),), groups)
+    return of_planes(layer, codes, (Plane(f"int{bits}", bits, flipped=middle),), groups)
 
 
-def of_values(
-    layer: Layer,
-    values: np.ndarray,
-    dtype: DTypeLike,
-    groups: Groups,
-    high_bits: tuple[np.ndarray, int] | None = None,
-    zero: int = 0,
+def of_planes(
+    layer: Layer, codes: Codes, planes: tuple[Plane, ...], groups: Groups, zero: int = 0
 ) -> QuantizedArray:
-    """From rows that are packed, already in the groups' order, and each start on a byte."""
+    """The first plane becomes the values, and a second their high bits."""
+    bits = planes[0].bits
+    require_bitcast(planes[0].dtype)
+    size, padded = _stored_sizes(groups, bits, 8 if len(planes) > 1 else 8 // bits)
+    values, *high_bits = repack(
+        *jax.device_put((codes.stored, groups.order), layer.reader.device),
+        bits=codes.bits,
+        to_rows=codes.to_rows,
+        planes=planes,
+        length=groups.length,
+        padded=padded,
+    )
+    more: dict[str, Any] = {"zero": zero} if zero else {}
+    if high_bits:
+        more["high_bits"] = high_bits[0]
+    array = _with_groups(layer, values, groups, size, more)
+    # Waiting lets go of the words, of which a loader would otherwise hold several tensors' worth.
+    jax.block_until_ready(array)
+    return array
+
+
+def of_values(layer: Layer, values: np.ndarray, dtype: DTypeLike, groups: Groups) -> QuantizedArray:
+    """From rows that are packed, and each fill whole bytes."""
     bits = bit_width(dtype)
-    size, padded = _stored_sizes(groups, bits, 8 if high_bits else 8 // bits)
+    size, padded = _stored_sizes(groups, bits, 8 // bits)
+    if groups.order is None and padded == groups.length:
+        array = layer.adopt(values, dtype, (len(values), padded))
+        return _with_groups(layer, array, groups, size, {})
+    data = values.view(np.uint8)
+    stored = np.pad(data, ((0, 0), (0, -data.shape[1] % 4))).view(np.uint32)
+    return of_planes(layer, Codes(stored, bits), (Plane(np.dtype(dtype).name, bits),), groups)
+
+
+def _with_groups(
+    layer: Layer, values: jax.Array, groups: Groups, size: int, more: dict[str, Any]
+) -> QuantizedArray:
+    padded = values.shape[1]
 
     def put_groups(numbers: np.ndarray) -> jax.Array:
         if size == groups.size and padded == size * numbers.shape[1]:
             return layer.put(numbers)
         return layer.put(numbers.take(np.arange(0, padded, size) // groups.size, 1, mode="clip"))
 
-    more: dict[str, Any] = {"zero": zero} if zero else {}
-    if high_bits:
-        plane = _resized(*high_bits, groups.length, padded)
-        more["high_bits"] = layer.adopt(plane, np.uint8, plane.shape)
     if groups.zeros is not None:
-        more["zeros"] = put_groups(groups.zeros)
+        more = more | {"zeros": put_groups(groups.zeros)}
     if groups.order is not None:
-        more["order"] = layer.put(groups.order)
-    array = layer.adopt(_resized(values, bits, groups.length, padded), dtype, (len(values), padded))
+        more = more | {"order": layer.put(groups.order)}
     kind = CodedArray if more else QuantizedArray
-    return kind(array, put_groups(groups.scales), None, -1, groups.length, **more)
+    return kind(values, put_groups(groups.scales), None, -1, groups.length, **more)
 
 
 def _stored_sizes(groups: Groups, bits: int, per_byte: int) -> tuple[int, int]:
@@ -113,17 +128,3 @@ def _stored_sizes(groups: Groups, bits: int, per_byte: int) -> tuple[int, int]:
     group_bits = 8 * (groups.scales.itemsize + (groups.zeros is not None))
     best = min(sizes, key=lambda size: padded_length(size) * (bits + group_bits / size))
     return best, padded_length(best)
-
-
-def _resized(rows: np.ndarray, bits: int, length: int, padded: int) -> np.ndarray:
-    """The bytes of rows of `padded` codes, of which all after the first `length` are zero."""
-    data = rows.view(np.uint8)
-    if length == padded and data.shape[1] * 8 == length * bits:
-        return data
-    whole, spare_bits = divmod(length * bits, 8)
-    result = empty((len(data), padded * bits // 8), np.uint8)
-    result[:, :whole] = data[:, :whole]
-    result[:, whole:] = 0
-    if spare_bits:
-        result[:, whole] = data[:, whole] & (2**spare_bits - 1)
-    return result

@@ -1,7 +1,6 @@
 """The stored tensors of one quantized layer, as a scheme sees them."""
 
 import dataclasses
-import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -82,14 +81,9 @@ class Layer:
         return adopt_packed(data, dtype, shape, self.reader.device, subject)
 
     def put(self, numbers: np.ndarray) -> jax.Array:
-        copy = empty(numbers.shape, numbers.dtype)
+        copy = aligned_bytes(numbers.nbytes).view(numbers.dtype).reshape(numbers.shape)
         copy[...] = numbers
         return self.adopt(copy, numbers.dtype, numbers.shape)
-
-
-def empty(shape: Sequence[int], dtype: DTypeLike) -> np.ndarray:
-    """An uninitialised array that JAX can adopt without a copy."""
-    return aligned_bytes(math.prod(shape) * np.dtype(dtype).itemsize).view(dtype).reshape(shape)
 
 
 def runs(length: int, size: int) -> int:
