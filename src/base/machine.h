@@ -12,6 +12,7 @@ enum class Isa {
   Avx2,      // With FMA, F16C and BMI2.
   Avx512,    // F, BW, DQ and VL.
   Avx512Vnni,
+  Avx512Bf16,
 };
 
 // The best that this processor and the operating system support.

@@ -3,6 +3,7 @@
 #include <cstring>
 #include <utility>
 
+#include "library/matmul/bf16_pairs/method.h"
 #include "library/matmul/bytes/method.h"
 #include "library/matmul/dense/bands.h"
 #include "library/matmul/dense/dots.h"
@@ -55,8 +56,9 @@ std::unique_ptr<Method> cheapest_method(const MatmulSpec& spec, const Machine& m
   if (spec.lhs_on_demand)
     return spec.lhs.type == spec.type ? tile_method(spec, machine) : byte_method(spec);
   std::unique_ptr<Method> best = tile_method(spec, machine);
-  for (const auto make : {dot_method, band_method, byte_method, small_integer_method, stream_method,
-                          crossed_group_method, narrow_row_method, integer_tile_method}) {
+  for (const auto make :
+       {dot_method, band_method, byte_method, bf16_pair_method, small_integer_method, stream_method,
+        crossed_group_method, narrow_row_method, integer_tile_method}) {
     std::unique_ptr<Method> other = make(spec);
     if (other && other->cycles < best->cycles) best = std::move(other);
   }

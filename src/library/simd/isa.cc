@@ -6,7 +6,7 @@
 namespace nybble::library {
 namespace {
 
-std::atomic<Isa> isa_limit = Isa::Avx512Vnni;
+std::atomic<Isa> isa_limit = Isa::Avx512Bf16;
 
 }  // namespace
 
@@ -25,8 +25,8 @@ std::vector<Isa> supported_isas() {
 }
 
 std::string_view name_of(Isa isa) {
-  constexpr std::string_view kNames[] = {"baseline", "neon_dot", "neon_i8mm",
-                                         "avx2",     "avx512",   "avx512_vnni"};
+  constexpr std::string_view kNames[] = {"baseline", "neon_dot",    "neon_i8mm",  "avx2",
+                                         "avx512",   "avx512_vnni", "avx512_bf16"};
   return kNames[static_cast<int>(isa)];
 }
 

@@ -27,24 +27,28 @@ std::string_view name_of(Isa isa);
 
 // clang-format off
 #if defined(__x86_64__)
-#define NYBBLE_PER_ISA(...)            \
-  namespace baseline { __VA_ARGS__ }   \
-  namespace avx2 { __VA_ARGS__ }       \
-  namespace avx512 { __VA_ARGS__ }     \
-  namespace avx512_vnni { __VA_ARGS__ }
+#define NYBBLE_PER_ISA(...)             \
+  namespace baseline { __VA_ARGS__ }    \
+  namespace avx2 { __VA_ARGS__ }        \
+  namespace avx512 { __VA_ARGS__ }      \
+  namespace avx512_vnni { __VA_ARGS__ } \
+  namespace avx512_bf16 { __VA_ARGS__ }
 #define NYBBLE_FOR_THIS_CPU(...)                              \
   (active_isa() >= Isa::Avx512 ? avx512::__VA_ARGS__          \
    : active_isa() == Isa::Avx2 ? avx2::__VA_ARGS__            \
                                : baseline::__VA_ARGS__)
 // For the few files that are also compiled for the instructions that add products of bytes.
 #define NYBBLE_BYTES_FOR_THIS_CPU(...) \
-  (active_isa() == Isa::Avx512Vnni ? avx512_vnni::__VA_ARGS__ : NYBBLE_FOR_THIS_CPU(__VA_ARGS__))
+  (active_isa() >= Isa::Avx512Vnni ? avx512_vnni::__VA_ARGS__ : NYBBLE_FOR_THIS_CPU(__VA_ARGS__))
+#define NYBBLE_BF16_FOR_THIS_CPU(...) \
+  (active_isa() == Isa::Avx512Bf16 ? avx512_bf16::__VA_ARGS__ : NYBBLE_FOR_THIS_CPU(__VA_ARGS__))
 #elif defined(__aarch64__)
 #define NYBBLE_PER_ISA(...)            \
   namespace baseline { __VA_ARGS__ }   \
   namespace neon_dot { __VA_ARGS__ }   \
   namespace neon_i8mm { __VA_ARGS__ }
 #define NYBBLE_FOR_THIS_CPU(...) (baseline::__VA_ARGS__)
+#define NYBBLE_BF16_FOR_THIS_CPU(...) (baseline::__VA_ARGS__)
 #define NYBBLE_BYTES_FOR_THIS_CPU(...)                           \
   (active_isa() == Isa::NeonI8mm  ? neon_i8mm::__VA_ARGS__       \
    : active_isa() == Isa::NeonDot ? neon_dot::__VA_ARGS__        \
@@ -52,6 +56,7 @@ std::string_view name_of(Isa isa);
 #else
 #define NYBBLE_PER_ISA(...) namespace baseline { __VA_ARGS__ }
 #define NYBBLE_FOR_THIS_CPU(...) (baseline::__VA_ARGS__)
+#define NYBBLE_BF16_FOR_THIS_CPU(...) (baseline::__VA_ARGS__)
 #define NYBBLE_BYTES_FOR_THIS_CPU(...) (baseline::__VA_ARGS__)
 #endif
 // clang-format on

@@ -29,7 +29,11 @@
 #endif
 
 // clang-format off
-#if defined(NYBBLE_VNNI)
+#if defined(NYBBLE_BF16)
+#define NYBBLE_ISA avx512_bf16
+#define NYBBLE_VECTOR_BYTES 64
+#define NYBBLE_FEATURES "avx2,fma,f16c,bmi,bmi2,popcnt,avx512f,avx512bw,avx512dq,avx512vl,avx512bf16"
+#elif defined(NYBBLE_VNNI)
 #define NYBBLE_ISA avx512_vnni
 #define NYBBLE_VECTOR_BYTES 64
 #define NYBBLE_FEATURES "avx2,fma,f16c,bmi,bmi2,popcnt,avx512f,avx512bw,avx512dq,avx512vl,avx512vnni"

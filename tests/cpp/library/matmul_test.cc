@@ -407,6 +407,47 @@ TEST(Matmul, BytesOfEitherSign) {
   }
 }
 
+TEST(Matmul, Bf16OnBothSides) {
+  guard_arrays(GuardSide::After);
+  for (Case c : {Case{7, 33, 65}, {55, 270, 131}, {13, 97, 1031}, {101, 20, 64}, {64, 64, 1}}) {
+    c.lhs = c.rhs = BF16;
+    c.offset = c.rows % 2;
+    c.mode = std::array{ResultMode::Store, ResultMode::Add, ResultMode::Subtract}[c.columns % 3];
+    check_every_order(c);
+  }
+  guard_arrays(GuardSide::None);
+}
+
+TEST(Matmul, TinyBf16ProductsSurviveAndLeaveOtherSumsAlone) {
+  constexpr int64_t kSize = 96;
+  std::mt19937_64 random(0);
+  const Operand rhs(BF16, 1, kSize, kSize, true, 0, random);
+  const Operand lhs(BF16, 1, kSize, kSize, false, 0, random);
+  for (int64_t k = 0; k < kSize; ++k) lhs.tensor.set_number(k, 0);
+  ThreadPool pool(1);
+  for (const Isa isa : supported_isas()) {
+    limit_isa(isa);
+    const auto multiply = [&](double left, double right) {
+      lhs.tensor.set_number(0, left);
+      rhs.tensor.set_number(0, right);
+      std::vector<float> out(kSize * kSize);
+      Matmul({F32, {}, kSize, kSize, kSize, {BF16, kSize, 1}, {BF16, 1, kSize}, {kSize, 1}})
+          .run(lhs.tensor.memory.data(), rhs.tensor.memory.data(), out.data(), pool);
+      return out;
+    };
+    for (const auto& [left, right] : {std::pair(0x1p-130, 0x1p20),
+                                      {0x1p20, 0x1p-130},
+                                      {0x1p-70, 0x1p-70},
+                                      {0x1p-100, 0x1p-27}}) {
+      const std::vector<float> out = multiply(left, right);
+      EXPECT_EQ(out[0], left * right) << name_of(isa);
+      const std::vector<float> usual = multiply(1, 1);
+      for (int64_t i = kSize; i < kSize * kSize; ++i)
+        ASSERT_TRUE(i % kSize == 0 || out[i] == usual[i]) << i << " on " << name_of(isa);
+    }
+  }
+}
+
 TEST(Matmul, QuantizedWeights) {
   for (const ElementType weights :
        {I1, U1, I2, U2, I4, U4, F4E2M1FN, F6E2M3FN, I8, U8, F8E4M3FN, BF16, F16}) {
