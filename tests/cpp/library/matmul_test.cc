@@ -591,12 +591,13 @@ TEST(Matmul, RandomCodedCasesStayWithinTheirArrays) {
 }
 
 TEST(Matmul, FewRowsAgainstDeepColumnsStayWithinTheirArrays) {
-  for (int seed = 0; seed < 300; ++seed) {
+  for (int seed = 0; seed < 200; ++seed) {
     std::mt19937_64 random(seed);
     Case c = random_coded_case(random);
     c.rows = seed % 2 == 0 ? 1 : 1 + random() % 8;
     c.columns = 20 + random() % (seed % 25 == 0 ? 600 : 30);
-    c.depth = std::array{768, 776, 896, 1024, 1024, 1520, 2048, 3072}[random() % 8];
+    c.depth = std::array{
+        768, 776, 896, 1024, 1024, 1520, 2048, seed % 3 == 0 ? 6400 : 3072}[random() % 8];
     if (c.rhs == U4 && !c.high_bits && c.table == Table::None && seed % 3 == 0)
       c.rhs = seed % 2 == 0 ? I4 : F4E2M1FN;
     if (c.depth_group > 0 && seed % 5 == 0)

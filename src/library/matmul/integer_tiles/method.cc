@@ -13,6 +13,8 @@ namespace {
 
 // Of activations, which stay in the second-level cache while the weights pass.
 constexpr int64_t kActivationBytes = 384 << 10;
+// Spans read them again for each column, so those of one run of the depth stay in the first.
+constexpr int64_t kSpanActivationBytes = 24 << 10;
 constexpr int64_t kLeastRows = 64;
 // Of the weights that are unpacked at a time, which stay in the first.
 constexpr int64_t kUnpackedBytes = 16 << 10;
@@ -27,15 +29,11 @@ constexpr int64_t kGoodColumns = 8192;
 constexpr int64_t kGoodColumnsOfFewRows = 2048;
 constexpr double kArrangeCycles = 0.7;
 
-// Every column reads all the activations, so they must stay in the first cache, and adds its own
-// lanes, so it must be deep. One row has the least room, because its other kernel is nearly as
-// fast.
+// Each column adds its own lanes, and wastes those past its end, so it must be deep.
 bool suits_spans(const MatmulSpec& spec, const IntegerPlan& plan) {
   const int64_t span = kBlock * plan.kernels.lanes;
-  const int64_t most_bytes = (spec.rows == 1 ? 24 : plan.is_exact ? 32 : 48) << 10;
   return spec.rows <= (plan.is_exact ? 1 : 2) * kSpanRows && spec.depth > span &&
-         3 * round_up(spec.depth, span) <= 4 * spec.depth &&
-         4 * spec.rows * plan.row_words(spec.depth) <= most_bytes;
+         3 * round_up(spec.depth, span) <= 4 * spec.depth;
 }
 
 IntegerPlan make_plan(const MatmulSpec& spec, const WordLayout& layout) {
@@ -75,6 +73,11 @@ class IntegerTileMethod final : public Method {
       good_columns = kGoodColumns;
     } else {
       good_columns = kGoodColumnsOfFewRows;
+    }
+    if (plan_.spans != nullptr) {
+      const int64_t grain_bytes = 4 * spec.rows * depth_grain / kBlock * kernels.activation_words;
+      const int64_t grains = std::max<int64_t>(kSpanActivationBytes / grain_bytes, 1);
+      longest_run = even_block(spec.depth, grains * depth_grain, depth_grain);
     }
     least_part_rows = 2 * kLeastRows;
     least_part_columns = kGoodColumns;

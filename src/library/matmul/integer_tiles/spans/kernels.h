@@ -8,13 +8,12 @@
 namespace nybble::library {
 
 constexpr int64_t kSpanRows = 4;  // That share one unpacking.
-// Of the values. On Zen 5, one stream with this lead is a third faster than sixteen short ones.
-constexpr int64_t kSpanBytesAhead = 4096;
 
-// The codes of some columns.
+// The codes of some columns. Distances are in bytes.
 struct SpanCodes {
   const std::byte* data = nullptr;
   int64_t stride = 0;
+  int64_t ahead = 0;       // To what will be wanted soon.
   int64_t last_bytes = 0;  // After the whole spans.
 };
 

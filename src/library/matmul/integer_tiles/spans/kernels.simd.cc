@@ -23,15 +23,15 @@ NYBBLE_INLINE void deal_to_lanes(V* vectors) {
   }
 }
 
-// A block of kBits a weight has as many words. Unless the span is whole, `left` bytes remain.
+// A block of kBits a weight has as many words.
 template <int kBits, int kWays, bool kIsWhole>
-NYBBLE_INLINE void read_span(const std::byte* from, int64_t left, Words* words) {
+NYBBLE_INLINE void read_span(const std::byte* from, const SpanCodes& codes, Words* words) {
   NYBBLE_UNROLL
   for (int i = 0; i < kBits; ++i) {
     const auto* const line = reinterpret_cast<const uint8_t*>(from) + i * kVectorBytes;
-    const int64_t count = std::clamp<int64_t>(left - i * kVectorBytes, 0, kVectorBytes);
+    const int64_t count = std::clamp<int64_t>(codes.last_bytes - i * kVectorBytes, 0, kVectorBytes);
     const Bytes bytes = kIsWhole ? load(line) : load_first(line, static_cast<int>(count));
-    __builtin_prefetch(line + kSpanBytesAhead);
+    __builtin_prefetch(line + codes.ahead);
     words[i] = opaque(as<Words>(shuffle<DealBytes<kWays>>(bytes, bytes)));
   }
   deal_to_lanes<kBits>(words);
@@ -83,11 +83,11 @@ class ColumnSums {
   NYBBLE_INLINE void unpack(Words* quads) const {
     Words low[kBits];
     Words high[std::max(kHighBits, 1)];
-    read_span<kBits, kLayout.spacing() * kBits / 8, kIsWhole>(values_, job_.values.last_bytes, low);
+    read_span<kBits, kLayout.spacing() * kBits / 8, kIsWhole>(values_, job_.values, low);
     NYBBLE_UNROLL
     for (Words& word : low) word = maker_.flipped(word);
     if constexpr (kHighBits > 0) {
-      read_span<kHighBits, 1, kIsWhole>(high_bits_, job_.high_bits.last_bytes, high);
+      read_span<kHighBits, 1, kIsWhole>(high_bits_, job_.high_bits, high);
       NYBBLE_UNROLL
       for (Words& word : high) word = maker_.flipped(word);
     }

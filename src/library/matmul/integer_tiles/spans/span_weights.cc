@@ -5,6 +5,8 @@
 namespace nybble::library {
 namespace {
 
+// On Zen 5, one stream with this lead is a third faster than sixteen short ones.
+constexpr int64_t kBytesAhead = 4096;
 // The values that were fetched ahead must keep memory busy while the numbers of so many are read.
 constexpr int64_t kWeightsAtOnce = 8192;
 constexpr Array kAbsent;
@@ -28,14 +30,16 @@ SpanWeights::SpanWeights(const SpanKernels& kernels, int lanes, const Task& task
 SpanCodes SpanWeights::codes_of(const Array& array, int64_t column) const {
   if (!array) return {};
   const int64_t last = task_.depth.size() - whole_spans_ * kBlock * shape_.lanes;
-  return {array.address(column, task_.depth.begin), array.stride * array.bits / 8,
-          ceil_div(last * array.bits, 8)};
+  const int64_t stride = array.stride * array.bits / 8;
+  const int64_t bytes = ceil_div(task_.depth.size() * array.bits, 8);
+  const int64_t ahead = stride == bytes ? kBytesAhead : ceil_div(kBytesAhead, bytes) * stride;
+  return {array.address(column, task_.depth.begin), stride, ahead, ceil_div(last * array.bits, 8)};
 }
 
 void SpanWeights::fetch_starts() const {
   for (const SpanTerm* term : {&scales_, &biases_, &zeros_}) term->fetch_start();
   for (const Array* codes : {&task_.rhs.values, &task_.rhs.high_bits}) {
-    if (*codes) prefetch(codes_of(*codes, task_.columns.begin).data, kSpanBytesAhead / 2);
+    if (*codes) prefetch(codes_of(*codes, task_.columns.begin).data, kBytesAhead / 2);
   }
 }
 
