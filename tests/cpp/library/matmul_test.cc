@@ -420,7 +420,7 @@ TEST(Matmul, Bf16OnBothSides) {
 
 TEST(Matmul, TinyBf16ProductsSurviveAndLeaveOtherSumsAlone) {
   constexpr int64_t kSize = 96;
-  std::mt19937_64 random(0);
+  std::mt19937_64 random(0);  // NOLINT(bugprone-random-generator-seed): tests repeat.
   const Operand rhs(BF16, 1, kSize, kSize, true, 0, random);
   const Operand lhs(BF16, 1, kSize, kSize, false, 0, random);
   for (int64_t k = 0; k < kSize; ++k) lhs.tensor.set_number(k, 0);

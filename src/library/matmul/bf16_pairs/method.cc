@@ -44,9 +44,10 @@ class PairMethod final : public Method {
     least_part_columns = kBlockColumns;
     const double pairs = ceil_div(spec.depth, 2);
     const double packing = 2 * kCopyCycles + (spec.rhs.stride == 1 ? 0 : kTransposeCycles);
-    cycles = pairs * round_up(spec.columns, kernels.width / 2) * (spec.rows * kPairCycles + packing) +
-             pairs * spec.rows * kCopyCycles * ceil_div(spec.columns, kBlockColumns) +
-             kLineCycles * (spec.rows + pairs + 4);
+    cycles =
+        pairs * round_up(spec.columns, kernels.width / 2) * (spec.rows * kPairCycles + packing) +
+        pairs * spec.rows * kCopyCycles * ceil_div(spec.columns, kBlockColumns) +
+        kLineCycles * (spec.rows + pairs + 4);
   }
 
   void run(const Task& task) const override {
@@ -135,8 +136,9 @@ bool has_pairs(const MatrixLayout& layout, const Quantization& quantization) {
 
 std::unique_ptr<Method> bf16_pair_method(const MatmulSpec& spec) {
   const PairKernels* kernels = NYBBLE_BF16_FOR_THIS_CPU(pair_kernels)();
-  const bool applies = kernels != nullptr && spec.rows >= kLeastRows && spec.type == ElementType::F32 &&
-                       spec.out.column_stride == 1 && has_pairs(spec.lhs, spec.lhs_quantization) &&
+  const bool applies = kernels != nullptr && spec.rows >= kLeastRows &&
+                       spec.type == ElementType::F32 && spec.out.column_stride == 1 &&
+                       has_pairs(spec.lhs, spec.lhs_quantization) &&
                        has_pairs(spec.rhs, spec.rhs_quantization);
   return applies ? std::make_unique<PairMethod>(spec, *kernels) : nullptr;
 }

@@ -7,8 +7,8 @@
 namespace nybble::library {
 namespace {
 
-constexpr int64_t kMostBytesAhead = 256 << 10;  // They wait in the second-level cache.
-constexpr int64_t kSpanColumns = 8 * kTileGrain;
+constexpr int64_t kMostBytesAhead = 256 << 10;    // They wait in the second-level cache.
+constexpr int64_t kSpanColumns = 8 * kTileGrain;  // Between two epilogues.
 
 }  // namespace
 

@@ -9,6 +9,7 @@ namespace nybble::library {
 namespace {
 
 constexpr int64_t kStripsAhead = 4;
+constexpr int64_t kMostStartBytes = 2048;
 
 }  // namespace
 
@@ -53,7 +54,7 @@ SpanTerm::Source SpanTerm::source_of(const Array& array) const {
 
 void SpanTerm::fetch_start() const {
   for (const Source* source : {&own_, &outer_})
-    prefetch(source->at(shape_.columns.begin), source->pace.ahead);
+    prefetch(source->at(shape_.columns.begin), std::min(source->pace.ahead, kMostStartBytes));
 }
 
 void SpanTerm::read_each(Range columns) const {
