@@ -4,10 +4,6 @@
 
 #include "base/os/cpu_count.h"
 
-#if defined(__x86_64__)
-#include <cpuid.h>
-#endif
-
 namespace nybble {
 namespace {
 
@@ -23,10 +19,7 @@ Isa detect_isa() {
                           __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
   if (!has_avx512) return Isa::Avx2;
   if (!__builtin_cpu_supports("avx512vnni")) return Isa::Avx512;
-  // The libgcc of GCC 9 and older does not know this feature.
-  unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
-  __get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx);
-  return (eax & bit_AVX512BF16) != 0 ? Isa::Avx512Bf16 : Isa::Avx512Vnni;
+  return has_avx512_bf16() ? Isa::Avx512Bf16 : Isa::Avx512Vnni;
 #elif defined(__aarch64__)
   const ArmFeatures features = arm_features();
   return !features.has_dot ? Isa::Baseline : features.has_i8mm ? Isa::NeonI8mm : Isa::NeonDot;

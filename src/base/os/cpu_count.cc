@@ -10,6 +10,10 @@
 #include "base/arithmetic.h"
 #include "base/os/threads.h"
 
+#if defined(__x86_64__)
+#include <cpuid.h>
+#endif
+
 namespace nybble {
 namespace {
 
@@ -60,6 +64,14 @@ ArmFeatures arm_features() {
 }
 #else
 int64_t second_level_cache_bytes() { return sysconf(_SC_LEVEL2_CACHE_SIZE); }
+#endif
+
+#if defined(__x86_64__)
+bool has_avx512_bf16() {
+  unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
+  __get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx);
+  return (eax & bit_AVX512BF16) != 0;
+}
 #endif
 
 int usable_cpus() {

@@ -18,6 +18,9 @@ struct ArmFeatures {
   bool has_i8mm;
 };
 ArmFeatures arm_features();
+#elif defined(__x86_64__)
+// __builtin_cpu_supports misses it with the libgcc of GCC 9 and older.
+bool has_avx512_bf16();
 #endif
 
 // The tightest CPU quota, rounded up, of the cgroups (v1 or v2) that `membership_file` lists and
