@@ -89,7 +89,7 @@ def race_case(model: Any, weights: Any, peer: Any, case: Case, budget: float) ->
     for index, context in enumerate(contexts):
         context.fill(some_tokens(case.sequences, case.start))
         calls[f"llama {index}"] = partial(read, context, some_tokens(case.sequences, case.tokens))
-    # The f32 product waits for memory, so it stands for memory's speed. One long stream may beat it.
+    # The f32 product stands for memory's speed, though one long stream may beat it.
     wide = np.ones((2**15, 2**12), np.float32)
     calls["memory"] = compiled_on("nybble", jnp.matmul, wide, wide[0])
     seconds = race(calls, budget)
