@@ -188,16 +188,6 @@ def lowered_costs():
     assert jax.jit(jnp.dot).lower(X, X).cost_analysis()["flops"] == 2 * 2 * 2 * 2
 
 
-@check()
-def packed_bytes():
-    import nybble
-
-    try:
-        assert nybble.from_packed(b"\x21", "int4", 2).tolist() == [1, 2]
-    except TypeError as error:
-        assert "of packed bytes" in str(error) and jax.__version_info__ < (0, 5, 3)
-
-
 def main(left_out):
     with tempfile.TemporaryDirectory() as cache, warnings.catch_warnings(record=True) as caught:
         jax.config.update("jax_compilation_cache_dir", cache)

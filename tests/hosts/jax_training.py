@@ -4,6 +4,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+import nybble
+
 RATE = 0.05
 rng = np.random.default_rng(0)
 x, y = rng.normal(size=(32, 8)), rng.normal(size=(32, 2))
@@ -34,5 +36,9 @@ np.testing.assert_allclose(weights[1], w2, atol=1e-5)
 packed = jax.device_put(np.array([1, -2, 7, -8, 3]).astype(jnp.int4))
 assert packed.on_device_size_in_bytes() == 3
 assert jax.jit(lambda w: w.astype(jnp.int32).sum())(packed) == 1
+try:
+    assert nybble.from_packed(b"\x21", "int4", 2).tolist() == [1, 2]
+except TypeError as error:
+    assert "of packed bytes" in str(error) and jax.__version_info__ < (0, 5, 3)
 assert jax.random.uniform(jax.random.PRNGKey(0), (1000,)).mean().round(1) == 0.5
 print(f"JAX {jax.__version__} trains on {jax.devices()[0]}")
