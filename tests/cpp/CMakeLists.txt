@@ -22,7 +22,12 @@ nybble_source_options(-DSETTINGS_PAGE="${PROJECT_SOURCE_DIR}/docs/settings.md"
 nybble_test(ir nybble_ir)
 nybble_test(kernel nybble_kernel)
 nybble_test(library nybble_library)
-set_tests_properties(library PROPERTIES COST 100) # The longest starts first.
+# The longest starts first, in two halves.
+add_test(NAME library_rest COMMAND library_test)
+set_tests_properties(library PROPERTIES
+                     COST 100 ENVIRONMENT "GTEST_TOTAL_SHARDS=2;GTEST_SHARD_INDEX=0")
+set_tests_properties(library_rest PROPERTIES
+                     COST 100 ENVIRONMENT "GTEST_TOTAL_SHARDS=2;GTEST_SHARD_INDEX=1")
 nybble_test(net nybble_net)
 nybble_test(schedule nybble_runtime)
 nybble_test(runtime nybble_runtime nybble_spmd)

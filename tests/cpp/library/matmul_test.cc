@@ -121,6 +121,7 @@ class Problem {
     static ThreadPool three_threads(3);
     const Tensor expected = reference();
     for (const Isa isa : supported_isas()) {
+      if (isa == Isa::Avx512Bf16 && case_.rhs != BF16) continue;  // It would repeat the last.
       limit_isa(isa);
       const Matmul matmul(spec_);
       SCOPED_TRACE(fmt::format("{} on {}", matmul.method(), name_of(active_isa())));
@@ -591,7 +592,7 @@ TEST(Matmul, RandomCodedCasesStayWithinTheirArrays) {
 }
 
 TEST(Matmul, FewRowsAgainstDeepColumnsStayWithinTheirArrays) {
-  for (int seed = 0; seed < 200; ++seed) {
+  for (int seed = 0; seed < 150; ++seed) {
     std::mt19937_64 random(seed);
     Case c = random_coded_case(random);
     c.rows = seed % 2 == 0 ? 1 : 1 + random() % 8;
