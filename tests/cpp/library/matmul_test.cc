@@ -692,15 +692,21 @@ void expect_sum(ElementType type, const std::vector<float>& row, const std::vect
   }
 }
 
+// With VNNI, these take different kernels.
+constexpr std::array<size_t, 2> kShallowAndDeep{256, 1024};
+
 TEST(Matmul, ZeroWeightsHideTheirActivations) {
   for (const ElementType type : {I2, I4, U4, F4E2M1FN}) {
     for (const float outlier : {1234.567F, 7.654321e6F, 1e20F}) {
-      std::vector<float> row(1024);
-      std::vector<double> column(1024);
-      for (size_t k = 0; k < row.size(); ++k) row[k] = k % 23 == 5 ? outlier : std::sqrt(k + 1.0F);
-      expect_sum(type, row, column, 0);
-      for (size_t k = 0; k < row.size(); ++k) column[k] = k % 23 == 5 ? 0 : 1;
-      expect_sum(type, row, column, 2e-6);
+      for (const size_t depth : kShallowAndDeep) {
+        std::vector<float> row(depth);
+        std::vector<double> column(depth);
+        for (size_t k = 0; k < row.size(); ++k)
+          row[k] = k % 23 == 5 ? outlier : std::sqrt(k + 1.0F);
+        expect_sum(type, row, column, 0);
+        for (size_t k = 0; k < row.size(); ++k) column[k] = k % 23 == 5 ? 0 : 1;
+        expect_sum(type, row, column, 2e-6);
+      }
     }
   }
 }
@@ -708,10 +714,12 @@ TEST(Matmul, ZeroWeightsHideTheirActivations) {
 TEST(Matmul, ExtremeLimbsDoNotOverflow) {
   for (const auto& [type, weight] : {std::pair(I4, -8), {I4, 7}, {U4, 15}, {F4E2M1FN, -6}}) {
     for (const float activation : {0x7e7f7f * 1.0F, -0x7e8080 * 1.0F, 3.0F}) {
-      const std::vector<float> row(1024, activation);
-      const std::vector<double> column(1024, weight);
-      expect_sum(type, row, column, activation == 3 ? 0 : 1e-5);
-      expect_sum(type, row, column, 1e-5, Arithmetic::EightBit);
+      for (const size_t depth : kShallowAndDeep) {
+        const std::vector<float> row(depth, activation);
+        const std::vector<double> column(depth, weight);
+        expect_sum(type, row, column, activation == 3 ? 0 : 1e-5);
+        expect_sum(type, row, column, 1e-5, Arithmetic::EightBit);
+      }
     }
   }
 }
